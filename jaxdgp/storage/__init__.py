@@ -1,0 +1,1 @@
+"""Files of a work folder, on a disk or in a bucket."""

@@ -1,0 +1,123 @@
+"""Reads and writes the files of a work folder, so that each appears whole or not at all."""
+
+import io
+import json
+import os
+import uuid
+import zipfile
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from etils import epath
+
+from jaxdgp.errors import InputError, RunFailed
+
+Path = epath.Path
+PathLike = str | os.PathLike[str]
+
+# The version of run, study and audit folders. Raise it only together with a migration.
+FORMAT = 1
+
+
+def is_bucket(path: PathLike) -> bool:
+    return "://" in os.fspath(path)
+
+
+def as_path(path: PathLike) -> Path:
+    """An absolute path on a disk, or a bucket's address."""
+    return Path(path if is_bucket(path) else os.path.abspath(os.path.expanduser(path)))
+
+
+def make_workdir(path: PathLike) -> Path:
+    """Creates a work folder, and proves that it can be written before any long work starts."""
+    folder = as_path(path)
+    probe = folder / f".probe-{uuid.uuid4().hex}"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        probe.write_bytes(b"jaxdgp")
+        probe.unlink()
+    except ImportError as error:
+        raise InputError(f'A bucket needs the gcs extra ({error}): pip install ".[gcs]"') from error
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {folder}: {error.strerror or error}. Choose another --workdir."
+        ) from error
+    return folder
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    """Writes a file whole. A bucket has no rename, but publishes an object only when complete."""
+    draft = path if is_bucket(path) else path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if is_bucket(path):
+            path.write_bytes(data)
+            return
+        try:
+            with open(draft, "wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(draft, path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise RunFailed(
+            f"Cannot write {path}: {error.strerror or error}. Earlier files are unharmed. "
+            "Free some space or mend the folder, then run the same command again."
+        ) from error
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode("utf-8"))
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
+
+
+def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+    """Writes an NPZ file that holds no pickle."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+    write_bytes(path, buffer.getvalue())
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    """Reads an NPZ file that `write_arrays` wrote."""
+    try:
+        with np.load(io.BytesIO(path.read_bytes()), allow_pickle=False) as archive:
+            return dict(archive)
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise InputError(f"Cannot read {path}: {error}. Restore it from a copy.") from error
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except ValueError as error:
+        raise InputError(f"{path} is not valid JSON: {error}. Mend or restore it.") from error
+
+
+def write_record(path: Path, record: Mapping[str, Any]) -> None:
+    """Writes ``run.json``, ``study.json`` or ``audit.json``, stamped with the format version."""
+    write_json(path, {"format": FORMAT, **record})
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    """Reads what `write_record` wrote, and refuses a folder from a newer jaxdgp."""
+    record = read_json(path)
+    if not isinstance(record, dict) or not isinstance(record.get("format"), int):
+        raise InputError(f"{path} was not written by jaxdgp. Choose another folder.")
+    if record["format"] > FORMAT:
+        raise InputError(
+            f"{path.parent} has format version {record['format']}, and this jaxdgp reads up to "
+            f"{FORMAT}. Upgrade jaxdgp to open it."
+        )
+    return record

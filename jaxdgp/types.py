@@ -1,0 +1,177 @@
+"""The records that pass between layers: dataset, predictions, measures."""
+
+import dataclasses
+import functools
+import hashlib
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+TRAIN, VAL, TEST = "train", "val", "test"
+# Target rows with a spurious attribute permuted. They count for `accuracy/ood_permuted` alone.
+PERMUTED = "permuted"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ImageFormat:
+    """How stored ``uint8`` images become a model's input, on the device.
+
+    Attributes:
+      size: the side to which images are resized; None keeps their own.
+      mean: subtracted after scaling to [0, 1]; one value, or one per channel.
+      std: the divisor that follows.
+      flip: whether a mirrored image keeps its label, so that augmentation may mirror it.
+    """
+
+    size: int | None = None
+    mean: tuple[float, ...] = (0.0,)
+    std: tuple[float, ...] = (1.0,)
+    flip: bool = False
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DataSpec:
+    """What a model or a method may know about the data. Equal specs share compiled code.
+
+    Attributes:
+      stored_shape: one stored example: ``(height, width, channels)`` or ``(features,)``.
+      image: None for a table of features.
+      has_objects: whether source domains share base objects, so that perfect matches exist.
+    """
+
+    stored_shape: tuple[int, ...]
+    image: ImageFormat | None
+    num_classes: int
+    num_sources: int
+    has_objects: bool
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        """One example as the model receives it."""
+        if self.image is None or self.image.size is None:
+            return self.stored_shape
+        return (self.image.size, self.image.size, self.stored_shape[-1])
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Dataset:
+    """Examples of all domains and splits, one a row.
+
+    Attributes:
+      inputs: ``uint8`` images ``[n, height, width, channels]``, possibly memory-mapped, or
+        ``float32`` features ``[n, features]``.
+      labels: ``[n]`` integer indices into ``class_names``.
+      domains: ``[n]`` text. Each is one of ``sources`` or ``targets``.
+      splits: ``[n]`` text: ``train``, ``val``, ``test`` or ``permuted``. Targets are split too,
+        for attribute inference; no target row is ever trained on.
+      ids: ``[n]`` distinct integers or text.
+      objects: ``[n]`` integers or text, equal for views of one base object.
+      groups: ``[n]`` integers or text, equal for rows of one patient.
+      attributes: name to ``[n]`` values that an attacker may try to infer.
+      target_objects: the target rows that count for OOD accuracy: those of the training objects
+        (``same``), those of the test split (``fresh``), or ``all`` where domains share no objects.
+      image: None for a table of features.
+      encoding: JSON values, stored with the model, that turn new files into ``inputs``.
+      title: the name that reports print.
+      public: whether it is a public benchmark, whose images a report may show.
+      notes: sentences that a reader of the results needs.
+    """
+
+    inputs: np.ndarray
+    labels: np.ndarray
+    domains: np.ndarray
+    splits: np.ndarray
+    ids: np.ndarray
+    class_names: tuple[str, ...]
+    sources: tuple[str, ...]
+    targets: tuple[str, ...]
+    objects: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    attributes: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    target_objects: str = "all"
+    image: ImageFormat | None = None
+    encoding: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    title: str = ""
+    public: bool = False
+    notes: tuple[str, ...] = ()
+
+    def rows(self, domain: str, split: str) -> np.ndarray:
+        """The indices of one domain's rows in one split."""
+        return np.flatnonzero((self.domains == domain) & (self.splits == split))
+
+    def source_rows(self, split: str) -> np.ndarray:
+        """The indices of all source domains' rows in one split."""
+        return np.flatnonzero(np.isin(self.domains, self.sources) & (self.splits == split))
+
+    @functools.cached_property
+    def spec(self) -> DataSpec:
+        has_objects = False
+        if self.objects is not None:
+            held = [np.unique(self.objects[self.rows(name, TRAIN)]) for name in self.sources]
+            has_objects = len(np.unique(np.concatenate(held))) < sum(map(len, held))
+        return DataSpec(
+            stored_shape=tuple(self.inputs.shape[1:]),
+            image=self.image,
+            num_classes=len(self.class_names),
+            num_sources=len(self.sources),
+            has_objects=has_objects,
+        )
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """A hash of the examples and their roles. It does not depend on where the files lie."""
+        digest = hashlib.sha256(repr((self.inputs.shape, self.sources, self.targets)).encode())
+        for start in range(0, len(self.inputs), 256):
+            digest.update(np.ascontiguousarray(self.inputs[start : start + 256]).data)
+        for column in (self.labels, self.domains, self.splits, self.objects, self.groups):
+            if column is not None:
+                digest.update("\0".join(map(str, column.tolist())).encode())
+        return digest.hexdigest()[:32]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Predictions:
+    """A model's outputs on labelled rows: all that attacks and reports ever see of it.
+
+    Attributes:
+      logits: ``[n, classes]``.
+      labels: ``[n]`` integer indices into ``class_names``.
+      member: ``[n]`` whether the model was trained on the row.
+
+    The other columns are those of `Dataset`.
+    """
+
+    logits: np.ndarray
+    labels: np.ndarray
+    member: np.ndarray
+    class_names: tuple[str, ...]
+    ids: np.ndarray | None = None
+    domains: np.ndarray | None = None
+    splits: np.ndarray | None = None
+    objects: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    attributes: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class References:
+    """Reference models' outputs on the rows of a `Predictions`, in the same order.
+
+    Attributes:
+      logits: ``[models, n, classes]``.
+      member: ``[models, n]`` whether each model was trained on each row.
+    """
+
+    logits: np.ndarray
+    member: np.ndarray
+
+
+class Measure(NamedTuple):
+    """One number of ``results.csv``, with its 95% interval where it has one."""
+
+    metric: str
+    value: float
+    ci_low: float | None = None
+    ci_high: float | None = None
+    slice: str = ""

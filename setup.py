@@ -1,0 +1,64 @@
+"""Packaging. ``configs/`` and ``experiments/`` ship inside the ``jaxdgp`` package."""
+
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+EXTRAS = {
+    "cuda": ["jax[cuda12]"],
+    "tpu": ["jax[tpu]"],
+    "gcs": ["gcsfs"],
+    "dicom": ["pydicom>=3"],
+    "pretrained": ["huggingface-hub>=0.30", "safetensors>=0.4"],
+    "bench": ["torch>=2.6"],
+}
+EXTRAS["dev"] = [
+    *EXTRAS["dicom"],
+    *EXTRAS["pretrained"],
+    *EXTRAS["bench"],
+    "build",
+    "hypothesis",
+    "import-linter",
+    "mypy",
+    "pytest>=8",
+    "pytest-xdist",
+    "ruff",
+]
+
+setup(
+    name="jaxdgp",
+    version="0.1.0",
+    description="Domain generalisation and privacy attacks in JAX, with a control for shift",
+    long_description=(Path(__file__).parent / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="Apache-2.0",
+    python_requires=">=3.11",
+    packages=[
+        *find_packages(include=["jaxdgp", "jaxdgp.*"]),
+        "jaxdgp.configs",
+        "jaxdgp.experiments",
+    ],
+    package_dir={"jaxdgp.configs": "configs", "jaxdgp.experiments": "experiments"},
+    package_data={"jaxdgp": ["py.typed"], "jaxdgp.reports": ["templates/*", "*.csv", "*.json"]},
+    install_requires=[
+        "etils[epath]>=1.12",
+        "flax>=0.12",
+        "jax>=0.10",
+        "jinja2>=3.1",
+        "matplotlib>=3.8",
+        "ml-collections>=1.1",
+        "numpy>=2",
+        "optax>=0.2.6",
+        "orbax-checkpoint>=0.12",
+        "pandas>=2.2",
+        "pillow>=10",
+        "pooch>=1.8",
+        "scikit-learn>=1.4",
+        "scipy>=1.13",
+        "tensorboardX>=2.6",
+        "tensorflow-datasets>=4.9.9",
+        "tqdm>=4.66",
+    ],
+    extras_require=EXTRAS,
+    entry_points={"console_scripts": ["jaxdgp = jaxdgp.cli.main:run"]},
+)
