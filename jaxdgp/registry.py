@@ -62,7 +62,9 @@ def load(kind: str, name: str) -> ModuleType:
             ) from error
     for function in ("default_config", _ENTRY_POINTS[kind]):
         if not callable(getattr(module, function, None)):
-            raise InputError(f"The {kind} '{name}' must define {function}(); see docs/extending.md.")
+            raise InputError(
+                f"The {kind} '{name}' must define {function}(); see docs/extending.md."
+            )
     return module
 
 

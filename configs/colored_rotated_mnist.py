@@ -1,0 +1,17 @@
+"""Coloured Rotated MNIST (the paper's Table 5): ResNet-18 at 224 px. It wants an accelerator.
+
+jaxdgp train --config=colored_rotated_mnist:perfect_match --workdir=runs/colored
+"""
+
+from ml_collections import ConfigDict
+
+from jaxdgp.extend import run_config
+
+
+def get_config(method: str = "erm") -> ConfigDict:
+    config = run_config("colored_rotated_mnist", "resnet18", method)
+    config.data.image_size = 224
+    config.data.target_objects = "same"
+    if method in ("random_match", "perfect_match"):
+        config.method.penalty_weight = 10.0
+    return config

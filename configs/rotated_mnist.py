@@ -1,0 +1,15 @@
+"""Rotated MNIST as the paper has it: ResNet-18 at 224 px. It wants an accelerator.
+
+jaxdgp train --config=rotated_mnist:irm --workdir=runs/mnist
+"""
+
+from ml_collections import ConfigDict
+
+from jaxdgp.extend import run_config
+
+
+def get_config(method: str = "erm") -> ConfigDict:
+    config = run_config("rotated_mnist", "resnet18", method)
+    config.data.image_size = 224
+    config.data.target_objects = "same"
+    return config

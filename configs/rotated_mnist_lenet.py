@@ -1,0 +1,15 @@
+"""Rotated MNIST with the paper's protocol, on LeNet at 32 px for a laptop.
+
+jaxdgp train --config=rotated_mnist_lenet:perfect_match --workdir=runs/lenet
+"""
+
+from ml_collections import ConfigDict
+
+import jaxdgp
+
+
+def get_config(method: str = "erm") -> ConfigDict:
+    return jaxdgp.get_config(
+        f"rotated_mnist:{method}",
+        {"name": "rotated_mnist_lenet", "model.name": "lenet", "data.image_size": 32},
+    )

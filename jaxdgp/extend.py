@@ -1,0 +1,35 @@
+"""What a user's own config, dataset, model or method is written with. See docs/extending.md."""
+
+from jaxdgp.config.defaults import run_config
+from jaxdgp.methods.pairing import independent_rows, matched_rows, random_table
+from jaxdgp.methods.phase import (
+    Batch,
+    Draw,
+    Initial,
+    Loss,
+    Pairing,
+    Phase,
+    Sources,
+    Start,
+    Step,
+)
+from jaxdgp.types import Dataset, DataSpec, ImageFormat
+
+__all__ = [
+    "Batch",
+    "DataSpec",
+    "Dataset",
+    "Draw",
+    "ImageFormat",
+    "Initial",
+    "Loss",
+    "Pairing",
+    "Phase",
+    "Sources",
+    "Start",
+    "Step",
+    "independent_rows",
+    "matched_rows",
+    "random_table",
+    "run_config",
+]

@@ -1,0 +1,1 @@
+"""One file a method: what to pair, and what to minimise."""

@@ -1,0 +1,45 @@
+"""Invariant risk minimisation: one classifier that is optimal in every domain at once.
+
+Arjovsky, Bottou, Gulrajani and Lopez-Paz, Invariant Risk Minimization, 2019.
+"""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from ml_collections import ConfigDict
+
+from jaxdgp.errors import InputError, require_range
+from jaxdgp.losses import cross_entropy, irm_penalty
+from jaxdgp.methods.phase import Batch, Loss, Phase, Step
+from jaxdgp.methods.shared import OPTIMISER_SPACE, SearchSpace
+from jaxdgp.types import DataSpec
+
+
+def default_config() -> ConfigDict:
+    return ConfigDict({"penalty_weight": 1.0, "penalty_start_epoch": 5, "split_batch": False})
+
+
+def search_space() -> SearchSpace:
+    return {**OPTIMISER_SPACE, "method.penalty_weight": ("log_uniform", 0.01, 100.0)}
+
+
+def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
+    numbers = {key: config[key] for key in ("penalty_weight", "penalty_start_epoch")}
+    for key, value in numbers.items():
+        require_range(f"method.{key}", value, 0)
+    penalties = jax.vmap(functools.partial(irm_penalty, split_batch=config.split_batch), 1)
+
+    def loss(step: Step, batch: Batch) -> Loss:
+        if config.split_batch and len(batch.labels) < 2:
+            raise InputError("method.split_batch needs a train.batch_size of at least 2.")
+        logits = step.forward(batch.inputs).logits
+        risk = cross_entropy(logits, batch.labels, batch.mask)
+        penalty = jnp.mean(penalties(logits, batch.labels, batch.mask))
+        started = step.epoch >= step.numbers["penalty_start_epoch"]
+        weight = jnp.where(started, step.numbers["penalty_weight"], 0.0)
+        # Dividing by a large weight keeps the gradient's size within the learning rate's range.
+        value = (risk + weight * penalty) / jnp.maximum(weight, 1.0)
+        return Loss(value, metrics={"cross_entropy": risk, "penalty": penalty})
+
+    return (Phase(loss=loss, numbers=numbers),)

@@ -1,0 +1,1 @@
+"""Resizing, normalising and augmenting images on the device."""
