@@ -1,0 +1,58 @@
+"""Writes CSV files in which users' text stays text."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from jaxdgp.storage import files
+
+# A spreadsheet runs a cell that starts like this. Leading apostrophes are part of the pattern so
+# that `unguard` can undo `guard` for every text.
+_FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@])")
+_NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
+
+
+def guard(text: str) -> str:
+    """Puts an apostrophe before text that a spreadsheet would run as a formula."""
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def unguard(text: str) -> str:
+    """The text that `guard` was given."""
+    return text[1:] if text.startswith("'") and guard(text[1:]) == text else text
+
+
+class _Lines(io.StringIO):
+    """Ends each row with a line feed alone, which shell tools expect."""
+
+    def write(self, row: str) -> int:
+        return super().write(row[:-2] + "\n")
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str):
+        return guard(value)
+    if isinstance(value, float | np.floating) and math.isnan(value):
+        return None
+    return value
+
+
+def csv_text(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
+    """A table as CSV. None and NaN become blanks, and floats keep all of their digits."""
+    buffer = _Lines()
+    # With this line ending the writer quotes cells that hold either of its characters.
+    writer = csv.writer(buffer, lineterminator="\r\n")
+    writer.writerow(map(_cell, header))
+    writer.writerows(map(_cell, row) for row in rows)
+    return buffer.getvalue()
+
+
+def write_csv(
+    path: files.PathLike, header: Sequence[str], rows: Iterable[Iterable[object]]
+) -> None:
+    """Writes `csv_text` to a file that appears whole or not at all."""
+    files.write_text(files.as_path(path), csv_text(header, rows))
