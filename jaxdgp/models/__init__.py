@@ -1,0 +1,1 @@
+"""Arrays to features and logits."""

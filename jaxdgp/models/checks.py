@@ -1,0 +1,20 @@
+"""Checks that the image models have in common."""
+
+from ml_collections import ConfigDict
+
+from jaxdgp.errors import InputError
+from jaxdgp.types import DataSpec
+
+
+def require_images(config: ConfigDict, spec: DataSpec, smallest: int) -> None:
+    """Refuses a table, and images that the model's pooling would shrink to nothing."""
+    if spec.image is None:
+        raise InputError(
+            f"{config.name} needs images, and the data is a table. Use model.name=mlp."
+        )
+    height, width = spec.input_shape[:2]
+    if min(height, width) < smallest:
+        raise InputError(
+            f"{config.name} needs images of at least {smallest} px a side, not {height} x {width}. "
+            "Set data.image_size=32, or use model.name=mlp."
+        )

@@ -1,0 +1,81 @@
+"""Layers that start and behave as PyTorch's do, so that published settings carry over.
+
+Weights are float32, and each layer computes in the type of its input.
+"""
+
+import math
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.nn.initializers import Initializer
+
+from jaxdgp.models import ops
+
+NORMS = ("batch", "group")
+_EPSILON = 1e-5
+_MOMENTUM = 0.1
+_GROUPS = 32
+
+
+def weights_and_bias(module: nn.Module, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """Declares a ``kernel`` of ``shape`` and its ``bias``, uniform within 1 / sqrt(inputs)."""
+    bound = 1 / math.sqrt(math.prod(shape[:-1]))
+
+    def uniform(key: Array, shape: tuple[int, ...]) -> Array:
+        return jax.random.uniform(key, shape, jnp.float32, -bound, bound)
+
+    return module.param("kernel", uniform, shape), module.param("bias", uniform, shape[-1:])
+
+
+class Dense(nn.Module):
+    """A linear layer."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        kernel, bias = weights_and_bias(self, (x.shape[-1], self.width))
+        return x @ kernel.astype(x.dtype) + bias.astype(x.dtype)
+
+
+class Conv(nn.Module):
+    """A square convolution without a bias, padded by half its size."""
+
+    channels: int
+    size: int
+    stride: int = 1
+    kernel_init: Initializer = jax.nn.initializers.variance_scaling(2.0, "fan_out", "normal")
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        shape = (self.size, self.size, x.shape[-1], self.channels)
+        kernel = self.param("kernel", self.kernel_init, shape)
+        return ops.convolve(x, kernel.astype(x.dtype), self.stride, self.size // 2)
+
+
+class Norm(nn.Module):
+    """Batch norm, or group norm, which keeps examples apart. Statistics are float32."""
+
+    kind: str
+
+    @nn.compact
+    def __call__(self, x: Array, train: bool) -> Array:
+        channels = x.shape[-1]
+        scale = self.param("scale", nn.initializers.ones, (channels,))
+        bias = self.param("bias", nn.initializers.zeros, (channels,))
+        wide = x.astype(jnp.float32)
+        if self.kind == "group":
+            groups = wide.reshape(len(x), -1, _GROUPS, channels // _GROUPS)
+            groups = jax.nn.standardize(groups, (1, 3), epsilon=_EPSILON)
+            return (groups.reshape(x.shape) * scale + bias).astype(x.dtype)
+        running_mean = self.variable("batch_stats", "mean", jnp.zeros, (channels,))
+        running_var = self.variable("batch_stats", "var", jnp.ones, (channels,))
+        mean, var = running_mean.value, running_var.value
+        if train:
+            mean, var = wide.mean((0, 1, 2)), wide.var((0, 1, 2))
+            count = x.size // channels
+            running_mean.value += _MOMENTUM * (mean - running_mean.value)
+            running_var.value += _MOMENTUM * (var * count / max(count - 1, 1) - running_var.value)
+        return ((wide - mean) * (scale * jax.lax.rsqrt(var + _EPSILON)) + bias).astype(x.dtype)
