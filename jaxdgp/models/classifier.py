@@ -1,6 +1,5 @@
 """A backbone and a linear head: the one shape of model that training and prediction know."""
 
-import functools
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -51,12 +50,9 @@ def init_variables(
     model: Classifier, config: ConfigDict, spec: DataSpec, key: Array
 ) -> dict[str, Any]:
     """A new model's ``params`` and, if it has any, ``batch_stats``."""
-    return _initialise(model, spec.input_shape, key)
-
-
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _initialise(model: Classifier, shape: tuple[int, ...], key: Array) -> dict[str, Any]:
-    return dict(model.init(key, jnp.zeros((1, *shape)), False))
+    example = jax.ShapeDtypeStruct((1, *spec.input_shape), jnp.float32)
+    variables = model.lazy_init(key, example, False)
+    return jax.device_put(dict(variables))
 
 
 def loops_well(config: ConfigDict, spec: DataSpec) -> bool:

@@ -8,10 +8,10 @@ import math
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
-from jax.nn.initializers import Initializer
 
-from jaxdgp.models import ops
+from jaxdgp.models import initialisers, ops
 
 NORMS = ("batch", "group")
 _EPSILON = 1e-5
@@ -21,12 +21,8 @@ _GROUPS = 32
 
 def weights_and_bias(module: nn.Module, shape: tuple[int, ...]) -> tuple[Array, Array]:
     """Declares a ``kernel`` of ``shape`` and its ``bias``, uniform within 1 / sqrt(inputs)."""
-    bound = 1 / math.sqrt(math.prod(shape[:-1]))
-
-    def uniform(key: Array, shape: tuple[int, ...]) -> Array:
-        return jax.random.uniform(key, shape, jnp.float32, -bound, bound)
-
-    return module.param("kernel", uniform, shape), module.param("bias", uniform, shape[-1:])
+    start = initialisers.uniform(1 / math.sqrt(math.prod(shape[:-1])))
+    return module.param("kernel", start, shape), module.param("bias", start, shape[-1:])
 
 
 class Dense(nn.Module):
@@ -41,17 +37,21 @@ class Dense(nn.Module):
 
 
 class Conv(nn.Module):
-    """A square convolution without a bias, padded by half its size."""
+    """A square convolution without a bias, padded by half its size.
+
+    Weights start as He et al.'s, scaled by the outputs or, with ``fan_in``, by the inputs.
+    """
 
     channels: int
     size: int
     stride: int = 1
-    kernel_init: Initializer = jax.nn.initializers.variance_scaling(2.0, "fan_out", "normal")
+    fan_in: bool = False
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
         shape = (self.size, self.size, x.shape[-1], self.channels)
-        kernel = self.param("kernel", self.kernel_init, shape)
+        fan = self.size**2 * (x.shape[-1] if self.fan_in else self.channels)
+        kernel = self.param("kernel", initialisers.normal(math.sqrt(2 / fan)), shape)
         return ops.convolve(x, kernel.astype(x.dtype), self.stride, self.size // 2)
 
 
@@ -63,15 +63,15 @@ class Norm(nn.Module):
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
         channels = x.shape[-1]
-        scale = self.param("scale", nn.initializers.ones, (channels,))
-        bias = self.param("bias", nn.initializers.zeros, (channels,))
+        scale = self.param("scale", initialisers.constant(1), (channels,))
+        bias = self.param("bias", initialisers.constant(0), (channels,))
         wide = x.astype(jnp.float32)
         if self.kind == "group":
             groups = wide.reshape(len(x), -1, _GROUPS, channels // _GROUPS)
             groups = jax.nn.standardize(groups, (1, 3), epsilon=_EPSILON)
             return (groups.reshape(x.shape) * scale + bias).astype(x.dtype)
-        running_mean = self.variable("batch_stats", "mean", jnp.zeros, (channels,))
-        running_var = self.variable("batch_stats", "var", jnp.ones, (channels,))
+        running_mean = self.variable("batch_stats", "mean", np.zeros, channels, np.float32)
+        running_var = self.variable("batch_stats", "var", np.ones, channels, np.float32)
         mean, var = running_mean.value, running_var.value
         if train:
             mean, var = wide.mean((0, 1, 2)), wide.var((0, 1, 2))

@@ -1,0 +1,40 @@
+"""Initial weights, drawn by NumPy from a JAX key.
+
+`jax.random` would compile a program for each shape: seconds for a LeNet, on a CPU.
+"""
+
+from collections.abc import Callable
+
+import jax
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+Shape = tuple[int, ...]
+Initialiser = Callable[[Array, Shape], ArrayLike]
+
+
+def constant(value: float) -> Initialiser:
+    return lambda key, shape: np.full(shape, value, np.float32)
+
+
+def uniform(bound: float) -> Initialiser:
+    return _on_host(lambda rng, shape: bound * (2 * rng.random(shape, np.float32) - 1))
+
+
+def normal(deviation: float) -> Initialiser:
+    return _on_host(lambda rng, shape: deviation * rng.standard_normal(shape, np.float32))
+
+
+def _on_host(draw: Callable[[np.random.Generator, Shape], np.ndarray]) -> Initialiser:
+    def initialise(key: Array, shape: Shape) -> ArrayLike:
+        def seeded(seed: ArrayLike) -> np.ndarray:
+            return draw(np.random.default_rng(np.asarray(seed)), shape)
+
+        seed = jax.random.key_data(key)
+        if not isinstance(seed, jax.core.Tracer):
+            return seeded(seed)
+        result = jax.ShapeDtypeStruct(shape, np.float32)
+        return jax.pure_callback(seeded, result, seed, vmap_method="sequential")
+
+    return initialise
