@@ -68,17 +68,22 @@ def load(kind: str, name: str) -> ModuleType:
     return module
 
 
+def source(kind: str, name: str) -> bytes:
+    """The text of a component's file."""
+    return Path(str(load(kind, name).__file__)).read_bytes()
+
+
 def load_file(path: Path) -> ModuleType:
     """Runs a Python file as a module, once for each content that it has."""
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the path.")
-    source = path.read_bytes()
-    name = "_jaxdgp_" + hashlib.sha256(bytes(path.resolve()) + source).hexdigest()[:16]
+    text = path.read_bytes()
+    name = "_jaxdgp_" + hashlib.sha256(bytes(path.resolve()) + text).hexdigest()[:16]
     if name not in sys.modules:
         module = sys.modules[name] = ModuleType(name)
         module.__file__ = str(path.resolve())
         try:
-            exec(compile(source, module.__file__, "exec"), module.__dict__)
+            exec(compile(text, module.__file__, "exec"), module.__dict__)
         except InputError:
             del sys.modules[name]
             raise

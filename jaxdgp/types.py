@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+import mmap
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -104,6 +105,16 @@ class Dataset:
         """The indices of all source domains' rows in one split."""
         return np.flatnonzero(np.isin(self.domains, self.sources) & (self.splits == split))
 
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        """A copy of some rows' inputs. Reading memory-mapped data this way keeps memory flat."""
+        inputs = np.asarray(self.inputs)[rows]
+        mapping = self.inputs.base
+        # Dropping pages is safe only where nothing can have been written to them.
+        read_only = not self.inputs.flags.writeable and hasattr(mmap, "MADV_DONTNEED")
+        if read_only and isinstance(mapping, mmap.mmap):
+            mapping.madvise(mmap.MADV_DONTNEED)
+        return inputs
+
     @functools.cached_property
     def spec(self) -> DataSpec:
         has_objects = False
@@ -122,8 +133,9 @@ class Dataset:
     def fingerprint(self) -> str:
         """A hash of the examples and their roles. It does not depend on where the files lie."""
         digest = hashlib.sha256(repr((self.inputs.shape, self.sources, self.targets)).encode())
-        for start in range(0, len(self.inputs), 256):
-            digest.update(np.ascontiguousarray(self.inputs[start : start + 256]).data)
+        count = len(self.inputs)
+        for start in range(0, count, 256):
+            digest.update(self.take(np.arange(start, min(start + 256, count))).tobytes())
         for column in (self.labels, self.domains, self.splits, self.objects, self.groups):
             if column is not None:
                 digest.update("\0".join(map(str, column.tolist())).encode())

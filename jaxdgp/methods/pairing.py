@@ -83,9 +83,14 @@ def perfect_table(sources: Sources, rng: np.random.Generator, fraction: float) -
     return np.concatenate(blocks)
 
 
+def unit_length(features: np.ndarray) -> np.ndarray:
+    """Rows scaled so that L2 distance orders them as cosine similarity does."""
+    return features / np.maximum(np.linalg.norm(features, axis=1, keepdims=True), 1e-12)
+
+
 def nearest_table(sources: Sources, features: np.ndarray) -> np.ndarray:
     """Each example of a class's largest domain, with its nearest by cosine in every other."""
-    unit = features / np.maximum(np.linalg.norm(features, axis=1, keepdims=True), 1e-12)
+    unit = unit_length(features)
     classes = list(_classes(sources))
     largest = max(len(by_domain[base]) for by_domain, base in classes)
     blocks = []

@@ -86,36 +86,6 @@ class Loss:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
-class Start:
-    """What ``init`` receives.
-
-    Attributes:
-      model_params: a new model's parameters: ``backbone`` and ``head``.
-      previous_params: those of the model that the phase before kept, or None.
-      key: a random key for this seed and phase.
-    """
-
-    model_params: PyTree
-    previous_params: PyTree
-    key: Array
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
-class Initial:
-    """What ``init`` returns.
-
-    Attributes:
-      model_params: parameters to start the model from; None keeps the new ones.
-      params: the method's own trained parameters.
-      state: the method's own state.
-    """
-
-    model_params: PyTree = None
-    params: PyTree = None
-    state: PyTree = None
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Sources:
     """The training rows of the source domains. Tables and plans index these, and no others.
 
@@ -130,6 +100,50 @@ class Sources:
     domains: np.ndarray
     objects: np.ndarray | None
     num_domains: int
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Start:
+    """What ``init`` receives.
+
+    Attributes:
+      model_params: a new model's parameters: ``backbone`` and ``head``.
+      previous_params: those of the model that the phase before kept, or None.
+      key: a random key for this seed and phase.
+      secret: entropy from the operating system, for noise that gives a guarantee. It is kept for
+        resuming, and erased when training ends.
+      inputs: reads the sources' stored inputs, for a model that is fitted in closed form.
+      steps: the length of the phase.
+      rows: its batch size.
+    """
+
+    model_params: PyTree
+    previous_params: PyTree
+    key: Array
+    secret: int
+    sources: Sources
+    inputs: Callable[[], np.ndarray]
+    steps: int
+    rows: int
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Initial:
+    """What ``init`` returns.
+
+    Attributes:
+      model_params: parameters to start the model from; None keeps the new ones.
+      params: the method's own trained parameters.
+      state: the method's own state.
+      metrics: numbers for ``results.csv``, such as ``privacy/epsilon``.
+      notes: sentences for the report.
+    """
+
+    model_params: PyTree = None
+    params: PyTree = None
+    state: PyTree = None
+    metrics: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    notes: tuple[str, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -156,6 +170,7 @@ class Draw:
     Attributes:
       table: the latest array that ``refresh`` returned, or None.
       rng: a generator for this seed and epoch.
+      secret_rng: a generator for the run's secret and this epoch.
     """
 
     sources: Sources
@@ -163,10 +178,12 @@ class Draw:
     steps: int
     rows: int
     rng: np.random.Generator
+    secret_rng: np.random.Generator
 
 
 # `[steps, rows, slots]` indices into the sources, with -1 for an empty slot. Slot j belongs to
-# source domain j modulo the number of domains.
+# source domain j modulo the number of domains. Batches of random size may be padded to any fixed
+# multiple of the rows.
 Plan = np.ndarray
 
 # From parameters and a batch to the loss and what the loop needs to go on.

@@ -1,0 +1,3 @@
+from jaxdgp.cli.main import run
+
+run()

@@ -1,0 +1,1 @@
+"""One run folder: train, evaluate, report, predict."""

@@ -1,0 +1,100 @@
+"""The records in a run's folder. No jax."""
+
+import dataclasses
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from jaxdgp import registry
+from jaxdgp.config.defaults import COMPONENTS
+from jaxdgp.errors import InputError
+from jaxdgp.runs.identity import differences
+from jaxdgp.storage import files
+from jaxdgp.types import Dataset, DataSpec, ImageFormat
+
+
+class Interface(NamedTuple):
+    """What a trained model takes and gives: the content of ``model.json``."""
+
+    spec: DataSpec
+    class_names: tuple[str, ...]
+    encoding: Mapping[str, Any]
+
+
+def read_run(folder: files.Path) -> dict[str, Any] | None:
+    """The folder's ``run.json``, or None if no run has started there."""
+    path = folder / "run.json"
+    return files.read_record(path) if path.exists() else None
+
+
+def check_folder(folder: files.Path, config: ConfigDict, identity: Mapping[str, Any]) -> None:
+    """Refuses a folder that holds the work of another run."""
+    for kind in ("study", "audit"):
+        if (folder / f"{kind}.json").exists():
+            raise InputError(f"{folder} holds a {kind}'s results. Choose another --workdir.")
+    record = read_run(folder)
+    # A run that failed before it saved anything leaves nothing to lose.
+    if record is None or (record["status"] == "failed" and not _has_checkpoint(folder)):
+        return
+    if changed := differences(record["identity"], identity, config):
+        raise InputError(
+            f"{folder} holds another run: {'; '.join(changed)}. "
+            "Choose another --workdir, or delete that folder to start again."
+        )
+
+
+def _has_checkpoint(folder: files.Path) -> bool:
+    checkpoints = folder / "checkpoints"
+    return checkpoints.exists() and any(e.suffix == ".json" for e in checkpoints.iterdir())
+
+
+def write_inputs(folder: files.Path, config: ConfigDict, dataset: Dataset) -> None:
+    """Stores what a run was given: its config, the user's own code, and the model's interface."""
+    files.write_json(folder / "config.json", config.to_dict())
+    for section, kind in COMPONENTS.items():
+        if registry.is_users(config[section].name):
+            files.write_bytes(code_path(folder, kind), registry.source(kind, config[section].name))
+    interface = Interface(dataset.spec, dataset.class_names, dict(dataset.encoding))._asdict()
+    files.write_json(folder / "model.json", {**interface, "spec": dataclasses.asdict(dataset.spec)})
+
+
+def code_path(folder: files.Path, kind: str) -> files.Path:
+    """Where a run keeps its copy of the user's own dataset, model or method."""
+    return folder / "code" / f"{kind}.py"
+
+
+def read_interface(folder: files.Path) -> Interface:
+    stored = files.read_json(folder / "model.json")
+
+    def with_tuples(values: dict[str, Any]) -> dict[str, Any]:
+        return {key: tuple(v) if isinstance(v, list) else v for key, v in values.items()}
+
+    spec = with_tuples(stored["spec"])
+    spec["image"] = spec["image"] and ImageFormat(**with_tuples(spec["image"]))
+    return Interface(DataSpec(**spec), tuple(stored["class_names"]), stored["encoding"])
+
+
+def write_history(folder: files.Path, history: Sequence[Mapping[str, Any]]) -> None:
+    files.write_text(folder / "metrics.jsonl", "".join(f"{json.dumps(line)}\n" for line in history))
+
+
+def describe_dataset(name: str, dataset: Dataset) -> dict[str, Any]:
+    """The ``dataset`` entry of ``run.json``."""
+    counts = {}
+    for domain in (*dataset.sources, *dataset.targets):
+        splits, sizes = np.unique(dataset.splits[dataset.domains == domain], return_counts=True)
+        counts[domain] = dict(zip(splits.tolist(), sizes.tolist(), strict=True))
+    return {
+        "name": registry.short_name(name),
+        "title": dataset.title or registry.short_name(name),
+        "fingerprint": dataset.fingerprint,
+        "sources": dataset.sources,
+        "targets": dataset.targets,
+        "class_names": dataset.class_names,
+        "target_objects": dataset.target_objects,
+        "public": dataset.public,
+        "counts": counts,
+    }

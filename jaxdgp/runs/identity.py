@@ -1,0 +1,72 @@
+"""What makes two runs the same run, and two evaluations the same evaluation."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from jaxdgp import registry
+from jaxdgp.config.defaults import COMPONENTS, run_config
+from jaxdgp.config.overrides import flatten
+from jaxdgp.types import Dataset
+
+_WEIGHT_SECTIONS = ("seed", "data", "model", "method", "train", "optim")
+_EVALUATION_SECTIONS = ("name", "attacks", "report")
+_EVALUATION_KEYS = ("data.target_objects", "data.attributes")
+FINGERPRINT = "the data"
+
+
+def _hash(data: bytes) -> str:
+    return "sha256:" + hashlib.sha256(data).hexdigest()[:16]
+
+
+def _as_json(values: dict[str, Any]) -> dict[str, Any]:
+    return json.loads(json.dumps(values))
+
+
+def training_identity(config: ConfigDict, dataset: Dataset) -> dict[str, Any]:
+    """The data's fingerprint and the keys that change the weights. Files count by content."""
+    identity = {
+        key: value
+        for key, value in flatten(config).items()
+        if key.partition(".")[0] in _WEIGHT_SECTIONS
+        and key not in _EVALUATION_KEYS
+        and not (key.startswith("data.") and key.endswith("path"))
+    }
+    for section, kind in COMPONENTS.items():
+        name = config[section].name
+        if registry.is_users(name):
+            code = _hash(registry.source(kind, name))
+            identity[f"{section}.name"] = f"{registry.short_name(name)} ({code})"
+    weights = config.model.pretrained
+    if weights and Path(weights).expanduser().is_file():
+        identity["model.pretrained"] = _hash(Path(weights).expanduser().read_bytes())
+    return _as_json({**identity, FINGERPRINT: dataset.fingerprint})
+
+
+def evaluation_identity(config: ConfigDict, variant: str) -> dict[str, Any]:
+    """The keys that change the results of a trained model."""
+    values = {
+        key: value
+        for key, value in flatten(config).items()
+        if key.partition(".")[0] in _EVALUATION_SECTIONS or key in _EVALUATION_KEYS
+    }
+    return _as_json({**values, "variant": variant})
+
+
+def differences(
+    stored: Mapping[str, Any], wanted: Mapping[str, Any], config: ConfigDict
+) -> list[str]:
+    """How a folder's identity differs. A key that it lacks is newer, and had its default."""
+    defaults = _as_json(flatten(run_config(*(config[section].name for section in COMPONENTS))))
+    found = {}
+    for key, value in wanted.items():
+        old = stored.get(key, defaults.get(key))
+        if old != value:
+            found[key] = f"{key} was {old!r} and is now {value!r}"
+    if found.pop(FINGERPRINT, None) and not any(key.startswith("data.") for key in found):
+        found[FINGERPRINT] = "the data has changed"
+    return list(found.values())

@@ -1,0 +1,158 @@
+"""Makes runs: checks them all, trains them in groups, and keeps one's failure from the others."""
+
+import contextlib
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from jaxdgp.config.overrides import flatten
+from jaxdgp.datasets.load import describe
+from jaxdgp.errors import InputError, RunFailed
+from jaxdgp.runs.keeper import FolderKeeper
+from jaxdgp.runs.references import reference_recipes
+from jaxdgp.runs.run import Job, Run
+from jaxdgp.runtime import hosts
+from jaxdgp.runtime.cache import enable_compilation_cache
+from jaxdgp.training.layout import can_join, make_layout, runs_at_once
+from jaxdgp.training.loop import train_together
+
+__all__ = ["Job", "Outcome", "check", "execute"]
+
+_LOG = logging.getLogger(__name__)
+
+
+class Outcome(NamedTuple):
+    """How a job ended: ``finished``, ``skipped``, ``busy``, or ``failed`` with an ``error``."""
+
+    job: Job
+    status: str
+    error: str | None = None
+    cause: Exception | None = None
+
+
+def check(jobs: Sequence[Job]) -> None:
+    """Raises the `InputError` that any job would meet, and says what data was found."""
+    enable_compilation_cache()
+    for index, job in enumerate(jobs):
+        run = _load_everywhere(job)
+        if index == 0:
+            _LOG.info("%s", describe(run.dataset))
+        shared = flatten({name: job.config[name] for name in ("parallel", "checkpoint")})
+        hosts.require_same(
+            {**run.identity, **run.evaluation, **shared, "the number of runs": len(jobs)}
+        )
+        make_layout(run.recipe, 1)
+        reference_recipes(run.recipe)
+        hosts.from_leader(run.check_folder)
+
+
+def _load_everywhere(job: Job) -> Run:
+    """A host that cannot load a job must tell the others, or they would wait for it."""
+    try:
+        run = Run(job)
+    except InputError:
+        hosts.largest(True)
+        raise
+    if hosts.largest(False) != (False,):
+        raise InputError("Another host refused its config or its data. Its own message says why.")
+    return run
+
+
+def execute(jobs: Sequence[Job]) -> Iterator[Outcome]:
+    """Makes the runs that are not finished, and yields each job's outcome as it is known."""
+    enable_compilation_cache()
+    pending = list(jobs)
+    while pending:
+        with contextlib.ExitStack() as locks:
+            group: list[Run] = []
+            yield from _claim_group(pending, group, locks)
+            try:
+                yield from _make(group)
+            except KeyboardInterrupt:
+                for run in group:
+                    run.mark("interrupted")
+                raise
+
+
+def _claim_group(
+    pending: list[Job], group: list[Run], locks: contextlib.ExitStack
+) -> Iterator[Outcome]:
+    """Moves into ``group`` the first job that needs work, and those that can train with it."""
+    room = 1
+    for job in list(pending):
+        if len(group) == room:
+            return
+        if group and job.config.method.name != group[0].job.config.method.name:
+            continue
+        try:
+            run = Run(job)
+            if group and not can_join(group[0].recipe, run.recipe):
+                continue
+            locks.callback(run.release)
+            status = run.claim()
+        except (InputError, RunFailed) as error:
+            pending.remove(job)
+            yield Outcome(job, "failed", str(error), error)
+            continue
+        pending.remove(job)
+        if status == "claimed":
+            group.append(run)
+            room = runs_at_once(group[0].recipe)
+        else:
+            run.release()
+            yield Outcome(job, status)
+
+
+def _make(group: Sequence[Run]) -> Iterator[Outcome]:
+    if not group:
+        return
+    try:
+        keepers = _train(group)
+    except Exception as error:
+        yield from [_failed(run, error) for run in group]
+        return
+    for run, keeper in zip(group, keepers, strict=True):
+        try:
+            if keeper.trainee.error:
+                hosts.from_leader(keeper.write_history)
+                raise RunFailed(keeper.trainee.error)
+            run.finish(keeper.trainee)
+        except Exception as error:
+            yield _failed(run, error)
+        else:
+            yield Outcome(run.job, "finished")
+
+
+def _train(group: Sequence[Run]) -> list[FolderKeeper]:
+    keepers = [run.resume() for run in group]
+    training = []
+    for run, keeper in zip(group, keepers, strict=True):
+        trainee = keeper.trainee
+        if not trainee.done:
+            training.append(run)
+            if keeper.resumed:
+                phase = run.recipe.phases[trainee.phase].name
+                _LOG.info("%s resumes at step %d of '%s'.", run.job.name, trainee.step, phase)
+    layout, started = make_layout(group[0].recipe, len(group)), time.monotonic()
+    title = group[0].job.name + (f" and {len(group) - 1} more" if len(group) > 1 else "")
+    try:
+        train_together(keepers, layout, title)
+    finally:
+        for run in training:
+            run.note_training(layout, len(group), time.monotonic() - started)
+    return keepers
+
+
+def _failed(run: Run, error: Exception) -> Outcome:
+    if hosts.is_lost_host(error):
+        run.mark("interrupted")
+        raise error
+    message = str(error)
+    if not isinstance(error, InputError | RunFailed):
+        message = f"{type(error).__name__}: {error}"
+        _LOG.error("%s failed:", run.job.name, exc_info=error)
+    # On a full disk even this note may not fit; the outcome still tells.
+    with contextlib.suppress(RunFailed):
+        run.mark("failed", message)
+    return Outcome(run.job, "failed", message, error)

@@ -1,0 +1,211 @@
+"""The life of one run in its folder: claim, train, evaluate, report."""
+
+import dataclasses
+import datetime
+import functools
+import importlib.metadata
+import platform
+import time
+from typing import Any
+
+import jax
+from ml_collections import ConfigDict
+
+from jaxdgp import __version__, registry
+from jaxdgp.datasets.load import load_dataset
+from jaxdgp.evaluation.accuracy import accuracy_measures
+from jaxdgp.evaluation.predictions import write_predictions
+from jaxdgp.evaluation.privacy import evaluate_privacy
+from jaxdgp.reports.run import write_run_report
+from jaxdgp.runs import evaluate, folder
+from jaxdgp.runs.identity import differences, evaluation_identity, training_identity
+from jaxdgp.runs.keeper import FolderKeeper
+from jaxdgp.runs.references import read_references, train_references
+from jaxdgp.runtime import hosts
+from jaxdgp.runtime.mesh import ROWS
+from jaxdgp.storage import files
+from jaxdgp.storage.locks import lock_for
+from jaxdgp.tables.results import ResultRow, write_results
+from jaxdgp.training.layout import Layout
+from jaxdgp.training.recipe import Recipe
+from jaxdgp.training.trainee import Trainee
+from jaxdgp.types import Measure, Predictions
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Job:
+    """A run to make.
+
+    Attributes:
+      name: the ``run`` column of its results.
+      config: resolved.
+      attack: False leaves out the attacks, which a later job in the same folder can add.
+    """
+
+    name: str
+    config: ConfigDict
+    folder: files.Path
+    variant: str = ""
+    attack: bool = True
+
+
+def _now() -> str:
+    return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+
+
+@functools.cache
+def _versions() -> dict[str, str]:
+    libraries = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
+    found = {name: importlib.metadata.version(name) for name in libraries}
+    return {"jaxdgp": __version__, "python": platform.python_version(), **found}
+
+
+class Run:
+    """A job with its data loaded. Every host makes the same calls; the leader keeps the folder."""
+
+    def __init__(self, job: Job) -> None:
+        self.job, self.folder = job, files.as_path(job.folder)
+        self.dataset = load_dataset(job.config.data)
+        self.recipe = Recipe(job.config, self.dataset)
+        self.identity = training_identity(job.config, self.dataset)
+        self.evaluation = evaluation_identity(job.config, job.variant)
+        self._lock = lock_for(self.folder)
+        self._record: dict[str, Any] = {}
+
+    def check_folder(self) -> None:
+        folder.check_folder(self.folder, self.job.config, self.identity)
+
+    def claim(self) -> str:
+        """``claimed``, ``skipped`` if the run is finished, or ``busy`` if another process has it."""
+        return hosts.from_leader(self._claim)
+
+    def _claim(self) -> str:
+        if self._is_finished():
+            return "skipped"
+        files.make_workdir(self.folder)
+        if not self._lock.acquire():
+            return "busy"
+        # Another worker may have done it while this one waited for the lock.
+        if self._is_finished():
+            return "skipped"
+        job, old = self.job, folder.read_run(self.folder) or {}
+        self._record = {
+            "name": job.name,
+            "variant": job.variant,
+            "attacked": False,
+            "identity": self.identity,
+            "evaluation": self.evaluation,
+            "dataset": folder.describe_dataset(job.config.data.name, self.dataset),
+            "versions": _versions(),
+            "devices": old.get("devices", {}),
+            "times": {"started": _now(), "train_seconds": 0.0, **old.get("times", {})},
+        }
+        folder.write_inputs(self.folder, job.config, self.dataset)
+        self._write_record("running")
+        return "claimed"
+
+    def _is_finished(self) -> bool:
+        self.check_folder()
+        record = folder.read_run(self.folder)
+        return (
+            record is not None
+            and record["status"] == "finished"
+            and (record["attacked"] or not self.job.attack)
+            and not differences(record["evaluation"], self.evaluation, self.job.config)
+            and all((self.folder / name).exists() for name in ("results.csv", "report.html"))
+        )
+
+    def resume(self) -> FolderKeeper:
+        return FolderKeeper(self.recipe, self.folder, self._lock)
+
+    def note_training(self, layout: Layout, runs: int, seconds: float) -> None:
+        """Records on what, and for how long, the run has just trained."""
+        if self._record:
+            self._record["times"]["train_seconds"] += round(seconds, 2)
+            self._record["devices"] = {
+                "kind": jax.devices()[0].device_kind,
+                "count": jax.device_count(),
+                "hosts": jax.process_count(),
+                "per_run": layout.mesh.shape[ROWS],
+                "runs_at_once": runs,
+            }
+
+    def finish(self, trainee: Trainee) -> None:
+        """Evaluates the kept model, and writes the results and the report."""
+        hosts.from_leader(lambda: self._write_record("trained"))
+        started = time.monotonic()
+        if self.job.attack:
+            train_references(self.recipe, self.folder, self._lock)
+        predictions = evaluate.predict_all(trainee)
+        stability, notes = evaluate.measure_stability(trainee, predictions)
+        declared = [Measure(*item) for item in trainee.declared["metrics"].items()]
+        notes += trainee.declared["notes"]
+
+        def write() -> None:
+            measures, privacy_notes = self._measure(predictions, [*stability, *declared])
+            self._lock.check()
+            self._write_results(trainee, predictions, measures)
+            seconds = round(time.monotonic() - started, 2)
+            self._record["times"] |= {"finished": _now(), "evaluate_seconds": seconds}
+            self._record["kept"] = {key: trainee.kept[key] for key in ("epoch", "step")}
+            self._record["attacked"] = self.job.attack
+            exposure = evaluate.exposure_notes(trainee)
+            self._record["notes"] = [*self.dataset.notes, *exposure, *notes, *privacy_notes]
+            # Gone first, so that a stop before the new one is drawn cannot leave the old in place.
+            (self.folder / "report.html").unlink(missing_ok=True)
+            self._write_record("finished")
+            write_run_report(self.folder)
+
+        hosts.from_leader(write)
+
+    def _measure(
+        self, predictions: Predictions, known: list[Measure]
+    ) -> tuple[list[Measure], list[str]]:
+        dataset, config = self.dataset, self.job.config
+        roles: dict[str, Any] = {
+            "sources": dataset.sources,
+            "targets": dataset.targets,
+            "target_objects": dataset.target_objects,
+        }
+        measures = [*accuracy_measures(predictions, **roles), *known]
+        if not self.job.attack:
+            return measures, []
+        references = read_references(self.folder, config.attacks.reference_models)
+        privacy = evaluate_privacy(
+            predictions, config.attacks, seed=config.seed, references=references, **roles
+        )
+        return [*measures, *privacy.measures], privacy.notes
+
+    def _write_results(
+        self, trainee: Trainee, predictions: Predictions, measures: list[Measure]
+    ) -> None:
+        job, dataset = self.job, self.dataset
+        write_predictions(self.folder / "predictions.npz", predictions)
+        folder.write_history(self.folder, trainee.history)
+        if dataset.image is not None and (dataset.public or job.config.report.examples):
+            files.write_arrays(self.folder / "examples.npz", evaluate.example_images(dataset))
+        else:
+            (self.folder / "examples.npz").unlink(missing_ok=True)
+        labels = {
+            "run": job.name,
+            "dataset": registry.short_name(job.config.data.name),
+            "target": "+".join(dataset.targets),
+            "method": registry.short_name(job.config.method.name),
+            "variant": job.variant,
+            "seed": job.config.seed,
+        }
+        rows = [ResultRow(**labels, **measure._asdict()) for measure in measures]
+        write_results(self.folder / "results.csv", rows)
+
+    def _write_record(self, status: str, error: str | None = None) -> None:
+        self._lock.check()
+        self._record |= {"status": status, "error": error}
+        files.write_record(self.folder / "run.json", self._record)
+
+    def mark(self, status: str, error: str | None = None) -> None:
+        """Records why a claimed run stopped short. It asks nothing of other hosts."""
+        if self._record and self._record["status"] != "finished":
+            self._write_record(status, error)
+
+    def release(self) -> None:
+        self._lock.release()

@@ -1,0 +1,56 @@
+"""`jaxdgp.train`: one run, from a config to a report."""
+
+import logging
+
+import jax
+from ml_collections import ConfigDict
+
+from jaxdgp import registry
+from jaxdgp.config.run import resolve
+from jaxdgp.errors import InputError, RunFailed
+from jaxdgp.runs.jobs import Job, check, execute
+from jaxdgp.runs.run import Run
+from jaxdgp.runtime import hosts
+from jaxdgp.storage import files
+from jaxdgp.tables.results import read_results
+from jaxdgp.training.layout import make_layout
+
+_LOG = logging.getLogger(__name__)
+
+
+def train(config: ConfigDict, workdir: files.PathLike) -> dict[str, float]:
+    """Trains one model, attacks it, and writes its folder. Calling it again resumes.
+
+    Args:
+      config: from `jaxdgp.get_config`.
+      workdir: the run's folder, on a disk or ``gs://...``.
+
+    Returns:
+      The value of each metric in ``results.csv``, slices aside.
+
+    Raises:
+      InputError: before training, for a config, data or folder that cannot be used.
+      RunFailed: when the run could not give a result, as when its loss turns NaN.
+      Interrupted: after SIGTERM or Ctrl-C, with progress saved.
+    """
+    config, folder = resolve(config), files.as_path(workdir)
+    job = Job(f"{registry.short_name(config.method.name)}-seed{config.seed}", config, folder)
+    check([job])
+    if idle := jax.device_count() - make_layout(Run(job).recipe, 1).mesh.size:
+        _LOG.warning(
+            "%d of %d devices sit idle. A train.batch_size that all of them divide would use them.",
+            idle,
+            jax.device_count(),
+        )
+    (outcome,) = execute([job])
+    if outcome.status == "busy":
+        raise InputError(f"Another process is at work in {folder}. Wait for it, or stop it.")
+    if outcome.status == "skipped":
+        _LOG.info("This run is finished already.")
+    if isinstance(outcome.cause, InputError | RunFailed):
+        raise outcome.cause
+    if outcome.cause is not None:
+        raise RunFailed(outcome.error) from outcome.cause
+    return hosts.from_leader(
+        lambda: {r.metric: r.value for r in read_results(folder / "results.csv") if not r.slice}
+    )

@@ -1,0 +1,24 @@
+"""The persistent compilation cache."""
+
+import os
+from pathlib import Path
+
+import jax
+import platformdirs
+
+
+def enable_compilation_cache() -> None:
+    """Keeps compiled programs between processes, unless the user has set up JAX's cache.
+
+    A cache runs what it holds, so it lies in the user's own folder and never in a work folder.
+    """
+    if jax.config.jax_compilation_cache_dir or not jax.config.jax_enable_compilation_cache:
+        return
+    folder = Path(platformdirs.user_cache_dir("jaxdgp")) / "compiled"
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError:
+        return
+    if os.access(folder, os.W_OK):
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)

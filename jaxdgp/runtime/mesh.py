@@ -1,0 +1,62 @@
+"""The mesh of devices, ``(runs, rows)``, and moving arrays to and from it."""
+
+import os
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jaxdgp.errors import InputError
+
+RUNS, ROWS = "runs", "rows"
+
+
+def make_mesh(runs: int, rows: int) -> Mesh:
+    """A mesh of ``runs`` by ``rows`` devices, taken evenly from the hosts."""
+    hosts = jax.process_count()
+    if runs * rows % hosts:
+        raise InputError(
+            f"{runs * rows} devices cannot be taken evenly from {hosts} hosts. Make "
+            f"train.batch_size, and parallel.devices_per_run if set, a multiple of {hosts}."
+        )
+    devices = [
+        device
+        for host in range(hosts)
+        for device in jax.local_devices(process_index=host)[: runs * rows // hosts]
+    ]
+    return Mesh(np.array(devices).reshape(runs, rows), (RUNS, ROWS))
+
+
+def sharding(mesh: Mesh, *axes: str | None) -> NamedSharding:
+    """Splits an array's leading dimensions over ``axes``; with none, it is replicated."""
+    return NamedSharding(mesh, PartitionSpec(*axes))
+
+
+def place(tree: Any, where: NamedSharding) -> Any:
+    """Puts arrays that every host holds whole on the devices."""
+    if jax.process_count() == 1:
+        return jax.device_put(tree, where)
+
+    def one(array: np.ndarray) -> jax.Array:
+        return jax.make_array_from_callback(np.shape(array), where, np.asarray(array).__getitem__)
+
+    return jax.tree.map(one, tree)
+
+
+def fetch(tree: Any) -> Any:
+    """Whole copies on this host, which a later donation cannot touch. Every host must call it."""
+
+    def one(array: jax.Array) -> np.ndarray:
+        if array.is_fully_addressable or array.is_fully_replicated:
+            return np.array(array)
+        return np.array(multihost_utils.process_allgather(array, tiled=True))
+
+    return jax.tree.map(one, tree)
+
+
+def device_memory() -> int:
+    """The bytes that one device holds; for a CPU, the machine's."""
+    stats = jax.local_devices()[0].memory_stats() or {}
+    return stats.get("bytes_limit") or os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")

@@ -1,0 +1,1 @@
+"""The one step, the one loop, and checkpoints."""

@@ -1,0 +1,74 @@
+"""Brings planned batches to the devices, from resident inputs or streamed from the host."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+
+from jaxdgp.matching.by_class import padded_size
+from jaxdgp.methods.phase import Batch
+from jaxdgp.runtime import hosts
+from jaxdgp.runtime.mesh import device_memory, place, sharding
+from jaxdgp.training.recipe import Recipe
+
+
+def data_budget(recipe: Recipe) -> int:
+    """The bytes that inputs may take on a device: as configured, or a quarter of its memory."""
+    megabytes = recipe.config.parallel.data_memory_mb
+    return hosts.from_leader(lambda: int(megabytes * 2**20) if megabytes else device_memory() // 4)
+
+
+class Feed:
+    """The training inputs of the runs in one program.
+
+    Resident inputs are replicated, so that a device gathers its own rows without asking another.
+    Inputs past the budget stay on the host, which reads the next stretch, its own share only,
+    while the devices work on this one.
+
+    Attributes:
+      store: the resident inputs, or None when they are streamed.
+    """
+
+    def __init__(self, recipes: Sequence[Recipe], mesh: Mesh) -> None:
+        self._budget = data_budget(recipes[0])
+        self._example = recipes[0].dataset.inputs[:1]
+        distinct = {self._key(recipe): recipe for recipe in recipes}
+        starts = np.cumsum([0, *(len(recipe.rows) for recipe in distinct.values())])
+        offsets = dict(zip(distinct, starts.tolist(), strict=False))
+        self._offsets = {recipe: offsets[self._key(recipe)] for recipe in recipes}
+        # Padded, because another seed may split a few more rows into training.
+        size = padded_size(int(starts[-1]))
+        self.store = None
+        if size * self._example.nbytes <= self._budget:
+            store = np.zeros((size, *self._example.shape[1:]), self._example.dtype)
+            for key, recipe in distinct.items():
+                store[offsets[key] :][: len(recipe.rows)] = recipe.dataset.take(recipe.rows)
+            self.store = place(store, sharding(mesh))
+
+    @staticmethod
+    def _key(recipe: Recipe) -> tuple[str, bytes]:
+        return recipe.dataset.fingerprint, recipe.rows.tobytes()
+
+    def most_steps(self, examples_per_step: int) -> int | None:
+        """The longest stretch within the budget, of which a few are alive at once."""
+        if self.store is not None:
+            return None
+        return max(1, min(self._budget // 8, 2**26) // (examples_per_step * self._example.nbytes))
+
+    def load(self, recipes: Sequence[Recipe], steps: Batch, shardings: Batch) -> Batch:
+        """``steps``, whose inputs are ``[runs, ...]`` indices into the sources, on the devices."""
+        indices = np.asarray(steps.inputs)
+        if self.store is not None:
+            offsets = np.array([self._offsets[recipe] for recipe in recipes], np.int32)
+            shifted = dataclasses.replace(steps, inputs=steps.inputs + offsets[:, None, None, None])
+            return jax.tree.map(place, shifted, shardings)
+
+        def read(share: tuple[slice, ...]) -> np.ndarray:
+            runs = zip(recipes[share[0]], indices[share[:4]], strict=True)
+            return np.stack([recipe.dataset.take(recipe.rows[rows]) for recipe, rows in runs])
+
+        shape = (*indices.shape, *self._example.shape[1:])
+        inputs = jax.make_array_from_callback(shape, shardings.inputs, read)  # type: ignore[arg-type]
+        return dataclasses.replace(jax.tree.map(place, steps, shardings), inputs=inputs)

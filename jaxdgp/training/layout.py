@@ -1,0 +1,70 @@
+"""The fixed rule for which runs train together, and on which devices. Nothing here is timed."""
+
+import math
+from typing import NamedTuple
+
+import jax
+from jax.sharding import Mesh
+
+from jaxdgp.errors import InputError
+from jaxdgp.runtime.mesh import make_mesh
+from jaxdgp.training.feed import data_budget
+from jaxdgp.training.recipe import Recipe
+
+_SMALL_MODELS = ("mlp", "lenet")
+_SMALL_RUNS_PER_ACCELERATOR = 64
+
+
+class Layout(NamedTuple):
+    """A mesh, and the number of runs in the program on it."""
+
+    mesh: Mesh
+    width: int
+
+
+def devices_per_run(recipe: Recipe) -> int:
+    """As configured, or the largest count that divides the devices and every phase's batch."""
+    batches = [length.rows for length in recipe.lengths]
+    wanted = recipe.config.parallel.devices_per_run
+    if wanted is None:
+        return math.gcd(jax.device_count(), *batches)
+    if wanted > jax.device_count() or math.gcd(*batches) % wanted:
+        raise InputError(
+            f"parallel.devices_per_run is {wanted}. It must divide the batch size "
+            f"({', '.join(map(str, batches))}) and be at most the {jax.device_count()} found."
+        )
+    return wanted
+
+
+def runs_at_once(recipe: Recipe) -> int:
+    """As configured, or enough to fill the devices, while the runs' data fits the budget."""
+    if recipe.config.parallel.runs_at_once is not None:
+        return recipe.config.parallel.runs_at_once
+    count = jax.device_count() // devices_per_run(recipe)
+    # One small model leaves an accelerator idle. A CPU is kept busy by one, and gains nothing.
+    if jax.default_backend() != "cpu" and recipe.config.model.name in _SMALL_MODELS:
+        fitting = data_budget(recipe) // (len(recipe.rows) * recipe.dataset.inputs[:1].nbytes)
+        count = max(count, min(count * _SMALL_RUNS_PER_ACCELERATOR, fitting))
+    return count
+
+
+def can_join(recipe: Recipe, other: Recipe) -> bool:
+    """Whether two runs take the same compiled steps at the same times."""
+    return all(
+        shared(recipe) == shared(other)
+        for shared in (
+            lambda each: (each.signature, each.lengths),
+            lambda each: (each.config.parallel, each.config.checkpoint),
+        )
+    )
+
+
+def make_layout(recipe: Recipe, runs: int) -> Layout:
+    rows = devices_per_run(recipe)
+    columns = jax.device_count() // rows
+    # Every host must hold a part of the mesh, even if that trains a spare copy.
+    across = next(
+        (n for n in range(min(runs, columns), columns) if n * rows % jax.process_count() == 0),
+        columns,
+    )
+    return Layout(make_mesh(across, rows), -(-runs // across) * across)

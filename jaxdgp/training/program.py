@@ -1,0 +1,108 @@
+"""Compiles the step: many steps a dispatch, many runs at once, rows over devices."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.sharding import Mesh
+
+from jaxdgp.methods.phase import Batch
+from jaxdgp.models.classifier import loops_well
+from jaxdgp.runtime.mesh import ROWS, RUNS, sharding
+from jaxdgp.training.optimisers import Numbers
+from jaxdgp.training.recipe import Recipe
+from jaxdgp.training.step import State, Update
+
+_MOST_STEPS = 128
+_PROGRAMS: dict[Any, "Program"] = {}
+_PROGRAMS_KEPT = 64
+
+
+class Program:
+    """One phase's step for ``width`` runs on a mesh.
+
+    ``run(state, store, steps, count, numbers) -> (state, metrics)`` takes the first ``count`` of
+    ``steps``, a `Batch` whose arrays lead with ``[runs, steps]``, and donates the state. Because
+    ``count`` is an array, a short last stretch compiles nothing. ``steps.inputs`` are indices into
+    ``store``, the resident inputs, or the inputs themselves when ``store`` is None. Metrics are
+    ``[runs, steps]``.
+    """
+
+    def __init__(self, update: Update, mesh: Mesh, width: int) -> None:
+        self.update, self.mesh, self.width = update, mesh, width
+        by_run = sharding(mesh, RUNS)
+        self.run = jax.jit(self._run, donate_argnums=0, out_shardings=(by_run, sharding(mesh)))
+
+    def _run(
+        self, state: State, store: Array | None, steps: Batch, count: Array, numbers: Numbers
+    ) -> tuple[State, dict[str, Array]]:
+        def one_run(state: State, steps: Batch, numbers: Numbers) -> tuple[State, Any]:
+            # Jitted so that finding the metrics' names and the loop's body share one trace.
+            @jax.jit
+            def step(state: State, at: Array) -> tuple[State, dict[str, Array]]:
+                batch = jax.tree.map(lambda array: array[at], steps)
+                if store is not None:
+                    inputs = store.at[batch.inputs].get(mode="promise_in_bounds")
+                    batch = dataclasses.replace(batch, inputs=inputs)
+                return self.update(state, batch, numbers)
+
+            return _repeat(step, state, count, len(steps.labels))
+
+        if self.width > 1:
+            return jax.vmap(one_run)(state, steps, numbers)
+        # A batch of one run would turn every matrix product into a slower, batched one.
+        alone = jax.tree.map(lambda array: array[0], (state, steps, numbers))
+        return jax.tree.map(lambda array: array[None], one_run(*alone))
+
+    def step_shardings(self) -> Batch:
+        """Where each array of ``steps`` belongs."""
+        rows: Any = sharding(self.mesh, RUNS, None, ROWS)
+        slots: Any = sharding(self.mesh, RUNS)
+        return Batch(inputs=rows, labels=rows, mask=rows, domains=slots)
+
+
+def _repeat(
+    step: Callable[[State, Array], tuple[State, Any]], state: State, count: Array, room: int
+) -> tuple[State, dict[str, Array]]:
+    first = jnp.zeros((), jnp.int32)
+    if room == 1:
+        state, metrics = step(state, first)
+        return state, {name: value[None] for name, value in metrics.items()}
+
+    def body(at: Array, carry: tuple[State, Any]) -> tuple[State, Any]:
+        state, metrics = step(carry[0], at)
+        return state, {name: carry[1][name].at[at].set(value) for name, value in metrics.items()}
+
+    names = jax.eval_shape(step, state, first)[1]
+    return jax.lax.fori_loop(first, count, body, (state, {name: jnp.zeros(room) for name in names}))
+
+
+def make_update(recipe: Recipe, phase: int) -> Update:
+    optim = recipe.config.optim
+    image = recipe.dataset.image
+    return Update(recipe.model, image, recipe.phases[phase], phase, optim.name, optim.schedule)
+
+
+def get_program(recipe: Recipe, phase: int, mesh: Mesh, width: int) -> Program:
+    """The program of a phase, shared by all recipes of one signature."""
+    key = (recipe.signature, phase, mesh, width)
+    program = _PROGRAMS.pop(key, None) or Program(make_update(recipe, phase), mesh, width)
+    _PROGRAMS[key] = program
+    if len(_PROGRAMS) > _PROGRAMS_KEPT:
+        del _PROGRAMS[next(iter(_PROGRAMS))]
+    return program
+
+
+def steps_per_dispatch(recipe: Recipe, phase: int, parameters: int) -> int:
+    """Enough steps to hide the cost of a dispatch, and few enough to answer a signal in seconds."""
+    if not loops_well(recipe.config.model, recipe.dataset.spec):
+        return 1
+    examples = recipe.lengths[phase].rows * recipe.sources.num_domains
+    # A rough size of a step's work: a convolution uses each weight once per patch of the image.
+    patches = max(1, math.prod(recipe.dataset.spec.input_shape[:-1]) // 256)
+    budget = 2**32 if jax.default_backend() == "cpu" else 2**42
+    return max(1, min(_MOST_STEPS, budget // (examples * patches * parameters)))

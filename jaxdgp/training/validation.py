@@ -1,0 +1,32 @@
+"""Scores an epoch's model on the sources' validation rows. No target row is ever read here."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxdgp.matching.by_class import ranks_by_class
+from jaxdgp.methods.pairing import unit_length
+from jaxdgp.training.predictor import get_predictor
+from jaxdgp.training.recipe import Recipe
+from jaxdgp.types import VAL
+
+
+def validate(recipe: Recipe, variables: Any, metric: str) -> float | None:
+    """``accuracy/val`` or ``match/top10``; NaN for outputs that are not finite; None without rows."""
+    dataset = recipe.dataset
+    rows = dataset.source_rows(VAL)
+    if not len(rows):
+        return None
+    predict = get_predictor(recipe.config.model, dataset.spec)
+    layer = "logits" if metric == "accuracy/val" else "features"
+    outputs = predict(variables, dataset.take, rows, layer)
+    if not np.isfinite(outputs).all():
+        return float("nan")
+    if metric == "accuracy/val":
+        return float(np.mean(outputs.argmax(1) == dataset.labels[rows]))
+    views = predict(variables, dataset.take, rows, layer, augmented=True)
+    # Within a domain: across them, a model would gain by telling the domains apart.
+    _, domains = np.unique(dataset.domains[rows], return_inverse=True)
+    pools = domains * dataset.spec.num_classes + dataset.labels[rows]
+    ranks, _ = ranks_by_class(unit_length(outputs), unit_length(views), pools)
+    return float(np.mean(ranks <= 10))
