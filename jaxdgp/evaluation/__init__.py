@@ -1,0 +1,1 @@
+"""Turns predictions into measures: accuracy, stability and leakage."""

@@ -1,0 +1,144 @@
+"""Estimates whose 95% intervals treat objects or patients, not rows, as independent.
+
+Every statistic here is, to first order, a sum of one term a row. The terms are added up within a
+*unit* (a patient, else an object, else the row) and the variance is taken across units.
+"""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from jaxdgp.attacks import Roc, roc_curve
+from jaxdgp.types import Measure
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Estimate:
+    """A statistic between 0 and 1.
+
+    Attributes:
+      errors: each unit's share of the statistic's error.
+      units: how many independent units it rests on.
+    """
+
+    value: float
+    errors: np.ndarray
+    units: int
+
+    @property
+    def effective_rows(self) -> float:
+        """How many independent coin flips would be as precise."""
+        variance = float(self.errors @ self.errors) * self.units / max(self.units - 1, 1)
+        spread = self.value * (1 - self.value)
+        # A perfect or constant result shows no variance, yet proves only so much.
+        return spread / variance if min(variance, spread) > 1e-15 else self.units
+
+    def measure(self, metric: str, slice: str = "") -> Measure:
+        low, high = wilson(self.value, self.effective_rows, self.units)
+        return Measure(metric, self.value, low, high, slice)
+
+
+def wilson(share: float, rows: float, units: int) -> tuple[float, float]:
+    """Wilson's interval of a share of ``rows``, with Student's quantile for few ``units``."""
+    if units < 2:
+        return 0.0, 1.0
+    pull = float(special.stdtrit(units - 1, 0.975)) ** 2 / rows
+    centre = (share + pull / 2) / (1 + pull)
+    reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
+    return min(max(centre - reach, 0.0), share), max(min(centre + reach, 1.0), share)
+
+
+def mean(values: np.ndarray, units: np.ndarray, weights: np.ndarray | None = None) -> Estimate:
+    """The weighted mean of values between 0 and 1. ``units`` holds an integer a row."""
+    weights = np.ones(len(values)) if weights is None else weights
+    total = weights.sum()
+    value = _share((weights * values).sum() / total)
+    errors = np.bincount(units, weights * (values - value) / total)
+    return Estimate(value, errors, count_units(units))
+
+
+def average(estimates: Sequence[Estimate], units: int) -> Estimate:
+    """The plain mean of estimates, which may share units: of domains, classes or two sides."""
+    errors = np.zeros(max(len(estimate.errors) for estimate in estimates))
+    for estimate in estimates:
+        errors[: len(estimate.errors)] += estimate.errors / len(estimates)
+    return Estimate(_share(np.mean([estimate.value for estimate in estimates])), errors, units)
+
+
+def balanced_mean(values: np.ndarray, classes: np.ndarray, units: np.ndarray) -> Estimate:
+    """The mean over classes of the mean within each: balanced accuracy, for one."""
+    counts = np.bincount(classes)
+    means = np.bincount(classes, values) / np.maximum(counts, 1)
+    present = np.count_nonzero(counts)
+    errors = np.bincount(units, (values - means[classes]) / counts[classes] / present)
+    return Estimate(_share(means.sum() / present), errors, count_units(units))
+
+
+def count_units(units: np.ndarray) -> int:
+    return int(np.count_nonzero(np.bincount(units)))
+
+
+def _share(value: float | np.floating) -> float:
+    """Clears rounding error, so that chance reads as 0.5 and certainty as 1."""
+    return min(max(round(float(value), 14), 0.0), 1.0)
+
+
+class Rate(NamedTuple):
+    """A true-positive rate, its interval, and the false-positive rate that it was reached at."""
+
+    tpr: float
+    low: float
+    high: float
+    fpr: float
+
+
+class Ranking:
+    """How well one score puts positive rows above the others."""
+
+    def __init__(
+        self, scores: np.ndarray, positive: np.ndarray, units: np.ndarray, weights: np.ndarray
+    ) -> None:
+        order = np.argsort(-scores)
+        self._scores, self._positive = scores[order], positive[order]
+        self._units, self._weights = units[order], weights[order]
+        self.roc: Roc = roc_curve(self._scores, self._positive, self._weights)
+
+    def auc(self) -> Estimate:
+        """The AUC, with DeLong's terms added up within units (Obuchowski, 1997)."""
+        roc, positive, weights = self.roc, self._positive, self._weights
+        value = _share(roc.auc())
+        before_tie = np.searchsorted(-self._scores, -self._scores, side="left")
+        beaten = 1 - (roc.fpr[before_tie] + roc.fpr[1:]) / 2
+        beaten_by = (roc.tpr[before_tie] + roc.tpr[1:]) / 2
+        terms = np.where(
+            positive,
+            (beaten - value) / weights[positive].sum(),
+            (beaten_by - value) / weights[~positive].sum(),
+        )
+        fewer = min(count_units(self._units[side]) for side in (positive, ~positive))
+        return Estimate(value, np.bincount(self._units, weights * terms), fewer)
+
+    def tpr(self, rate: float) -> Rate:
+        """The true-positive rate at a false-positive rate of at most ``rate``.
+
+        Two things are uncertain: the share of positives above a cut, and where the cut belongs.
+        The second is an interval of false-positive rates, carried over by the curve. The two
+        distances add in squares (Newcombe, 1998).
+        """
+        point = self.roc.at(rate)
+        value = _share(point.tpr)
+        low, high = wilson(value, *self._precision(self._positive, point.thresholds))
+        # A wider tail than the one asked for holds enough rows to show how they cluster.
+        wider = self.roc.at(max(rate, 10 / np.count_nonzero(~self._positive))).thresholds
+        strict, lax = wilson(rate, *self._precision(~self._positive, wider))
+        below = math.hypot(value - low, value - self.roc.at(strict).tpr)
+        above = math.hypot(high - value, self.roc.at(lax).tpr - value)
+        return Rate(value, max(value - below, 0.0), min(value + above, 1.0), _share(point.fpr))
+
+    def _precision(self, side: np.ndarray, cut: float) -> tuple[float, int]:
+        share = mean(self._scores[side] >= cut, self._units[side], self._weights[side])
+        return min(share.effective_rows, np.count_nonzero(side)), share.units

@@ -1,0 +1,93 @@
+"""Trains all learnt attackers of one model together, in one ``vmap``."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from jaxdgp import attacks
+from jaxdgp.attacks.classifier import Layers
+from jaxdgp.evaluation.columns import generator
+from jaxdgp.evaluation.scores import in_blocks, probabilities
+from jaxdgp.types import Predictions
+
+
+class Task(NamedTuple):
+    """What one attacker learns: ``answers``, integer codes, from the outputs on ``rows``."""
+
+    rows: np.ndarray
+    answers: np.ndarray
+
+
+class Learner(NamedTuple):
+    """A trained attacker."""
+
+    layers: Layers
+    predictions: Predictions
+
+    def membership(self) -> np.ndarray:
+        """Its log-odds of "member" for every row."""
+        # Rounding keeps equal outputs tied, wherever in a matrix product they lie.
+        return self._apply(lambda logits: logits[:, 1] - logits[:, 0]).round(11)
+
+    def guesses(self) -> np.ndarray:
+        """Its most likely answer for every row."""
+        return self._apply(lambda logits: logits.argmax(1))
+
+    def _apply(self, read: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        multi_label = self.predictions.labels.ndim == 2
+        return in_blocks(
+            lambda z: read(attacks.classifier_logits(self.layers, probabilities(z, multi_label))),
+            self.predictions.logits,
+        )
+
+
+def fit_learners(
+    tasks: Mapping[str, Task], predictions: Predictions, config: ConfigDict, seed: int
+) -> dict[str, Learner]:
+    """No task may have more than twice ``config.size`` rows."""
+    if not tasks or not config.steps:
+        return {}
+    # The padded length does not depend on the draw, so the seeds of a study share one program.
+    longest = max(len(task.rows) for task in tasks.values())
+    length = min(2 * config.size, max(4096, 1 << (longest - 1).bit_length()))
+    inputs = np.zeros((len(tasks), length, predictions.logits.shape[1]), np.float32)
+    answers = np.zeros((len(tasks), length), np.int32)
+    mask = np.zeros((len(tasks), length), bool)
+    for index, task in enumerate(tasks.values()):
+        logits, used = predictions.logits[task.rows].astype(np.float64), slice(len(task.rows))
+        inputs[index, used] = probabilities(logits, predictions.labels.ndim == 2)
+        answers[index, used], mask[index, used] = task.answers, True
+    keys = np.stack(
+        [generator(seed, name).integers(2**32, size=2, dtype=np.uint32) for name in tasks]
+    )
+    shape = (max(int(answers.max()) + 1, 2), tuple(config.hidden), config.steps, config.batch_size)
+    stacked = jax.device_get(_fit_all(keys, inputs, answers, mask, config.learning_rate, *shape))
+    return {
+        name: Learner(tuple((kernel[index], bias[index]) for kernel, bias in stacked), predictions)
+        for index, name in enumerate(tasks)
+    }
+
+
+@functools.partial(jax.jit, static_argnums=(5, 6, 7, 8))
+def _fit_all(
+    keys: jax.Array,
+    inputs: jax.Array,
+    answers: jax.Array,
+    mask: jax.Array,
+    learning_rate: float,
+    classes: int,
+    hidden: tuple[int, ...],
+    steps: int,
+    batch_size: int,
+) -> Layers:
+    def fit(key: jax.Array, inputs: jax.Array, answers: jax.Array, mask: jax.Array) -> Layers:
+        key = jax.random.wrap_key_data(key, impl="threefry2x32")
+        return attacks.fit_classifier(
+            key, inputs, answers, classes, mask, hidden, steps, batch_size, learning_rate
+        )
+
+    return jax.vmap(fit)(keys, inputs, answers, mask)

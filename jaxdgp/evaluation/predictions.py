@@ -1,0 +1,61 @@
+"""``predictions.npz``, which is also the input format of an audit."""
+
+import numpy as np
+
+from jaxdgp.errors import InputError
+from jaxdgp.storage import files
+from jaxdgp.types import Predictions
+
+# The name of each optional column in a file, and in `Predictions`.
+COLUMNS = {
+    "id": "ids",
+    "domain": "domains",
+    "split": "splits",
+    "object": "objects",
+    "group": "groups",
+}
+RESERVED = ("logits", "probs", "labels", "member", "classes", *COLUMNS)
+# Marks an attribute whose own name is taken.
+ATTRIBUTE_PREFIX = "attribute_"
+
+
+def write_predictions(path: files.PathLike, predictions: Predictions) -> None:
+    arrays = {
+        "logits": predictions.logits,
+        "labels": predictions.labels,
+        "member": predictions.member,
+        "classes": np.array(predictions.class_names, dtype=str),
+    }
+    for name, field in COLUMNS.items():
+        if (column := getattr(predictions, field)) is not None:
+            arrays[name] = column
+    for name, column in predictions.attributes.items():
+        taken = name.lower() in RESERVED or name.startswith(ATTRIBUTE_PREFIX)
+        arrays[ATTRIBUTE_PREFIX + name if taken else name] = column
+    plain = {name: _without_objects(np.asarray(array)) for name, array in arrays.items()}
+    files.write_arrays(files.as_path(path), plain)
+
+
+def read_predictions(path: files.PathLike) -> Predictions:
+    """Reads what `write_predictions` wrote. Users' files go through the audit's checks instead."""
+    arrays = files.read_arrays(files.as_path(path))
+    for name in ("logits", "labels", "member", "classes"):
+        if name not in arrays:
+            raise InputError(f"{path} has no array '{name}'. Restore it from a copy.")
+    return Predictions(
+        logits=arrays["logits"],
+        labels=arrays["labels"],
+        member=arrays["member"],
+        class_names=tuple(arrays["classes"].tolist()),
+        attributes={
+            name.removeprefix(ATTRIBUTE_PREFIX): column
+            for name, column in arrays.items()
+            if name not in RESERVED
+        },
+        **{field: arrays.get(name) for name, field in COLUMNS.items()},
+    )
+
+
+def _without_objects(array: np.ndarray) -> np.ndarray:
+    """Python strings could only be stored by pickling them."""
+    return np.array(array.tolist(), dtype=str) if array.dtype.kind in "OT" else array

@@ -1,0 +1,108 @@
+"""Reference models: what they train on, whether to trust them, and the scores that they give."""
+
+import dataclasses
+
+import numpy as np
+
+from jaxdgp import attacks
+from jaxdgp.evaluation import intervals
+from jaxdgp.evaluation.columns import encode, first_rows, generator, unit_codes
+from jaxdgp.evaluation.contrasts import Design, Sample
+from jaxdgp.evaluation.scores import margins
+from jaxdgp.types import TEST, TRAIN, Dataset, Predictions, References
+
+REFERENCE_ATTACKS = ("lira", "lira_offline", "rmia")
+
+
+def reference_members(dataset: Dataset, count: int, seed: int) -> np.ndarray:
+    """``[count, rows]``: which rows each reference model trains on.
+
+    Models come in pairs, on complementary halves of the source domains' training and test objects
+    together. Each such row is so in exactly half of the models, whether or not it is a member.
+    A larger ``count`` keeps the earlier models as they are.
+    """
+    rows = np.sort(np.concatenate([dataset.source_rows(TRAIN), dataset.source_rows(TEST)]))
+    units = encode(unit_codes(dataset)[rows])[0]
+    first = rows[first_rows(units)]
+    cells = encode(dataset.domains[first])[0] * len(dataset.class_names) + dataset.labels[first]
+    member = np.zeros((count, len(dataset.labels)), bool)
+    for model in range(count):
+        rng = generator(seed, f"reference pair {model // 2}")
+        # Dealing in turn within domain and class leaves no model short of either.
+        place = np.argsort(np.lexsort((rng.random(len(cells)), cells)))
+        member[model, rows] = ((place + rng.integers(2) + model) % 2 == 0)[units]
+    return member
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class ReferenceScores:
+    """Scores by attack, for every row.
+
+    Attributes:
+      online: for ``iid`` and ``all``. Equal to ``offline`` if few rows were ever trained on.
+      offline: for ``ood`` and ``shift``, whose target rows no reference has seen.
+      biased: whether the references themselves give membership away.
+    """
+
+    online: dict[str, np.ndarray]
+    offline: dict[str, np.ndarray]
+    biased: bool
+    notes: list[str]
+
+
+def reference_scores(
+    predictions: Predictions, own: np.ndarray, references: References, design: Design, a: float
+) -> ReferenceScores:
+    """LiRA and RMIA, given the audited model's ``own`` margins."""
+    notes = []
+    theirs = np.stack([margins(logits, predictions.labels) for logits in references.logits])
+    other = np.array([not np.allclose(row, own, rtol=1e-5, atol=1e-5) for row in theirs])
+    if not other.all():
+        notes.append(
+            f"{np.count_nonzero(~other)} of the {len(other)} reference models gave the audited "
+            "model's own outputs and were left out: a model is never its own reference."
+        )
+    if not other.any():
+        return ReferenceScores({}, {}, False, notes)
+    inside = references.member[other]
+    given = (own, theirs[other], inside)
+    offline = {"lira_offline": attacks.lira_offline(*given)}
+    population = design.unseen & design.fitting
+    if population.any():
+        offline["rmia"] = attacks.rmia(*given, population, offline=True, a=a)
+    else:
+        notes.append("RMIA was not run: it needs non-members from the members' own domains.")
+    home = design.contrasts.get("iid") or design.contrasts.get("all")
+    if home is None:
+        return ReferenceScores(offline, offline, False, notes)
+    share = inside.mean(0)
+    online = offline
+    if np.mean((share[home.whole.rows] > 0) & (share[home.whole.rows] < 1)) >= 0.5:
+        online = {"lira": attacks.lira(*given), **offline}
+        if population.any():
+            online["rmia"] = attacks.rmia(*given, population)
+    else:
+        notes.append(
+            "Most rows lack a reference model trained with them or one trained without them, so "
+            "only the offline attacks were run."
+        )
+    bias = _bias_note(share, home.whole)
+    return ReferenceScores(online, offline, bool(bias), notes + bias)
+
+
+def _bias_note(share: np.ndarray, sample: Sample) -> list[str]:
+    """Warns if the share of references trained on a row differs by side beyond chance."""
+    share = share[sample.rows]
+    on_members, on_others = (
+        intervals.mean(share[side], sample.units[side], sample.weights[side])
+        for side in (sample.positive, ~sample.positive)
+    )
+    noise = np.hypot(np.linalg.norm(on_members.errors), np.linalg.norm(on_others.errors))
+    if abs(on_members.value - on_others.value) <= max(3 * noise, 0.005):
+        return []
+    return [
+        f"The reference models were trained on {on_members.value:.1%} of the members and "
+        f"{on_others.value:.1%} of the non-members, so their scores give membership away by "
+        "themselves. LiRA and RMIA are shown, but count for neither the verdict nor epsilon. "
+        "Train each reference on a random half of all rows."
+    ]

@@ -1,0 +1,48 @@
+"""The rules that turn a score into "member" or "not", fitted on one attack set."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from jaxdgp.attacks import roc_curve
+
+# A class with fewer rows than this on a side takes the cut of all classes.
+RARE_CLASS = 20
+
+Rule = Callable[[np.ndarray, np.ndarray], float]
+
+
+def best_cut(scores: np.ndarray, member: np.ndarray) -> float:
+    """The cut with the most right answers, midway between two distinct scores."""
+    roc = roc_curve(scores, member)
+    gain = np.round(roc.tpr * member.sum() - roc.fpr * (~member).sum())
+    cut = roc.thresholds[gain.argmax()]
+    below = scores[scores < cut]
+    if not len(below):
+        return -np.inf
+    middle = cut / 2 + below.max() / 2
+    return float(middle if middle > below.max() else cut)
+
+
+def paper_cut(scores: np.ndarray, member: np.ndarray, rng: np.random.Generator) -> float:
+    """The best of ten random fractions of the largest member loss. ``scores`` are minus losses."""
+    largest = float(-scores[member].min())
+    divisors = rng.integers(1, 20 if largest < 10 else int(min(largest, 2**62)), 10, endpoint=True)
+    cuts = -largest / divisors
+    return float(cuts[((scores >= cuts[:, None]) == member).sum(1).argmax()])
+
+
+def mean_cut(scores: np.ndarray, member: np.ndarray) -> float:
+    # The mean of equal scores can round to above them all.
+    return float(min(scores[member].mean(), scores[member].max()))
+
+
+def class_cuts(
+    rule: Rule, scores: np.ndarray, member: np.ndarray, classes: np.ndarray, count: int, least: int
+) -> np.ndarray:
+    """A cut for each class: its own, given ``least`` rows a side, else that of all classes."""
+    cuts = np.full(count, rule(scores, member))
+    sizes = np.minimum(*(np.bincount(classes[side], minlength=count) for side in (member, ~member)))
+    for code in np.flatnonzero(sizes >= least):
+        cuts[code] = rule(scores[classes == code], member[classes == code])
+    return cuts
