@@ -57,4 +57,4 @@ def init_variables(
 
 def loops_well(config: ConfigDict, spec: DataSpec) -> bool:
     """Whether a step is as fast inside a `jax.lax` loop, or under `jax.vmap`, as on its own."""
-    return ops.path() == "accelerator" or config.name in ("mlp", "lenet")
+    return ops.path() == "accelerator" or config.name in ("auto", "mlp", "lenet")

@@ -19,16 +19,16 @@ def build(config: ConfigDict, spec: DataSpec) -> nn.Module:
     return LeNet(config.dtype)
 
 
-class Stage(nn.Module):
-    """A 5 x 5 convolution, ReLU and 2 x 2 max-pooling."""
+class Filters(nn.Module):
+    """The kernel and bias of a 5 x 5 convolution."""
 
-    channels: int
+    inputs: int
+    outputs: int
 
     @nn.compact
-    def __call__(self, x: Array) -> Array:
-        kernel, bias = weights_and_bias(self, (5, 5, x.shape[-1], self.channels))
-        x = ops.convolve(x, kernel.astype(x.dtype), 1, 0) + bias.astype(x.dtype)
-        return nn.relu(ops.max_pool(x, 2, 2, 0))
+    def __call__(self, dtype: str) -> tuple[Array, Array]:
+        kernel, bias = weights_and_bias(self, (5, 5, self.inputs, self.outputs))
+        return kernel.astype(dtype), bias.astype(dtype)
 
 
 class LeNet(nn.Module):
@@ -36,7 +36,10 @@ class LeNet(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
-        x = Stage(6, name="conv1")(x.astype(self.dtype))
-        x = Stage(16, name="conv2")(x)
+        layers = [
+            Filters(x.shape[-1], 6, name="conv1")(self.dtype),
+            Filters(6, 16, name="conv2")(self.dtype),
+        ]
+        x = ops.pooled_convolutions(x.astype(self.dtype), layers)
         x = nn.relu(Dense(120, name="fc1")(x.reshape(len(x), -1)))
         return nn.relu(Dense(84, name="fc2")(x))
