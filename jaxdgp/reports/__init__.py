@@ -1,0 +1,1 @@
+"""Result rows to pages, figures and tables. Nothing here imports jax."""

@@ -1,0 +1,99 @@
+"""A table of a report, and its Markdown and LaTeX forms."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from jaxdgp.reports import text
+
+
+class Cell(NamedTuple):
+    """A value, with its interval or another detail in smaller type."""
+
+    value: str
+    detail: str = ""
+    strong: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """Rows of plain text. In the caption, `backticks` mark code.
+
+    Attributes:
+      name: the stem of its files under ``tables/``.
+      text_columns: how many leading columns hold words. The rest are numbers, set to the right.
+    """
+
+    name: str
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str | Cell]]
+    text_columns: int = 1
+
+    @property
+    def cells(self) -> list[list[Cell]]:
+        return [[c if isinstance(c, Cell) else Cell(c) for c in row] for row in self.rows]
+
+
+def interval_cell(
+    value: float | None,
+    low: float | None = None,
+    high: float | None = None,
+    *,
+    scale: float = 100.0,
+    digits: int = 1,
+    signed: bool = False,
+) -> Cell:
+    """A value and its interval. By default a fraction becomes a percentage."""
+
+    def show(x: float | None) -> str:
+        return text.number(None if x is None else scale * x, digits, signed=signed)
+
+    if text.MISSING in (show(value), show(low), show(high)):
+        return Cell(show(value))
+    return Cell(show(value), f"[{show(low)}, {show(high)}]")
+
+
+def to_markdown(table: Table) -> str:
+    def show(cell: Cell) -> str:
+        value = text.for_markdown(cell.value)
+        return (
+            f"{f'**{value}**' if cell.strong else value} {text.for_markdown(cell.detail)}".strip()
+        )
+
+    rule = [":--" if i < table.text_columns else "--:" for i in range(len(table.header))]
+    rows = [map(text.for_markdown, table.header), rule, *(map(show, row) for row in table.cells)]
+    lines = [f"| {' | '.join(row)} |" for row in rows]
+    return "\n".join([text.for_markdown(table.caption.replace("`", "")), "", *lines, ""])
+
+
+def to_latex(table: Table) -> str:
+    """A ``table`` float that shrinks to the line. It needs ``booktabs`` and ``adjustbox``."""
+
+    def show(cell: Cell) -> str:
+        value = text.for_latex(cell.value)
+        value = rf"\textbf{{{value}}}" if cell.strong else value
+        return rf"{value} {{\scriptsize {text.for_latex(cell.detail)}}}" if cell.detail else value
+
+    caption = re.sub(r"`([^`]+)`", r"\\texttt{\1}", text.for_latex(table.caption))
+    return "\n".join(
+        [
+            r"% Needs \usepackage{booktabs,adjustbox}",
+            r"\begin{table}",
+            r"\centering",
+            rf"\caption{{{caption}}}",
+            rf"\label{{tab:{table.name}}}",
+            r"\begin{adjustbox}{max width=\linewidth}",
+            rf"\begin{{tabular}}{{{('l' * table.text_columns).ljust(len(table.header), 'r')}}}",
+            r"\toprule",
+            " & ".join(map(text.for_latex, table.header)) + r" \\",
+            r"\midrule",
+            *(" & ".join(map(show, row)) + r" \\" for row in table.cells),
+            r"\bottomrule",
+            r"\end{tabular}",
+            r"\end{adjustbox}",
+            r"\end{table}",
+            "",
+        ]
+    )
