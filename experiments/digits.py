@@ -1,0 +1,12 @@
+"""The offline demo: seven methods and three seeds on rotated digits.
+
+jaxdgp study --config=digits --workdir=runs/demo
+"""
+
+from ml_collections import ConfigDict
+
+from jaxdgp.studies.config import study_config
+
+
+def get_config() -> ConfigDict:
+    return study_config("digits")

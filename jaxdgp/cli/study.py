@@ -1,0 +1,75 @@
+"""``jaxdgp study``."""
+
+import argparse
+import re
+import tempfile
+
+from jaxdgp.cli import flags
+from jaxdgp.errors import InputError
+from jaxdgp.runtime import hosts
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_config_flags(parser)
+    parser.add_argument("--workdir", metavar="DIR", help="the study's folder; a used one resumes")
+    parser.add_argument(
+        "--sweep",
+        action="append",
+        default=[],
+        metavar="KEY=V1,V2",
+        help="try each value of a run's key; several sweeps are crossed",
+    )
+    parser.add_argument(
+        "--shard",
+        default="0/1",
+        metavar="I/N",
+        help="make only share I of N of the runs, as one task of a job array; count from 0 or 1",
+    )
+    parser.add_argument(
+        "--dry-run",
+        action="store_true",
+        help="check and list the runs, estimate the time, and exit",
+    )
+    flags.add_host_flags(parser)
+
+
+def _parse_shard(text: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"(\d+)/(\d+)", text)):
+        raise InputError(f"--shard takes I/N, such as 0/4, not '{text}'.")
+    return int(match[1]), int(match[2])
+
+
+def main(args: argparse.Namespace) -> int:
+    flags.require_flags(args, "config", *([] if args.print_config or args.dry_run else ["workdir"]))
+    shard = _parse_shard(args.shard)
+    if not args.print_config:
+        flags.start_hosts(args)
+    from jaxdgp.studies.config import get_study_config, resolve_study
+    from jaxdgp.studies.variants import add_sweeps
+
+    config = get_study_config(args.config, args.overrides)
+    config.sweep = add_sweeps(config.sweep, args.sweep)
+    if args.print_config:
+        flags.print_json(resolve_study(config).to_dict())
+        return 0
+    from jaxdgp.studies.run import check_shard, conduct, share
+    from jaxdgp.studies.study import Study
+
+    check_shard(shard)
+    if args.dry_run:
+        from jaxdgp.studies.estimate import forecast, listing
+
+        with tempfile.TemporaryDirectory() as empty:
+            study = Study(config, args.workdir or empty)
+            print(*listing(study, share(study, shard)), *study.record.notes, sep="\n", flush=True)
+            print(forecast(study, share(study, shard)))
+        return 0
+    ending = conduct(Study(config, args.workdir), shard)
+    if hosts.is_leader():
+        from jaxdgp.reports.terminal import summary_table
+
+        if ending.summary:
+            print(summary_table(ending.summary))
+        print(ending.report, flush=True)
+    ending.raise_failures()
+    return 0

@@ -1,0 +1,1 @@
+"""Many runs: methods by seeds by variants, and what they say together."""

@@ -1,0 +1,159 @@
+"""What ``--dry-run`` prints: a study's runs, and how long they should take on this machine."""
+
+import dataclasses
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from tqdm import tqdm
+
+from jaxdgp.evaluation.privacy import evaluate_privacy
+from jaxdgp.models.classifier import loops_well
+from jaxdgp.progress import progress
+from jaxdgp.runs.jobs import Job
+from jaxdgp.runs.run import Run
+from jaxdgp.studies.gather import standing
+from jaxdgp.studies.record import show
+from jaxdgp.studies.run import needing_work
+from jaxdgp.studies.study import Study
+from jaxdgp.training.cohort import Cohort
+from jaxdgp.training.feed import Feed
+from jaxdgp.training.layout import make_layout, runs_at_once
+from jaxdgp.training.predictor import get_predictor
+from jaxdgp.training.recipe import Recipe
+from jaxdgp.training.trainee import Trainee
+from jaxdgp.types import TRAIN, VAL, Predictions
+
+_SECONDS_PER_PHASE = 0.3
+_PREDICTED_ROWS = 256
+
+
+class Pace(NamedTuple):
+    """Measured seconds: once for a kind of run, per step of each phase, per row predicted."""
+
+    start: float
+    steps: tuple[float, ...]
+    row: float
+
+
+def listing(study: Study, jobs: Sequence[Job]) -> Iterator[str]:
+    """A line a run: its name, its status and the keys that vary."""
+    runs = {run.name: run for run in study.record.runs}
+    width = max((len(job.name) for job in jobs), default=0)
+    for job in jobs:
+        status = standing(job.folder).status.replace("missing", "to do")
+        varied = " ".join(f"{key}={show(value)}" for key, value in runs[job.name].overrides.items())
+        yield f"{job.name:<{width}}  {status:<11}  {varied}".rstrip()
+
+
+def forecast(study: Study, jobs: Sequence[Job]) -> str:
+    """A sentence on the work that is left."""
+    left = set(needing_work(jobs))
+    counts = f"{len(jobs)} runs: {len(jobs) - len(left)} finished, {len(left)} to do."
+    if not left:
+        return counts
+    seconds = estimate_seconds(study, [job for job in jobs if job.name in left])
+    return (
+        f"{counts} Estimated time: {tqdm.format_interval(round(seconds))} "
+        f"({'h:' * (round(seconds) >= 3600)}min:s), from timing a few steps here. "
+        "Rematching, saving and drawing come on top."
+    )
+
+
+def estimate_seconds(study: Study, jobs: Sequence[Job]) -> float:
+    """Times each distinct compiled step, prediction and the attacks, and scales them up."""
+    runs = {run.name: run for run in study.record.runs}
+    paces: dict[Any, Pace] = {}
+    total, attacked = 0.0, set()
+    with progress("Timing", len(jobs), "run") as advance:
+        for job in jobs:
+            recipe, run = Run(job).recipe, runs[job.name]
+            if recipe.signature not in paces:
+                width = min(
+                    runs_at_once(recipe), sum(run.method == runs[j.name].method for j in jobs)
+                )
+                paces[recipe.signature] = _pace(recipe, width)
+                total += paces[recipe.signature].start
+            # Of a search, one trial is attacked.
+            key = job.name if job.attack else (run.method, run.searched_variant, run.seed)
+            references = 0 if key in attacked else job.config.attacks.reference_models
+            attacked.add(key)
+            total += (1 + references) * run_seconds(recipe, paces[recipe.signature])
+            advance(1)
+        cold, warm = _time_attacks(jobs[0])
+    return total + cold + warm * (len(attacked) - 1)
+
+
+def run_seconds(recipe: Recipe, pace: Pace) -> float:
+    """Training, a validation an epoch, and predicting every row."""
+    epochs = sum(-(-length.steps // length.steps_per_epoch) for length in recipe.lengths)
+    rows = epochs * len(recipe.dataset.source_rows(VAL)) + len(recipe.dataset.labels)
+    steps = zip(recipe.lengths, pace.steps, strict=True)
+    return sum(length.steps * seconds for length, seconds in steps) + rows * pace.row
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    jax.block_until_ready(work())
+    return time.perf_counter() - started
+
+
+def _pace(recipe: Recipe, width: int) -> Pace:
+    began = time.perf_counter()
+    if not loops_well(recipe.config.model, recipe.dataset.spec):
+        # Matching all rows with a large model would take minutes.
+        few = [recipe.dataset.rows(name, TRAIN)[:32] for name in recipe.dataset.sources]
+        recipe = Recipe(recipe.config, recipe.dataset, np.concatenate(few))
+    layout, trainee, steps, timed = make_layout(recipe, width), Trainee(recipe), [], 0.0
+    feed = Feed([recipe], layout.mesh)
+    variables = trainee.state.variables()
+    for phase in range(len(recipe.phases)):
+        if phase:
+            trainee.phase, trainee.kept_variables = phase, variables
+            trainee.start_phase()
+        cohort = Cohort([trainee], feed, *layout)
+        plan, loaded = next(cohort.stretches(cohort.length.steps_per_epoch))
+
+        def dispatch(cohort: Cohort = cohort, plan: Any = plan, loaded: Any = loaded) -> Any:
+            cohort.dispatch(plan, loaded)
+            return cohort.state
+
+        _seconds(dispatch)
+        times = [_seconds(dispatch)]
+        while sum(times) < _SECONDS_PER_PHASE:
+            times.append(_seconds(dispatch))
+        steps.append(float(np.median(times)) / plan.labels.shape[1] / width)
+        timed += sum(times) + times[0]
+    predict = get_predictor(recipe.config.model, recipe.dataset.spec)
+    rows = recipe.rows[:_PREDICTED_ROWS]
+    _, warm = (
+        _seconds(lambda: predict(variables, recipe.dataset.take, rows, "logits")) for _ in range(2)
+    )
+    return Pace(time.perf_counter() - began - timed - 2 * warm, tuple(steps), warm / len(rows))
+
+
+def _time_attacks(job: Job) -> tuple[float, float]:
+    """The first and a later run's seconds, on made-up outputs: their cost is not the model's."""
+    dataset = Run(job).dataset
+    shape = (len(dataset.labels), len(dataset.class_names))
+    shared = {field.name for field in dataclasses.fields(Predictions)} & set(vars(dataset))
+    predictions = Predictions(
+        logits=np.random.default_rng(0).standard_normal(shape, np.float32),
+        member=np.isin(dataset.domains, dataset.sources) & (dataset.splits == TRAIN),
+        **{name: getattr(dataset, name) for name in shared},
+    )
+
+    def attack() -> None:
+        evaluate_privacy(
+            predictions,
+            job.config.attacks,
+            sources=dataset.sources,
+            targets=dataset.targets,
+            target_objects=dataset.target_objects,
+            seed=0,
+            references=None,
+        )
+
+    return _seconds(attack), _seconds(attack)

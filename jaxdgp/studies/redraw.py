@@ -1,0 +1,56 @@
+"""`jaxdgp.report`: redraws any folder's report from its stored results. No jax."""
+
+from jaxdgp.errors import InputError
+from jaxdgp.storage import files
+
+
+def report(workdir: files.PathLike) -> files.Path:
+    """Redraws the report of a run, a study or an audit, and returns its path.
+
+    For a study it first gathers the runs that are there, and lists those that are not. It runs
+    no code from the folder.
+    """
+    folder = files.as_path(workdir)
+    if not folder.exists():
+        raise InputError(f"There is no folder {folder}. Give a --workdir that was used before.")
+    if not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give the folder of a run, a study or an audit.")
+    kinds = [kind for kind in ("study", "run", "audit") if (folder / f"{kind}.json").exists()]
+    if not kinds:
+        raise InputError(
+            f"{folder} has no study.json, run.json or audit.json. "
+            "Give the --workdir of `jaxdgp study`, `train` or `audit`."
+        )
+    files.make_workdir(folder)
+    if kinds[0] == "study":
+        return report_study(folder)
+    if kinds[0] == "run":
+        from jaxdgp.reports.run import write_run_report
+
+        return write_run_report(folder)
+    from jaxdgp.reports.audit import write_audit_report
+
+    return write_audit_report(folder)
+
+
+def report_study(folder: files.Path) -> files.Path:
+    """Gathers a study's runs and draws its report. Other workers may be doing the same."""
+    from jaxdgp.reports.study import write_study_report
+    from jaxdgp.studies.gather import Standing, gather, standing, warn_of_gaps
+    from jaxdgp.studies.record import read_record
+
+    record = read_record(folder)
+
+    def standings() -> list[Standing]:
+        return [standing(run.folder(folder)) for run in record.runs]
+
+    while True:
+        before = standings()
+        found = gather(folder, record)
+        path = write_study_report(folder)
+        after = standings()
+        # The last worker may have finished, and written newer files, while this one was drawing.
+        # One that is still running will write them again anyway.
+        if after == before or any(each.status == "running" for each in after):
+            warn_of_gaps(found.standings)
+            return path

@@ -1,0 +1,169 @@
+"""`jaxdgp.run_study`: makes a study's runs, selects among trials, and writes the report."""
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ml_collections import ConfigDict
+
+from jaxdgp.errors import InputError, RunFailed
+from jaxdgp.progress import progress
+from jaxdgp.runs.jobs import Job, execute
+from jaxdgp.runtime import hosts
+from jaxdgp.storage import files
+from jaxdgp.studies.gather import read_runs, standing
+from jaxdgp.studies.redraw import report_study
+from jaxdgp.studies.study import Study
+from jaxdgp.tables.results import SummaryRow, read_summary
+
+_LOG = logging.getLogger(__name__)
+
+
+class Ending(NamedTuple):
+    """What one worker leaves: the summary of all runs so far, and its own failures by run."""
+
+    summary: list[SummaryRow]
+    report: files.Path
+    errors: dict[str, str]
+
+    def raise_failures(self) -> None:
+        if self.errors:
+            lines = "".join(f"\n  {name}: {error}" for name, error in self.errors.items())
+            count = "1 run" if len(self.errors) == 1 else f"{len(self.errors)} runs"
+            raise RunFailed(f"{count} failed. The report has the others.{lines}")
+
+
+def run_study(
+    config: ConfigDict, workdir: files.PathLike, *, shard: tuple[int, int] = (0, 1)
+) -> list[SummaryRow]:
+    """Trains and attacks every run of a study, and writes its report. Calling it again resumes.
+
+    Args:
+      config: from `jaxdgp.get_study_config`.
+      workdir: the study's folder, on a disk or ``gs://...``.
+      shard: ``(i, n)`` makes only the i-th of n shares of the runs. Count from 0 or from 1.
+
+    Returns:
+      The rows of ``summary.csv``, as named tuples.
+
+    Raises:
+      InputError: before any training, for a config, data or folder that cannot be used.
+      RunFailed: if any run failed, after the others are done and the report is written.
+      Interrupted: after SIGTERM or Ctrl-C, with progress saved.
+    """
+    check_shard(shard)
+    ending = conduct(Study(config, workdir), shard)
+    ending.raise_failures()
+    return ending.summary
+
+
+def check_shard(shard: tuple[int, int]) -> None:
+    index, count = shard
+    if not 0 <= index <= count or count < 1:
+        raise InputError(
+            f"There is no shard {index}/{count}. "
+            "For N workers, give I/N with I from 0 to N - 1, or from 1 to N."
+        )
+
+
+def share(study: Study, shard: tuple[int, int]) -> list[Job]:
+    """One worker's jobs. Shard N of N is shard 0, so job arrays may count from either."""
+    index, count = shard
+    return list(study.jobs.values())[index % count :: count]
+
+
+def conduct(study: Study, shard: tuple[int, int]) -> Ending:
+    """Makes one worker's share of the runs, and reports on all that are there."""
+    study.save()
+    for note in study.record.notes:
+        _LOG.info("%s", note)
+    errors = _work(share(study, shard), "runs")
+    _attack_selected(study, errors)
+    study.adopt_earlier_runs()
+    study.save()
+
+    def write() -> list[SummaryRow]:
+        report_study(study.folder)
+        return read_summary(study.folder / "summary.csv")
+
+    summary = [SummaryRow(*row) for row in hosts.from_leader(write)]
+    return Ending(summary, study.folder / "report.html", errors)
+
+
+def needing_work(jobs: Sequence[Job]) -> list[str]:
+    """The names of the jobs whose folders do not yet hold what they ask for."""
+
+    def read() -> list[str]:
+        standings = ((job, standing(job.folder)) for job in jobs)
+        return [
+            job.name
+            for job, (status, attacked, _) in standings
+            if status != "finished" or (job.attack and not attacked)
+        ]
+
+    return hosts.from_leader(read)
+
+
+def _work(jobs: Sequence[Job], what: str) -> dict[str, str]:
+    """Executes jobs, and returns the errors of those that failed."""
+    left, errors = set(needing_work(jobs)), {}
+    total = len(left)
+    if jobs:
+        _LOG.info("%s: %d to do, %d done before.", what.capitalize(), total, len(jobs) - total)
+    with progress(what.capitalize(), total, "run") as advance:
+        while jobs:
+            busy, worked = [], False
+            for job, status, error, _ in execute(jobs):
+                if status == "busy":
+                    busy.append(job)
+                    continue
+                if job.name in left:
+                    left.remove(job.name)
+                    advance(1)
+                if status == "failed":
+                    errors[job.name] = str(error)
+                    _LOG.warning("%s failed, and the study goes on: %s", job.name, error)
+                elif status == "finished":
+                    _LOG.info("[%d/%d] %s", total - len(left), total, job.name)
+                worked |= status != "skipped"
+            # While this worker was at work, the holder of a busy run may have died.
+            jobs = busy if worked else []
+            if busy and not worked:
+                _LOG.info("Left to other workers: %s.", ", ".join(job.name for job in busy))
+    return errors
+
+
+def _attack_selected(study: Study, errors: dict[str, str]) -> None:
+    """Attacks the selected trial of each search that is complete, whoever made its runs."""
+    record = study.record
+    if all(run.trial is None for run in record.runs):
+        return
+
+    def cut_short() -> list[str]:
+        # Finished once, and then claimed again for its attacks by a worker that may have died.
+        return [
+            name
+            for name, job in study.jobs.items()
+            if standing(job.folder).status not in ("finished", "failed", "missing")
+            and (job.folder / "results.csv").exists()
+        ]
+
+    def selected() -> list[str]:
+        found = read_runs(study.folder, record)
+        ended = {n for n, each in found.standings.items() if each.status in ("finished", "failed")}
+        return [
+            choice.selected.name
+            for choice in found.choices
+            if choice.selected
+            and not found.standings[choice.selected.name].attacked
+            and all(run.name in ended or run.name in errors for run in choice.runs)
+        ]
+
+    errors |= _work([study.jobs[name] for name in hosts.from_leader(cut_short)], "runs cut short")
+    tried: set[str] = set()
+    # A trial that fails under attack gives way to the next best.
+    while names := set(hosts.from_leader(selected)) - tried:
+        tried |= names
+        jobs = [dataclasses.replace(j, attack=True) for j in study.jobs.values() if j.name in names]
+        errors |= _work(jobs, "attacks on selected trials")

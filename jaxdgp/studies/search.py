@@ -1,0 +1,92 @@
+"""Seeded random trials from each method's search space."""
+
+import hashlib
+import math
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from jaxdgp import registry
+from jaxdgp.config.overrides import flatten
+from jaxdgp.errors import InputError, unknown
+from jaxdgp.studies import per_method
+from jaxdgp.studies.variants import assignments_for, parse_assignments, typed
+
+
+def draw(key: str, distribution: Sequence[Any], seed: int, trial: int) -> Any:
+    """One key's value in one trial.
+
+    It depends on nothing else, so more trials, keys or methods change no earlier value, and
+    methods that search the same range try the same values.
+    """
+    digest = hashlib.sha256(f"{seed} {trial} {key}".encode()).digest()
+    share = (int.from_bytes(digest[:8], "big") >> 11) / 2**53
+    kind, *values = distribution
+    if kind == "choice" and values:
+        return values[int(share * len(values))]
+    try:
+        low, high = map(float, values)
+    except (TypeError, ValueError):
+        low = high = math.nan
+    if kind == "uniform" and -math.inf < low < high < math.inf:
+        value = low + share * (high - low)
+    elif kind == "log_uniform" and 0 < low < high < math.inf:
+        value = low * (high / low) ** share
+    else:
+        raise InputError(
+            f"The search space of {key} is {','.join(map(str, distribution))}. Give "
+            "uniform,LOW,HIGH or log_uniform,LOW,HIGH (above 0) or choice,A,B."
+        )
+    # Few digits read well, and are the same on every machine.
+    return min(max(float(f"{value:.3g}"), low), high)
+
+
+def _space(config: ConfigDict, method: str) -> dict[str, Sequence[Any]]:
+    own = flatten(config.per_method[method])
+    declare = getattr(registry.load("method", own["method.name"]), "search_space", dict)
+    given = assignments_for(parse_assignments(config.search.space, "search.space"), method, own)
+    space = {**declare(), **{key: each.values for key, each in given.items()}}
+    if not space:
+        raise InputError(
+            f"The method {method} has no search space. Define search_space() in its file, or "
+            "set search.space, as in optim.learning_rate=log_uniform,0.001,0.03."
+        )
+    return space
+
+
+def check_fixed(config: ConfigDict) -> None:
+    """Refuses to fix a key that no method searches."""
+    if config.search.trials:
+        searched = sorted({key for method in config.per_method for key in _space(config, method)})
+        for key in config.search.fixed:
+            if key not in searched:
+                raise unknown("key in search.fixed:", key, searched)
+
+
+def trials_of(
+    config: ConfigDict, method: str, varied: Collection[str]
+) -> dict[int | None, dict[str, Any]]:
+    """The overrides of each trial. Trial 0 has none; without a search, neither has trial None.
+
+    The keys in ``varied``, which a variant sets, are not searched.
+    """
+    if not config.search.trials:
+        return {None: {}}
+    own, space = flatten(config.per_method[method]), _space(config, method)
+    defaults = per_method.combine(config.run, own)
+    keys = sorted(space.keys() - {*varied, *config.search.fixed})
+    trials: dict[int | None, dict[str, Any]] = {0: {}}
+    for trial in range(1, config.search.trials if keys else 1):
+        values = {key: draw(key, space[key], config.search.seed, trial) for key in keys}
+        for key, value in values.items():
+            if isinstance(value, float) and _is_whole(defaults, key):
+                values[key] = round(value)
+        with per_method.blaming("search.space"):
+            trials[trial] = typed(config.run, own, values)
+    return trials
+
+
+def _is_whole(config: ConfigDict, key: str) -> bool:
+    parent, _, leaf = key.rpartition(".")
+    return bool(parent) and key in flatten(config) and config[parent].get_type(leaf) is int

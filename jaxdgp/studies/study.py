@@ -1,0 +1,118 @@
+"""A study in its folder: its runs as jobs, with those that earlier commands left there."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from jaxdgp.config.overrides import flatten
+from jaxdgp.errors import InputError
+from jaxdgp.runs.jobs import Job, check
+from jaxdgp.runtime import hosts
+from jaxdgp.storage import files
+from jaxdgp.studies import per_method
+from jaxdgp.studies.config import resolve_study
+from jaxdgp.studies.gather import standing
+from jaxdgp.studies.plan import in_working_order, plan, run_config_of
+from jaxdgp.studies.record import FILE, PlannedRun, Record, read_record, write_record
+from jaxdgp.studies.selection import LEAVE_ONE_SOURCE_OUT
+
+
+class Study:
+    """Making one checks every run, and writes nothing.
+
+    Attributes:
+      config: resolved.
+      jobs: by run name, in the order to work in.
+    """
+
+    def __init__(self, config: ConfigDict, workdir: files.PathLike) -> None:
+        self.config = resolve_study(config)
+        self.folder = files.as_path(workdir)
+        hosts.from_leader(self._refuse_other_kinds)
+        self._planned = plan(self.config)
+        self._earlier: list[PlannedRun] = []
+        self.jobs = self._jobs(self._planned.runs)
+        check(list(self.jobs.values()))
+        self.adopt_earlier_runs()
+
+    def _refuse_other_kinds(self) -> None:
+        for kind in ("run", "audit"):
+            if (self.folder / f"{kind}.json").exists():
+                raise InputError(
+                    f"{self.folder} holds the results of one {kind}. Choose another --workdir."
+                )
+
+    def _jobs(self, runs: Iterable[PlannedRun]) -> dict[str, Job]:
+        by_name = {run.name: run for run in runs}
+        configs = {name: run_config_of(self.config, run) for name, run in by_name.items()}
+        jobs = {}
+        for name in in_working_order(list(by_name.values()), configs):
+            run = by_name[name]
+            attack = run.held_out is None and (run.trial is None or self.config.search.attack_all)
+            jobs[name] = Job(
+                name, configs[name], run.folder(self.folder), run.stored_variant, attack
+            )
+        return jobs
+
+    def adopt_earlier_runs(self) -> None:
+        """Keeps in the study the finished runs that this config does not list.
+
+        They are checked like its own, so runs of different settings are never averaged together.
+        """
+        stored = hosts.from_leader(self._read_earlier)
+        runs = list(Record.from_json(stored["record"]).runs) if stored else []
+        for run in runs:
+            if run.method not in self.config.per_method:
+                settings = flatten(stored["per_method"][run.method])
+                self.config.per_method[run.method] = per_method.to_section(settings)
+        if runs:
+            with per_method.blaming("this folder, earlier runs stay part of the study"):
+                jobs = self._jobs(runs)
+                check(list(jobs.values()))
+            self._earlier += runs
+            self.jobs |= jobs
+
+    def _read_earlier(self) -> dict[str, Any]:
+        if not all((self.folder / name).exists() for name in (FILE, "config.json")):
+            return {}
+        record = read_record(self.folder)
+        sections = files.read_json(self.folder / "config.json").get("per_method", {})
+        runs = tuple(
+            run
+            for run in record.runs
+            if run.name not in self.jobs
+            and run.method in sections
+            and (run.held_out is None or self.config.selection == LEAVE_ONE_SOURCE_OUT)
+            and standing(run.folder(self.folder)).status == "finished"
+        )
+        return {"record": dataclasses.replace(record, runs=runs).to_json(), "per_method": sections}
+
+    @property
+    def record(self) -> Record:
+        runs, notes = [*self._earlier, *self._planned.runs], list(self._planned.notes)
+        if self._earlier:
+            notes.append(
+                f"{len(self._earlier)} of the {len(runs)} runs come from earlier commands in this "
+                "folder. The config lists only those of the latest."
+            )
+        if self._earlier and any(run.trial is not None for run in runs):
+            runs = [dataclasses.replace(run, trial=run.trial or 0) for run in runs]
+        tried = Counter(
+            (run.method, run.searched_variant, run.seed) for run in runs if run.held_out is None
+        )
+        if (fewest := min(tried.values())) < (most := max(tried.values())):
+            notes.append(f"The searches differ in size, from {fewest} to {most} trials.")
+        return dataclasses.replace(self._planned, runs=tuple(runs), notes=tuple(notes))
+
+    def save(self) -> None:
+        """Writes ``config.json`` and ``study.json``."""
+
+        def write() -> None:
+            files.make_workdir(self.folder)
+            files.write_json(self.folder / "config.json", self.config.to_dict())
+            write_record(self.folder, self.record)
+
+        hosts.from_leader(write)
