@@ -1,28 +1,15 @@
 """The kinds of panel that reports draw: dots with intervals, curves and scatters."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from jaxdgp.reports import text
+from jaxdgp.reports.estimate import Estimate
 from jaxdgp.reports.figures import GREY, Panel, Style, style
 
 _LABEL_WIDTH = 26
-
-
-class Estimate(NamedTuple):
-    """A value with its 95% interval, where it has one."""
-
-    value: float
-    low: float | None = None
-    high: float | None = None
-
-    def span(self, scale: float = 1.0) -> tuple[float, float]:
-        if self.low is None or self.high is None:
-            return scale * self.value, scale * self.value
-        return scale * self.low, scale * self.high
 
 
 def dots(

@@ -78,3 +78,13 @@ def for_latex(text: str) -> str:
 def for_figure(text: str) -> str:
     """Text that matplotlib prints as it is, and does not parse as mathematics."""
     return one_line(text).replace("$", r"\$")
+
+
+def without_paths(text: str) -> str:
+    """Text with each absolute path or bucket address cut to its last part.
+
+    A report is passed on, and folders name people, projects and machines.
+    """
+    root = r"(?<![\w/.%)\]])(?:(?!https?:)[a-z0-9]+://|~?/|\.\.?/|[A-Za-z]:\\)"
+    folder = r"""[^\s/\\'"`,;]+(?: [^\s/\\'"`,;:]+){0,2}[/\\]+"""
+    return re.sub(f"{root}(?:{folder})+", "\N{HORIZONTAL ELLIPSIS}/", text)

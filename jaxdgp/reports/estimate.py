@@ -1,0 +1,51 @@
+"""A number with its interval, as tables and sentences show it."""
+
+from typing import NamedTuple
+
+from jaxdgp.reports import text
+from jaxdgp.reports.tables import Cell, interval_cell
+
+
+class Estimate(NamedTuple):
+    """A value with its 95% interval, where it has one."""
+
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+    def span(self, scale: float = 1.0) -> tuple[float, float]:
+        if self.low is None or self.high is None:
+            return scale * self.value, scale * self.value
+        return scale * self.low, scale * self.high
+
+    def above(self, level: float) -> bool:
+        """Whether the whole interval is above ``level``. Without an interval it is not."""
+        return self.low is not None and self.low > level
+
+
+def is_fraction(metric: str) -> bool:
+    """Whether a metric is shown as a percentage."""
+    shares = ("accuracy/", "balanced_accuracy/", "auc/", "mi/", "ai/", "match/top")
+    return metric.startswith(shares)
+
+
+def cell(estimate: Estimate | None, metric: str, *, signed: bool = False) -> Cell:
+    """A table's cell, in the unit and precision of its metric."""
+    if estimate is None:
+        return Cell(text.MISSING)
+    if is_fraction(metric):
+        return interval_cell(*estimate, digits=2 if "@0.001" in metric else 1, signed=signed)
+    if metric.startswith("match/"):
+        return interval_cell(*estimate, scale=1, signed=signed)
+    if 0 < abs(estimate.value) < 0.01:
+        return Cell(f"{estimate.value:.2g}")
+    return interval_cell(*estimate, scale=1, digits=2, signed=signed)
+
+
+def spoken(estimate: Estimate, unit: str = "%") -> str:
+    """For a sentence: ``64.2% (62.0 to 66.4)``. Units are ``%``, `` points`` or none."""
+    scale = 100 if unit else 1
+    value = f"{text.number(scale * estimate.value)}{unit}"
+    if estimate.low is None or estimate.high is None:
+        return value
+    return f"{value} ({' to '.join(map(text.number, estimate.span(scale)))})"

@@ -1,0 +1,85 @@
+"""What reports call methods, attacks, contrasts and selection rules."""
+
+METHODS = {
+    "erm": "ERM",
+    "random_match": "Random-Match",
+    "irm": "IRM",
+    "csd": "CSD",
+    "matchdg": "MatchDG",
+    "perfect_match": "Perfect-Match",
+    "hybrid": "Hybrid",
+    "group_dro": "GroupDRO",
+    "vrex": "V-REx",
+    "coral": "CORAL",
+    "mmd": "MMD",
+    "dann": "DANN",
+    "dp_sgd": "DP-SGD",
+    "causal": "Causal",
+    "associational": "Associational",
+}
+
+MODELS = {"mlp": "MLP", "lenet": "LeNet", "resnet18": "ResNet-18", "densenet121": "DenseNet-121"}
+
+ATTACKS = {
+    "loss": "Loss",
+    "classifier": "Classifier",
+    "entropy": "Entropy",
+    "modified_entropy": "Modified entropy",
+    "bounded_loss": "Bounded loss",
+    "lira": "LiRA",
+    "lira_offline": "LiRA, offline",
+    "rmia": "RMIA",
+}
+
+# What each contrast measures, and the two sets that the attacker must tell apart.
+CONTRASTS = {
+    "ood": ("Memorisation and shift", "training examples against target domains"),
+    "iid": ("Memorisation alone", "training against unseen source examples"),
+    "shift": ("Shift alone", "unseen source against unseen target examples"),
+}
+
+FLAG = "\N{DAGGER}"
+_FLAGGED = f"{FLAG} marks a rate that rests on too few non-members to trust."
+# The caption of each statistic's table.
+STATISTICS = {
+    "accuracy": "Attack accuracy in percent, on balanced sets. Chance is 50.",
+    "auc": "Area under the ROC curve in percent. Chance is 50.",
+    "tpr@0.01": f"Percent of members found at 1% false positives. Chance is 1. {_FLAGGED}",
+    "tpr@0.001": f"Percent of members found at 0.1% false positives. Chance is 0.1. {_FLAGGED}",
+}
+
+# The families of metrics that have tables of their own.
+TABULATED = ("accuracy/", "balanced_accuracy/", "auc/", "mi/", "ai/")
+
+SPLITS = {
+    "train": "Training",
+    "val": "Validation",
+    "holdout": "Holdout",
+    "ood": "Target",
+    "ood_worst": "Worst target",
+    "ood_permuted": "Target, permuted",
+}
+
+ORACLE = "target_oracle"
+ORACLE_WARNING = "Oracle: trials were chosen by their target accuracy."
+SELECTIONS = {
+    "source_validation": "validation accuracy on the source domains",
+    "leave_one_source_out": "accuracy on each source domain when it is left out of training",
+    ORACLE: "accuracy on the target domains (an oracle)",
+}
+
+TARGET_OBJECTS = {
+    "same": "the training objects, seen in the target domains, as in the published tables",
+    "fresh": "objects that no domain trained on",
+    "all": "every example of the target domains",
+}
+
+
+def method(name: str) -> str:
+    """A built-in method as papers spell it. A user's own keeps its name."""
+    return METHODS.get(name, name)
+
+
+def explain_contrast(name: str) -> str:
+    meaning, sides = CONTRASTS[name]
+    return f"`{name}`: {sides}. It measures {meaning.lower()}."

@@ -1,0 +1,61 @@
+"""What a report reads from a run's folder, beside its results."""
+
+import dataclasses
+import functools
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxdgp.errors import InputError
+from jaxdgp.storage import files
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class StoredRun:
+    """A run's folder. Each file is read when it is first needed."""
+
+    folder: files.Path
+
+    @functools.cached_property
+    def record(self) -> dict[str, Any]:
+        return files.read_record(self.folder / "run.json")
+
+    @functools.cached_property
+    def config(self) -> dict[str, Any]:
+        return files.read_json(self.folder / "config.json")
+
+    @property
+    def dataset(self) -> dict[str, Any]:
+        return self.record["dataset"]
+
+    @property
+    def shows_examples(self) -> bool:
+        """Whether a report may show what could identify a person."""
+        return bool(self.dataset.get("public") or self.config.get("report", {}).get("examples"))
+
+    @functools.cached_property
+    def history(self) -> list[dict[str, Any]]:
+        path = self.folder / "metrics.jsonl"
+        if not path.exists():
+            return []
+        try:
+            return [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
+        except ValueError as error:
+            raise InputError(f"{path} is damaged: {error}. Restore or delete it.") from error
+
+    def examples(self) -> dict[str, np.ndarray] | None:
+        path = self.folder / "examples.npz"
+        return files.read_arrays(path) if self.shows_examples and path.exists() else None
+
+
+def dotted(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """A stored config's values by dotted key."""
+    values: dict[str, Any] = {}
+    for key, value in config.items():
+        if isinstance(value, Mapping):
+            values |= dotted(value, f"{prefix}{key}.")
+        else:
+            values[f"{prefix}{key}"] = value
+    return values
