@@ -1,5 +1,7 @@
 """What every dataset must satisfy before training, whoever wrote its loader."""
 
+import functools
+import logging
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -7,7 +9,15 @@ import numpy as np
 from jaxdgp.errors import InputError, require_choice, require_range
 from jaxdgp.types import PERMUTED, TEST, TRAIN, VAL, Dataset
 
+_LOG = logging.getLogger(__name__)
 LARGEST_SIDE = 4096
+
+
+@functools.lru_cache(256)
+def warn_once(message: str) -> str:
+    """Warns, and returns the message. A study loads its data for every seed and target."""
+    _LOG.warning("%s", message)
+    return message
 
 
 def some(items: Iterable[object], most: int = 5) -> str:

@@ -6,7 +6,8 @@ Beside ``default_config`` and ``load``, a dataset's module may define ``domain_n
 
 import collections
 import json
-import os
+from collections.abc import Iterable
+from pathlib import Path
 from types import ModuleType
 
 import numpy as np
@@ -14,7 +15,7 @@ from ml_collections import ConfigDict
 
 from jaxdgp import registry
 from jaxdgp.datasets.checks import check_dataset
-from jaxdgp.datasets.folders import data_folder
+from jaxdgp.datasets.folders import data_folder, stamp
 from jaxdgp.types import PERMUTED, TEST, TRAIN, VAL, Dataset
 
 _KEPT_BYTES = 512 << 20
@@ -30,7 +31,7 @@ def load_dataset(config: ConfigDict) -> Dataset:
         module,
         data_folder(),
         json.dumps(config.to_dict(), sort_keys=True),
-        _stamp(module, config),
+        stamp(_files(module, config)),
     )
     if key not in _kept:
         dataset = module.load(config)
@@ -42,14 +43,11 @@ def load_dataset(config: ConfigDict) -> Dataset:
     return _kept[key]
 
 
-def _stamp(module: ModuleType, config: ConfigDict) -> int:
-    """Changes with the files behind a dataset, so that a long session never sees stale data."""
+def _files(module: ModuleType, config: ConfigDict) -> Iterable[str | Path]:
+    """The files behind a dataset, so that a notebook never gets stale data from memory."""
     if hasattr(module, "files"):
-        files = module.files(config)
-    else:
-        files = [value for key, value in config.items() if key != "name" and isinstance(value, str)]
-    stats = ((os.path.abspath(file), os.stat(file)) for file in files if os.path.exists(file))
-    return hash(tuple((file, stat.st_size, stat.st_mtime_ns) for file, stat in stats))
+        return module.files(config)
+    return [value for key, value in config.items() if key != "name" and isinstance(value, str)]
 
 
 def _bytes_held() -> int:

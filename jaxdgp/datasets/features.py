@@ -1,0 +1,145 @@
+"""Turns a table's columns into features, by an encoding that is fitted once and stored as JSON.
+
+Numbers come first: a blank takes the median, and each column is standardised. Then each category
+has a column of its own, and a blank or unknown category is all zeros.
+"""
+
+import collections
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxdgp.datasets.checks import some
+from jaxdgp.errors import InputError
+from jaxdgp.tables.table import Table
+
+MOST_CATEGORIES = 100
+# In deviations. One slip of the keyboard must not be able to saturate a model.
+_LIMIT = 10.0
+_ROWS_AT_ONCE = 1 << 14
+
+
+def fit_numbers(values: np.ndarray) -> dict[str, list[float]]:
+    """The encoding of ``[n, columns]`` training values, in which NaN is a blank."""
+    fitted = []
+    for start in range(0, values.shape[1], 32):
+        part = values[:, start : start + 32].astype(np.float64)
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            median = np.nan_to_num(np.nanmedian(part, 0))
+        part = np.where(np.isnan(part), median, part)
+        # Nothing was learnt about a constant column, so it is silenced for other rows too.
+        deviation = np.where(np.ptp(part, 0) > 0, part.std(0), np.inf)
+        fitted += np.stack([median, part.mean(0), 1 / deviation], 1).tolist()
+    return {key: [each[i] for each in fitted] for i, key in enumerate(("median", "mean", "scale"))}
+
+
+def encode_numbers(values: np.ndarray, encoding: Mapping[str, Any]) -> np.ndarray:
+    median, mean, scale = (np.array(encoding[key]) for key in ("median", "mean", "scale"))
+    features = np.empty(values.shape, np.float32)
+    for start in range(0, len(values), _ROWS_AT_ONCE):
+        part = values[start : start + _ROWS_AT_ONCE]
+        part = (np.where(np.isnan(part), median, part) - mean) * scale
+        features[start : start + _ROWS_AT_ONCE] = np.clip(part, -_LIMIT, _LIMIT)
+    return features
+
+
+def categories(table: Table, column: str) -> np.ndarray:
+    """A column's cells in one spelling: saving a file again turns TRUE to True, or 2 to 2.0."""
+    cells, codes = np.unique(
+        np.where(table.missing(column), "", table.text(column)), return_inverse=True
+    )
+    spelt = [" ".join(cell.casefold().split()) for cell in cells.tolist()]
+    whole = [
+        cell[:-2] if cell.endswith(".0") and cell[:-2].lstrip("-").isdigit() else cell
+        for cell in spelt
+    ]
+    return np.array(whole)[codes]
+
+
+def _holds_numbers(table: Table, column: str, rows: np.ndarray) -> bool:
+    rows = rows[~table.missing(column)[rows]]
+    numeric = table.looks_numeric(column)[rows]
+    # A few words among many numbers are slips to report, not a reason to make categories.
+    many = len(set(table.text(column)[rows[numeric]].tolist())) > 10
+    return bool(numeric.all() or (many and numeric.mean() >= 0.8))
+
+
+def fit_table(
+    table: Table, columns: Sequence[str], categorical: Sequence[str], rows: np.ndarray
+) -> tuple[dict[str, Any], list[str]]:
+    """The encoding of ``columns``, from the training ``rows`` alone, and notes on it."""
+    numbers, levels, notes, unused = [], {}, [], []
+    for column in columns:
+        if table.missing(column)[rows].all():
+            unused.append(column)
+        elif column not in categorical and _holds_numbers(table, column, rows):
+            numbers.append(column)
+        else:
+            counts = collections.Counter(categories(table, column)[rows].tolist())
+            del counts[""]
+            levels[column] = sorted(level for level, _ in counts.most_common(MOST_CATEGORIES))
+            if len(counts) > MOST_CATEGORIES:
+                notes.append(
+                    f"The column '{column}' has over {MOST_CATEGORIES} categories. Only the "
+                    f"{MOST_CATEGORIES} most common are told apart."
+                )
+    if unused:
+        notes.append(f"Left out, as blank in every training row: {some(unused, 20)}.")
+    if not numbers and not levels:
+        raise InputError(
+            f"{table.path} has no column left to learn from. Check data.ignore; for a manifest, "
+            "name the column of image paths with data.image."
+        )
+    try:
+        values = _numbers(table, numbers)
+    except InputError as error:
+        raise InputError(
+            f"{error} Or name the column in data.categorical, or in data.ignore."
+        ) from error
+    encoding = {
+        "columns": [column for column in columns if column not in unused],
+        "numbers": {"columns": numbers, **fit_numbers(values[rows])},
+        "categories": levels,
+    }
+    return encoding, notes
+
+
+def _numbers(table: Table, columns: Sequence[str]) -> np.ndarray:
+    values = [table.numbers(column, blanks=True) for column in columns]
+    return np.stack(values, 1) if values else np.empty((len(table), 0))
+
+
+def encode_table(table: Table, encoding: Mapping[str, Any]) -> np.ndarray:
+    """``float32`` ``[rows, features]``. Other columns, and the order of columns, do not matter."""
+    if absent := [column for column in encoding["columns"] if table.find(column) is None]:
+        raise InputError(
+            f"{table.path} lacks columns that the model was trained on: {some(absent, 20)}. "
+            "Add them; their cells may be blank."
+        )
+    parts = [encode_numbers(_numbers(table, encoding["numbers"]["columns"]), encoding["numbers"])]
+    for column, levels in encoding["categories"].items():
+        parts.append(categories(table, column)[:, None] == np.array(levels))
+    return np.concatenate(parts, 1, dtype=np.float32)
+
+
+def unknown_categories(table: Table, encoding: Mapping[str, Any]) -> dict[str, list[str]]:
+    """For each column, the categories that the encoding treats as blank."""
+    found = {
+        column: sorted(set(categories(table, column).tolist()) - {"", *levels})
+        for column, levels in encoding["categories"].items()
+    }
+    return {column: values for column, values in found.items() if values}
+
+
+def are_ids(table: Table, column: str) -> bool:
+    """Whether a column tells all rows apart."""
+    return len(set(table.text(column).tolist()) - {""}) == len(table)
+
+
+def row_ids(table: Table, column: str | None) -> np.ndarray:
+    """The id column, if the table has it and it tells the rows apart; else row numbers from 1."""
+    if column is not None and table.find(column) is not None and are_ids(table, column):
+        return table.text(column)
+    return np.arange(1, len(table) + 1)
