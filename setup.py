@@ -8,11 +8,15 @@ EXTRAS = {
     "cuda": ["jax[cuda12]"],
     "tpu": ["jax[tpu]"],
     "gcs": ["gcsfs"],
+    "causal": ["pgmpy>=1.0"],
+    "dp": ["dp-accounting>=0.5"],
     "dicom": ["pydicom>=3"],
     "pretrained": ["huggingface-hub>=0.30", "safetensors>=0.4"],
     "bench": ["torch>=2.6"],
 }
 EXTRAS["dev"] = [
+    *EXTRAS["causal"],
+    *EXTRAS["dp"],
     *EXTRAS["dicom"],
     *EXTRAS["pretrained"],
     *EXTRAS["bench"],

@@ -13,6 +13,7 @@ from jaxdgp.methods.phase import (
     Start,
     Step,
 )
+from jaxdgp.studies.config import study_config
 from jaxdgp.types import Dataset, DataSpec, ImageFormat
 
 __all__ = [
@@ -32,4 +33,5 @@ __all__ = [
     "matched_rows",
     "random_table",
     "run_config",
+    "study_config",
 ]

@@ -46,6 +46,7 @@ def run_config(dataset: str, model: str, method: str = "erm") -> ConfigDict:
         "steps": placeholder(int),
         "batch_size": 16,
         "domains_per_step": placeholder(int),
+        "keep": "best",
     }
     config.train.epochs = 25
     config.optim = {

@@ -90,6 +90,7 @@ def resolve(config: ConfigDict) -> ConfigDict:
     for key in _POSITIVE:
         if values[key] is not None:
             require_positive(key, values[key])
+    require_choice("train.keep", config.train.keep, ("best", "last"))
     _check_optimiser(config)
     check_attacks(config.attacks)
     return config

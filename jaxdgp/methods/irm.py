@@ -7,6 +7,7 @@ import functools
 
 import jax
 import jax.numpy as jnp
+import optax
 from ml_collections import ConfigDict
 
 from jaxdgp.errors import InputError, require_range
@@ -17,7 +18,17 @@ from jaxdgp.types import DataSpec
 
 
 def default_config() -> ConfigDict:
-    return ConfigDict({"penalty_weight": 1.0, "penalty_start_epoch": 5, "split_batch": False})
+    return ConfigDict(
+        {
+            "penalty_weight": 1.0,
+            "penalty_start_epoch": 5,
+            # The penalty's weight before that epoch.
+            "early_penalty_weight": 0.0,
+            "split_batch": False,
+            # Of the sum of squared parameters. Unlike weight decay, it shrinks with the risk.
+            "l2_weight": 0.0,
+        }
+    )
 
 
 def search_space() -> SearchSpace:
@@ -25,7 +36,9 @@ def search_space() -> SearchSpace:
 
 
 def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
-    numbers = {key: config[key] for key in ("penalty_weight", "penalty_start_epoch")}
+    keys = ("penalty_weight", "penalty_start_epoch", "early_penalty_weight")
+    numbers = {key: config[key] for key in keys}
+    require_range("method.l2_weight", config.l2_weight, 0)
     for key, value in numbers.items():
         require_range(f"method.{key}", value, 0)
     penalties = jax.vmap(functools.partial(irm_penalty, split_batch=config.split_batch), 1)
@@ -37,9 +50,11 @@ def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
         risk = cross_entropy(logits, batch.labels, batch.mask)
         penalty = jnp.mean(penalties(logits, batch.labels, batch.mask))
         started = step.epoch >= step.numbers["penalty_start_epoch"]
-        weight = jnp.where(started, step.numbers["penalty_weight"], 0.0)
+        early = step.numbers["early_penalty_weight"]
+        weight = jnp.where(started, step.numbers["penalty_weight"], early)
+        l2 = config.l2_weight and optax.tree.norm(step.model_params, squared=True)
         # Dividing by a large weight keeps the gradient's size within the learning rate's range.
-        value = (risk + weight * penalty) / jnp.maximum(weight, 1.0)
+        value = (risk + config.l2_weight * l2 + weight * penalty) / jnp.maximum(weight, 1.0)
         return Loss(value, metrics={"cross_entropy": risk, "penalty": penalty})
 
     return (Phase(loss=loss, numbers=numbers),)

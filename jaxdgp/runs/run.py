@@ -20,7 +20,7 @@ from jaxdgp.reports.run import write_run_report
 from jaxdgp.runs import evaluate, folder
 from jaxdgp.runs.identity import differences, evaluation_identity, training_identity
 from jaxdgp.runs.keeper import FolderKeeper
-from jaxdgp.runs.references import read_references, train_references
+from jaxdgp.runs.references import gather_references, train_references
 from jaxdgp.runtime import hosts
 from jaxdgp.runtime.mesh import ROWS
 from jaxdgp.storage import files
@@ -170,9 +170,15 @@ class Run:
         measures = [*accuracy_measures(predictions, **roles), *known]
         if not self.job.attack:
             return measures, []
-        references = read_references(self.folder, config.attacks.reference_models)
+        references = gather_references(self.recipe, self.folder)
+        delta = next((each.value for each in known if each.metric == "privacy/delta"), 0.0)
         privacy = evaluate_privacy(
-            predictions, config.attacks, seed=config.seed, references=references, **roles
+            predictions,
+            config.attacks,
+            seed=config.seed,
+            references=references,
+            delta=delta,
+            **roles,
         )
         return [*measures, *privacy.measures], privacy.notes
 

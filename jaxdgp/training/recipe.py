@@ -59,6 +59,8 @@ class Recipe:
         self.seed: int = config.seed if seed is None else seed
         self.model = build_model(config.model, dataset.spec)
         self.phases = _build_phases(config.method, dataset.spec)
+        if config.train.keep == "last":
+            self.phases = (*self.phases[:-1], dataclasses.replace(self.phases[-1], select="last"))
         self.sources = _sources(dataset, self.rows)
         if config.train.domains_per_step is not None:
             count = config.train.domains_per_step

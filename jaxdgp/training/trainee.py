@@ -54,7 +54,7 @@ class Trainee:
         self._secret = 0
         if snapshot is None:
             self._secret = hosts.from_leader(lambda: secrets.randbits(128))
-            self._start_phase()
+            self.start_phase()
         else:
             self._restore(snapshot)
 
@@ -100,7 +100,7 @@ class Trainee:
         state = State(index, params, variables, jax.jit(optimiser.init)(params), initial.state)
         return jax.tree.map(np.asarray, state), initial
 
-    def _start_phase(self) -> None:
+    def start_phase(self) -> None:
         previous = self.kept_variables
         self.state, initial = self._new_state(previous)
         metrics = {name: float(value) for name, value in initial.metrics.items()}
@@ -203,7 +203,7 @@ class Trainee:
             return
         self.phase, self.step, self.state = self.phase + 1, 0, None
         if not self.done:
-            self._start_phase()
+            self.start_phase()
 
     def _is_best(self, select: str, score: float | None) -> bool:
         if select == "last" or score is None or not self.kept:

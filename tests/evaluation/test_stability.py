@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+from scipy.stats import rankdata
+from sklearn.neighbors import NearestNeighbors
+
+from jaxdgp import matching
+from jaxdgp.evaluation.stability import stability_measures
+from jaxdgp.types import Predictions
+
+
+def plain_ranks(queries, matches, labels):
+    distances = np.where(labels[:, None] == labels, cdist(queries, matches), np.inf)
+    return np.diag(rankdata(distances, axis=1))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_ranks_agree_with_scipy_ties_included(seed):
+    rng = np.random.default_rng(seed)
+    # Small whole numbers tie often, and exactly. There are more rows than one block holds.
+    queries, matches = rng.integers(4, size=(2, 1700, 3)).astype(np.float32)
+    labels = rng.integers(3, size=1700)
+    expected = plain_ranks(queries, matches, labels)
+    np.testing.assert_array_equal(matching.match_ranks(queries, matches, labels), expected)
+
+
+def test_nearest_matches_agree_with_scikit_learn():
+    rng = np.random.default_rng(0)
+    queries, candidates = rng.normal(size=(50, 5)) + 100, rng.normal(size=(70, 5)) + 100
+    ours, theirs = rng.integers(3, size=50), rng.integers(2, size=70)
+    found = np.asarray(matching.nearest_matches(queries, candidates, ours, theirs))
+    for label in (0, 1):
+        pool = np.flatnonzero(theirs == label)
+        search = NearestNeighbors(n_neighbors=1).fit(candidates[pool])
+        nearest = search.kneighbors(queries[ours == label], return_distance=False)[:, 0]
+        np.testing.assert_array_equal(found[ours == label], pool[nearest])
+    assert (found[ours == 2] == -1).all()
+
+
+def measure(logits, targets, objects=True, augmented=None):
+    """Three domains of the same 60 objects, in a shuffled order."""
+    order = np.random.default_rng(1).permutation(180)
+    predictions = Predictions(
+        logits=logits.reshape(180, -1).astype(np.float32)[order],
+        labels=order % 3,
+        member=np.zeros(180, bool),
+        class_names=("x", "y", "z"),
+        domains=np.repeat(["a", "b", "c"], 60)[order],
+        splits=np.full(180, "test"),
+        objects=order % 60 if objects else None,
+    )
+    measures, notes = stability_measures(
+        predictions,
+        sources=sorted({"a", "b", "c"} - set(targets)),
+        targets=targets,
+        target_objects="fresh",
+        augmented_logits=augmented and (lambda rows: augmented(predictions.logits[rows])),
+    )
+    return {each.metric: each.value for each in measures}, notes
+
+
+@pytest.mark.parametrize(
+    ("targets", "pairs"), [(("b", "c"), [(1, 2), (2, 1)]), (("c",), [(2, 0), (2, 1)])]
+)
+def test_the_mean_rank_pairs_the_right_domains(targets, pairs):
+    rng = np.random.default_rng(0)
+    logits = rng.normal(size=(60, 4)) + rng.normal(size=(3, 60, 4))
+    ranks = np.concatenate([plain_ranks(logits[i], logits[j], np.arange(60) % 3) for i, j in pairs])
+    found, _ = measure(logits, targets)
+    assert found["match/mean_rank"] == pytest.approx(ranks.mean())
+    assert found["match/top1"] == pytest.approx(np.mean(ranks == 1))
+    assert found["match/top10"] == pytest.approx(np.mean(ranks <= 10))
+
+
+def test_a_constant_model_scores_chance():
+    found, _ = measure(np.full((3, 60, 4), 0.37), ("b", "c"))
+    assert found["match/mean_rank"] == found["match/chance_rank"] == 10.5
+
+
+def test_without_objects_an_image_is_ranked_against_its_augmentation():
+    logits = np.random.default_rng(0).normal(size=(3, 60, 4))
+    found, notes = measure(logits, ("c",), objects=False, augmented=lambda own: own + 1e-3)
+    assert found["match/mean_rank"] == 1
+    assert "augmentation" in notes[0]
+    assert measure(logits, ("c",), objects=False)[0] == {}

@@ -1,0 +1,121 @@
+"""Tiny runs, and real processes, for tests of several packages."""
+
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import jaxdgp
+from jaxdgp import registry
+from jaxdgp.config.run import resolve
+
+ROOT = Path(__file__).parents[1]
+# Batch norm makes a model's outputs depend on the whole batch, so it shows sharding mistakes.
+NORMED_MODEL = str(Path(__file__).with_name("normed_model.py"))
+# The causal paper's two learners fit Bayesian networks only.
+METHODS = [name for name in registry.built_in("method") if name not in ("causal", "associational")]
+
+
+def tiny_overrides(method="erm", **extra):
+    """Three sources of 42 digits: 6 steps an epoch, the last of them partly filled by repeats."""
+    overrides = {
+        "data.sources": "15,30,45",
+        "data.per_domain": 42,
+        "model.name": NORMED_MODEL,
+        "train.epochs": 3,
+        "train.batch_size": 8,
+        "attacks.steps": 0,
+    }
+    if method in ("matchdg", "hybrid"):
+        overrides |= {
+            "method.match_epochs": 3,
+            "method.match_batch_size": 12,
+            "method.rematch_every": 2,
+        }
+    if method == "irm":
+        overrides["method.penalty_start_epoch"] = 1
+    if method == "dp_sgd":
+        overrides |= {"model.name": "mlp", "model.hidden": (12,)}
+    return overrides | {key.replace("__", "."): value for key, value in extra.items()}
+
+
+def tiny_config(method="erm", **extra):
+    """Keys are given with ``__`` for a dot."""
+    return resolve(jaxdgp.get_config(f"digits:{method}", tiny_overrides(method, **extra)))
+
+
+def tiny_command(workdir, method="erm", **extra):
+    flags = [f"--config.{key}={value}" for key, value in tiny_overrides(method, **extra).items()]
+    return ["train", f"--config=digits:{method}", *flags, f"--workdir={workdir}"]
+
+
+class Forgetful:
+    """A keeper that stores nothing."""
+
+    def __init__(self, trainee):
+        self.trainee = trainee
+
+    def epoch_ended(self):
+        pass
+
+    save = wait = epoch_ended
+
+
+def make_recipe(config, dataset=None):
+    from jaxdgp.datasets.load import load_dataset
+    from jaxdgp.training.recipe import Recipe
+
+    return Recipe(config, dataset or load_dataset(config.data))
+
+
+def fit(*recipes):
+    """Trains recipes together, without folders, and returns their trainees."""
+    from jaxdgp.training.layout import make_layout
+    from jaxdgp.training.loop import train_together
+    from jaxdgp.training.trainee import Trainee
+
+    keepers = [Forgetful(Trainee(recipe)) for recipe in recipes]
+    train_together(keepers, make_layout(recipes[0], len(recipes)), "test")
+    return [keeper.trainee for keeper in keepers]
+
+
+def assert_close_histories(first, second):
+    for ours, theirs in zip(first, second, strict=True):
+        assert ours["phase"] == theirs["phase"]
+        assert ours | {"phase": 0} == pytest.approx(theirs | {"phase": 0}, rel=2e-4, abs=1e-6)
+
+
+def start_python(*arguments, devices=1):
+    """A Python process with its own number of simulated devices."""
+    environment = {
+        **os.environ,
+        "JAX_PLATFORMS": "cpu",
+        "JAX_NUM_CPU_DEVICES": str(devices),
+        "PYTHONPATH": str(ROOT),
+    }
+    return subprocess.Popen(
+        [sys.executable, *map(str, arguments)],
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def finish(process, status=0):
+    """Waits for a process, checks its exit status, and returns its output and its messages."""
+    try:
+        output, messages = process.communicate(timeout=900)
+    finally:
+        process.kill()
+    assert process.returncode == status, messages
+    return output, messages
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]

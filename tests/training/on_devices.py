@@ -1,0 +1,74 @@
+"""Work for a process with simulated devices. Prints its findings as JSON."""
+
+import json
+import math
+import re
+import secrets
+import sys
+
+import jax
+
+from jaxdgp.training.cohort import Cohort
+from jaxdgp.training.feed import Feed
+from jaxdgp.training.layout import make_layout, runs_at_once
+from jaxdgp.training.trainee import Trainee
+from tests.support import fit, make_recipe, tiny_config
+
+COLLECTIVE = re.compile(
+    r"= (.*?) (all-reduce|all-gather|all-to-all|collective-permute|reduce-scatter)(?:-start)?\("
+)
+# No size of a model divides by it, so a dimension that does is one of examples.
+ROWS_PER_DEVICE = 11
+
+
+def histories(methods):
+    secrets.randbits = lambda bits: 1234
+    found = {method: fit(make_recipe(tiny_config(method)))[0].history for method in methods}
+    recipes = [
+        make_recipe(tiny_config(seed=seed, parallel__devices_per_run=2)) for seed in range(3)
+    ]
+    found["spread"] = [each.history for each in fit(*recipes)]
+    mesh, width = make_layout(recipes[0], 3)
+    found["layout"] = [runs_at_once(recipes[0]), *mesh.devices.shape, width]
+    found["default"] = make_layout(make_recipe(tiny_config()), 1).mesh.devices.shape
+    return found
+
+
+def collectives(cases):
+    """For each ``model:method:phase``, the shapes of what crosses devices in its compiled step."""
+    found, rows = {}, ROWS_PER_DEVICE * jax.device_count()
+    for case in cases:
+        model, method, phase = case.split(":")
+        extra = {"model__name": model, "data__image_size": 32} if model else {}
+        config = tiny_config(method, train__batch_size=rows, **extra)
+        if "match_batch_size" in config.method:
+            config.method.match_batch_size = rows
+        trainee = Trainee(make_recipe(config))
+        if int(phase):
+            trainee.phase = int(phase)
+            trainee.start_phase()
+        layout = make_layout(trainee.recipe, 1)
+        cohort = Cohort([trainee], Feed([trainee.recipe], layout.mesh), *layout)
+        _, loaded = next(cohort.stretches(1))
+        lowered = cohort.program.run.lower(
+            cohort.state, cohort.feed.store, loaded, 1, cohort.numbers
+        )
+        shapes = [
+            [int(size) for size in sizes.split(",") if size]
+            for result, _ in COLLECTIVE.findall(lowered.compile().as_text())
+            for sizes in re.findall(r"\[([\d,]*)\]", result)
+        ]
+        per_example = [s for s in shapes if any(size % ROWS_PER_DEVICE == 0 for size in s)]
+        found[case] = {
+            "devices": layout.mesh.size,
+            "parameters": sum(leaf.size for leaf in jax.tree.leaves(trainee.state.params)),
+            "values": sum(map(math.prod, shapes)),
+            "values_per_example": sum(map(math.prod, per_example)) / (rows * 3),
+        }
+    return found
+
+
+if __name__ == "__main__":
+    print(
+        json.dumps({"histories": histories, "collectives": collectives}[sys.argv[1]](sys.argv[2:]))
+    )
