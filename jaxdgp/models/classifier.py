@@ -1,5 +1,8 @@
 """A backbone and a linear head: the one shape of model that training and prediction know."""
 
+import functools
+import logging
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -10,9 +13,11 @@ from ml_collections import ConfigDict
 
 from jaxdgp import registry
 from jaxdgp.errors import InputError, require_choice
-from jaxdgp.models import ops
+from jaxdgp.models import pretrained
 from jaxdgp.models.layers import Dense
 from jaxdgp.types import DataSpec
+
+_LOG = logging.getLogger(__name__)
 
 
 class Outputs(NamedTuple):
@@ -43,18 +48,53 @@ def build_model(config: ConfigDict, spec: DataSpec) -> Classifier:
             f"build() of the model '{config.name}' must return a flax.linen.Module, "
             f"not {type(backbone).__name__}; see docs/extending.md."
         )
-    return Classifier(backbone, spec.num_classes)
+    model = Classifier(backbone, spec.num_classes)
+    if config.pretrained is not None:
+        _check_pretrained(model, config, spec)
+    return model
+
+
+def _check_pretrained(model: Classifier, config: ConfigDict, spec: DataSpec) -> None:
+    if not hasattr(model.backbone, "torchvision_head"):
+        raise InputError(
+            f"model.pretrained is for resnet18 and densenet121, not {config.name}. "
+            "Choose one of them, or set model.pretrained=None."
+        )
+    if spec.input_shape[-1] not in (1, 3):
+        raise InputError(
+            f"Pretrained weights take grey or RGB images, and these have {spec.input_shape[-1]} "
+            "channels. Set model.pretrained=None."
+        )
+    file = pretrained.find_weights(config.pretrained)
+    _check_fit(model, spec.input_shape, file, file.stat().st_mtime_ns)
+
+
+@functools.lru_cache(maxsize=8)  # A study asks once for each of its runs.
+def _check_fit(model: Classifier, shape: tuple[int, ...], file: Path, version: int) -> None:
+    shapes = jax.eval_shape(lambda: model.init(jax.random.key(0), jnp.zeros((1, *shape)), False))
+    pretrained.with_weights(shapes, file, model.backbone.torchvision_head)
+    if "batch_stats" not in shapes:
+        _LOG.warning(
+            "With model.norm=group, weights that were trained with batch norm are only a starting "
+            "point: their running statistics are left out."
+        )
 
 
 def init_variables(
     model: Classifier, config: ConfigDict, spec: DataSpec, key: Array
 ) -> dict[str, Any]:
-    """A new model's ``params`` and, if it has any, ``batch_stats``."""
+    """A new model's ``params`` and, if it has any, ``batch_stats``; pretrained where asked."""
     example = jax.ShapeDtypeStruct((1, *spec.input_shape), jnp.float32)
-    variables = model.lazy_init(key, example, False)
-    return jax.device_put(dict(variables))
+    variables = dict(model.lazy_init(key, example, False))
+    if config.pretrained is not None:
+        file = pretrained.find_weights(config.pretrained)
+        variables = pretrained.with_weights(variables, file, model.backbone.torchvision_head)
+    return jax.device_put(variables)
 
 
 def loops_well(config: ConfigDict, spec: DataSpec) -> bool:
-    """Whether a step is as fast inside a `jax.lax` loop, or under `jax.vmap`, as on its own."""
-    return ops.path() == "accelerator" or config.name in ("auto", "mlp", "lenet")
+    """Whether a step is as fast inside a `jax.lax` loop as on its own.
+
+    On a CPU, XLA's own convolutions are not. Only a user's model can hold one.
+    """
+    return jax.default_backend() != "cpu" or not registry.is_users(config.name)

@@ -74,8 +74,11 @@ class Norm(nn.Module):
         running_var = self.variable("batch_stats", "var", np.ones, channels, np.float32)
         mean, var = running_mean.value, running_var.value
         if train:
-            mean, var = wide.mean((0, 1, 2)), wide.var((0, 1, 2))
+            # Both sums in one pass, and no centred copy of the activations.
+            mean, squares = wide.mean((0, 1, 2)), (wide * wide).mean((0, 1, 2))
+            var = jnp.maximum(squares - mean * mean, 0)
             count = x.size // channels
             running_mean.value += _MOMENTUM * (mean - running_mean.value)
             running_var.value += _MOMENTUM * (var * count / max(count - 1, 1) - running_var.value)
-        return ((wide - mean) * (scale * jax.lax.rsqrt(var + _EPSILON)) + bias).astype(x.dtype)
+        scale = scale * jax.lax.rsqrt(var + _EPSILON)
+        return (wide * scale + (bias - mean * scale)).astype(x.dtype)

@@ -1,5 +1,7 @@
 """ResNet-18 (He et al., 2016), layer for layer as in torchvision."""
 
+from typing import ClassVar
+
 import flax.linen as nn
 from jax import Array
 from ml_collections import ConfigDict
@@ -42,11 +44,12 @@ class ResNet18(nn.Module):
 
     norm: str
     dtype: str
+    torchvision_head: ClassVar[str] = "fc"
 
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
         x = Conv(64, 7, 2, name="conv1")(x.astype(self.dtype))
-        x = nn.relu(ops.max_pool(Norm(self.norm, name="bn1")(x, train), 3, 2, 1))
+        x = nn.relu(ops.max_pool(Norm(self.norm, name="bn1")(x, train)))
         for layer, channels in enumerate((64, 128, 256, 512), 1):
             x = Block(channels, min(layer, 2), self.norm, name=f"layer{layer}_0")(x, train)
             x = Block(channels, 1, self.norm, name=f"layer{layer}_1")(x, train)

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdgp.models.cpu.fusion import materialise
+from jaxdgp.models.cpu.rows import add_rows, materialise, take_rows
 
 Map = tuple[int, int]  # Height and width.
 _TRUSTED = "promise_in_bounds"
@@ -23,15 +23,6 @@ _TRUSTED = "promise_in_bounds"
 
 def pooled_convolutions(x: Array, layers: Sequence[tuple[Array, Array]]) -> Array:
     """See `jaxdgp.models.ops.pooled_convolutions`."""
-    # Examples on the last axis cannot be sharded, so each device's share is a batch of its own.
-    shares = math.gcd(len(x), jax.device_count())
-    if shares == 1:
-        return _examples_last(x, layers)
-    y = jax.vmap(_examples_last, (0, None))(x.reshape(shares, -1, *x.shape[1:]), layers)
-    return y.reshape(len(x), *y.shape[2:])
-
-
-def _examples_last(x: Array, layers: Sequence[tuple[Array, Array]]) -> Array:
     count, height, width, _ = x.shape
     shape = (height, width)
     x = materialise(materialise(x).transpose(3, 1, 2, 0).reshape(-1, count))
@@ -46,10 +37,10 @@ def _pooled(shape: Map, size: int) -> Map:
 
 
 def _patch_rows(shape: Map, size: int, channels: int) -> np.ndarray:
-    """The input row for each place in a patch and each pooled pixel, as a column."""
+    """The input row for each place in a patch and each pooled pixel."""
     grid = (size + 1, size + 1, channels, *_pooled(shape, size))
     down, across, channel, y, x = np.indices(grid, np.int32, sparse=True)
-    return ((channel * shape[0] + 2 * y + down) * shape[1] + 2 * x + across).reshape(-1, 1)
+    return (channel * shape[0] + 2 * y + down) * shape[1] + 2 * x + across
 
 
 def _weight_places(size: int, inputs: int, outputs: int) -> np.ndarray:
@@ -75,9 +66,7 @@ def _forward(shape: Map, x: Array, kernel: Array, bias: Array) -> tuple[Array, t
     _, size, inputs, outputs = kernel.shape
     count = x.shape[1]
     weights = _spread(kernel, _weight_places(size, inputs, outputs))
-    axes = lax.GatherDimensionNumbers((1, 2), (), (0,))
-    patches = lax.gather(x, _patch_rows(shape, size, inputs), axes, (1, count), mode=_TRUSTED)
-    patches = materialise(patches).reshape(weights.shape[1], -1)
+    patches = take_rows(x, _patch_rows(shape, size, inputs)).reshape(weights.shape[1], -1)
     corners = (weights @ patches).reshape(4, outputs, -1)
     best = jnp.maximum(jnp.maximum(corners[0], corners[1]), jnp.maximum(corners[2], corners[3]))
     y = materialise(jnp.maximum(best + bias[:, None], 0))
@@ -100,13 +89,9 @@ def _backward(shape: Map, saved: tuple[Array, ...], slope: Array) -> tuple[Array
     zeros = jnp.zeros(kernel.size + 1, kernel.dtype)
     kernel_slope = zeros.at[places].add(weight_slopes, mode=_TRUSTED, wrap_negative_indices=False)
 
-    x_slope = lax.scatter_add(
-        jnp.zeros((inputs * math.prod(shape), count), slope.dtype),
-        _patch_rows(shape, size, inputs),
-        (_spread(kernel, places) @ corner_slopes).reshape(-1, 1, count),
-        lax.ScatterDimensionNumbers((1, 2), (), (0,)),
-        mode=_TRUSTED,
-    )
+    rows = _patch_rows(shape, size, inputs)
+    patch_slopes = (_spread(kernel, places) @ corner_slopes).reshape(*rows.shape, count)
+    x_slope = add_rows(patch_slopes, rows, inputs * math.prod(shape))
     return x_slope, kernel_slope[:-1].reshape(kernel.shape), slope.sum(1)
 
 
