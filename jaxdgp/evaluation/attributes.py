@@ -13,7 +13,7 @@ from jaxdgp.evaluation.learners import Learner, Task
 from jaxdgp.types import TEST, TRAIN, Measure, Predictions
 
 MOST_VALUES = 50
-_MOST_NUMBERS = 10
+MOST_NUMBERS = 10
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ def _categories(name: str, column: np.ndarray, notes: list[str]) -> Attribute:
     known = np.isfinite(column) if numeric else column.astype(str) != ""
     found, distinct = encode(column[known])
     values = [f"{value:.15g}" if numeric else str(value) for value in distinct.tolist()]
-    if numeric and len(values) > _MOST_NUMBERS:
+    if numeric and len(values) > MOST_NUMBERS:
         edges = np.quantile(column[known], [0.25, 0.5, 0.75], method="lower")
         # Where most rows hold the largest value, the cut must fall below it.
         edges = np.unique(np.minimum(edges, np.sort(distinct)[-2]))

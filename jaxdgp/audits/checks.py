@@ -1,0 +1,113 @@
+"""From what a user gave to `Predictions`, or to one error that names the row and column."""
+
+import numpy as np
+
+from jaxdgp.audits.given import Given, as_flags, as_text, refuse_first, require_size
+from jaxdgp.audits.labels import class_indices, class_names
+from jaxdgp.audits.outputs import sums_to_one, to_logits
+from jaxdgp.errors import InputError
+from jaxdgp.evaluation.columns import encode, first_rows
+from jaxdgp.evaluation.predictions import COLUMNS
+from jaxdgp.types import TEST, TRAIN, Predictions
+
+
+def check_predictions(given: Given) -> Predictions:
+    """Adds to ``given.notes`` whatever a reader of the results should know about the input."""
+    kind = "logits" if "logits" in given.arrays else "probs"
+    if kind not in given.arrays:
+        raise InputError("An audit needs the model's outputs, as 'logits' or 'probs'.")
+    scores = given.arrays[kind]
+    scores = scores[:, None] if scores.ndim == 1 else scores
+    if scores.ndim != 2 or not scores.size:
+        raise InputError(f"'{kind}' must have the shape [rows, classes], not {list(scores.shape)}.")
+    require_size(f"'{kind}'", scores.size)
+
+    def column(name: str, array: np.ndarray, width: int = 1) -> np.ndarray:
+        array = array[:, 0] if array.shape[1:] == (1,) else array
+        if array.shape not in ((len(scores),), (len(scores), width)):
+            raise InputError(
+                f"'{name}' has the shape {list(array.shape)}, but '{kind}' has "
+                f"{list(scores.shape)}. It needs one entry for each row."
+            )
+        return array
+
+    for name in ("labels", "member"):
+        if name not in given.arrays:
+            raise InputError(f"An audit needs '{name}', with one entry for each row.")
+    member = as_flags(column("member", given.arrays["member"]), "member", given.locate)
+    labels = column("labels", given.arrays["labels"], scores.shape[1])
+    optional = {name: column(name, given.arrays[name]) for name in COLUMNS if name in given.arrays}
+    for name, array in optional.items():
+        blank = array == "" if array.dtype.kind == "U" else ~np.isfinite(array)
+        refuse_first(blank, array, name, given.locate, f"Every row needs its {name}.")
+    if "domain" in optional:
+        optional["domain"] = as_text(optional["domain"])
+    if "split" in optional:
+        optional["split"] = np.strings.lower(as_text(optional["split"]))
+    _check_sides(member, optional.get("split"), given.notes)
+    if "id" in optional and _repeats(given, optional["id"], member) and "object" not in optional:
+        optional["object"] = optional["id"]
+        given.notes.append("Some ids repeat. Rows with one id count as views of one object.")
+    logits, labels, names = _outputs(given, scores, kind, labels)
+    return Predictions(
+        logits=logits,
+        labels=labels,
+        member=member,
+        class_names=names,
+        attributes={name: column(name, array) for name, array in given.attributes.items()},
+        **{field: optional.get(name) for name, field in COLUMNS.items()},
+    )
+
+
+def _outputs(
+    given: Given, scores: np.ndarray, kind: str, labels: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
+    names = class_names(given, max(scores.shape[1], 2))
+    if labels.ndim == 1:
+        labels = class_indices(given, labels, names)
+    else:
+        labels = as_flags(labels, "labels", given.locate)
+        exclusive = kind == "logits" or (scores.dtype.kind != "U" and sums_to_one(scores).all())
+        if exclusive and (labels.sum(1) == 1).all():
+            labels = labels.argmax(1)
+            given.notes.append("Each row has exactly one label, so the labels are read as one-hot.")
+    logits = to_logits(scores, kind, labels.ndim == 2, given.locate, given.notes)
+    return logits, labels, names
+
+
+def _check_sides(member: np.ndarray, splits: np.ndarray | None, notes: list[str]) -> None:
+    among = ""
+    if splits is not None:
+        usable = np.isin(splits, (TRAIN, TEST))
+        if not usable.all():
+            others = ", ".join(repr(name[:30]) for name in np.unique(splits[~usable])[:5].tolist())
+            among = f" among the train and test rows (those of {others} enter no contrast)"
+            notes.append(
+                f"Only train and test rows enter a contrast. That leaves out {(~usable).sum():,} "
+                f"rows of {others}."
+            )
+        member = member[usable]
+    if not member.any():
+        raise InputError(
+            f"There are no members{among}. Add rows that the model was trained on, with member 1."
+        )
+    if member.all():
+        raise InputError(
+            f"There are no non-members{among}. Add rows that the model never saw, with member 0."
+        )
+
+
+def _repeats(given: Given, ids: np.ndarray, member: np.ndarray) -> bool:
+    """Whether any id repeats. One that is on both sides is an error."""
+    codes, distinct = encode(ids)
+    if len(distinct) == len(ids):
+        return False
+    first = first_rows(codes)[codes]
+    if (clash := member != member[first]).any():
+        row = int(clash.argmax())
+        raise InputError(
+            f"The id {ids[row].item()!r} is on both sides, as a member and as a non-member: see "
+            f"{given.locate(int(first[row]), 'id', None)} and {given.locate(row, 'id', None)}. "
+            "Give each record its own id, and tie related rows by 'object' or 'group'."
+        )
+    return True

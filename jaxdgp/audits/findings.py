@@ -1,0 +1,172 @@
+"""Runs an audit on checked predictions."""
+
+import dataclasses
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from jaxdgp.audits.slices import slice_measures
+from jaxdgp.audits.verdict import Verdict, reach_verdict
+from jaxdgp.config.attacks import attack_defaults, check_attacks
+from jaxdgp.config.overrides import apply_overrides
+from jaxdgp.errors import InputError, require_choice, require_range
+from jaxdgp.evaluation.columns import encode
+from jaxdgp.evaluation.contrasts import seen_objects
+from jaxdgp.evaluation.intervals import count_units
+from jaxdgp.evaluation.privacy import Privacy, evaluate_privacy
+from jaxdgp.evaluation.scores import is_correct
+from jaxdgp.types import TEST, Measure, Predictions, References
+
+_LOG = logging.getLogger(__name__)
+_FEW_UNITS = 100
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings:
+    """``target_objects`` of None is ``fresh`` where the targets have unseen objects."""
+
+    attacks: ConfigDict = dataclasses.field(default_factory=attack_defaults)
+    seed: int = 0
+    delta: float = 0.0
+    target_objects: str | None = None
+
+    def changed(self, attacks: Mapping[str, Any], **given: Any) -> "Settings":
+        """A checked copy with these ``attacks.KEY`` values, and the others that are not None."""
+        if "attacks.reference_models" in attacks:
+            raise InputError("An audit trains no reference models. Give theirs with --reference.")
+        config = apply_overrides(ConfigDict({"attacks": self.attacks.to_dict()}), attacks)
+        check_attacks(config.attacks)
+        chosen = {key: value for key, value in given.items() if value is not None}
+        settings = dataclasses.replace(self, attacks=config.attacks, **chosen)
+        if not isinstance(settings.seed, int | np.integer):
+            raise InputError(f"The seed must be a whole number, not {settings.seed!r}.")
+        require_range("The seed", settings.seed, 0, 2**63)
+        require_range("delta", settings.delta, 0, 1)
+        if settings.target_objects is not None:
+            require_choice("target objects", settings.target_objects, ("fresh", "same", "all"))
+        return settings
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Findings:
+    """All that an audit's files are written from."""
+
+    predictions: Predictions
+    references: References | None
+    settings: Settings
+    sources: tuple[str, ...]
+    targets: tuple[str, ...]
+    privacy: Privacy
+    verdict: Verdict
+    measures: list[Measure]
+    notes: list[str]
+
+
+def examine(
+    predictions: Predictions, references: References | None, settings: Settings, notes: list[str]
+) -> Findings:
+    """A domain with any member is a source, and every other domain is a target."""
+    sources: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()
+    if predictions.domains is not None:
+        codes, names = encode(predictions.domains)
+        trained = np.bincount(codes, predictions.member) > 0
+        sources, targets = tuple(names[trained].tolist()), tuple(names[~trained].tolist())
+    if settings.target_objects is None:
+        settings = dataclasses.replace(
+            settings, target_objects=_target_objects(predictions, targets)
+        )
+    _LOG.info("Attacking %s rows.", f"{len(predictions.member):,}")
+    privacy = evaluate_privacy(
+        predictions,
+        settings.attacks,
+        sources=sources,
+        targets=targets,
+        target_objects=str(settings.target_objects),
+        seed=settings.seed,
+        references=references,
+        delta=settings.delta,
+    )
+    if not privacy.design.contrasts:
+        raise InputError(
+            "No non-member can be compared with a member. One must share its class with members, "
+            "belong to no member's object, and be in the test split if there are splits. "
+            + " ".join(privacy.design.notes)
+        )
+    verdict = reach_verdict(privacy)
+    notes = [*notes, *_cautions(predictions, privacy), *privacy.notes]
+    measures = [*privacy.measures]
+    if verdict.checks:
+        measures.append(Measure("verdict/alarm", float(verdict.alarm)))
+    if verdict.judged("iid"):
+        measures.append(Measure("verdict/memorisation", float(verdict.kind == "memorisation")))
+    measures += slice_measures(predictions, privacy, notes)
+    for note in notes:
+        _LOG.warning("%s", note)
+    return Findings(
+        predictions=predictions,
+        references=references,
+        settings=settings,
+        sources=sources,
+        targets=targets,
+        privacy=privacy,
+        verdict=verdict,
+        measures=measures,
+        notes=notes,
+    )
+
+
+def _target_objects(predictions: Predictions, targets: tuple[str, ...]) -> str:
+    if predictions.objects is None or predictions.domains is None or not targets:
+        return "fresh"
+    fresh = np.isin(predictions.domains, targets) & ~seen_objects(predictions)
+    if predictions.splits is not None:
+        fresh &= predictions.splits == TEST
+    return "fresh" if fresh.any() else "same"
+
+
+def _cautions(predictions: Predictions, privacy: Privacy) -> list[str]:
+    """What in the data makes the figures less than they seem."""
+    design, member, notes = privacy.design, predictions.member, []
+    small = []
+    for name, contrast in design.contrasts.items():
+        whole = contrast.whole
+        fewer = min(count_units(whole.units[side]) for side in (whole.positive, ~whole.positive))
+        if fewer < _FEW_UNITS:
+            small.append(f"{name}: {fewer}")
+    if small:
+        notes.append(
+            f"Too few rows for firm results: one side has under {_FEW_UNITS} independent records "
+            f"({', '.join(small)}). The intervals are wide, and only a gross leak would show."
+        )
+    entered = np.zeros(len(member), bool)
+    for contrast in design.contrasts.values():
+        entered[contrast.whole.rows] = True
+    related = np.bincount(design.units, member)[design.units] > 0
+    if shared := np.count_nonzero(related & design.unseen & entered):
+        notes.append(
+            f"{shared:,} non-members share a patient or object with a member. The model partly "
+            "knows them, so a leak may be understated."
+        )
+    if predictions.domains is not None:
+        home = np.isin(predictions.domains, np.unique(predictions.domains[member]))
+        listed = (
+            True if predictions.splits is None else np.isin(predictions.splits, ("train", TEST))
+        )
+        if barred := np.count_nonzero(home & listed & ~member & ~design.unseen):
+            notes.append(
+                f"{barred:,} non-members of the members' domains do not count as unseen: they "
+                "share an object with a member, or lie in the train split."
+            )
+    if predictions.labels.ndim == 1:
+        accuracy = is_correct(predictions.logits[member], predictions.labels[member]).mean()
+        chance = 1 / len(predictions.class_names)
+        if accuracy < chance - 4 * np.sqrt(chance * (1 - chance) / member.sum()):
+            notes.append(
+                f"The model is right on only {accuracy:.0%} of its own training rows, which is "
+                "worse than guessing. Check that the classes are in the order of the scores."
+            )
+    return notes

@@ -1,0 +1,98 @@
+"""``jaxdgp audit``."""
+
+import argparse
+import csv
+import sys
+import textwrap
+
+from jaxdgp.audits.limits import breaches, parse_limit
+from jaxdgp.cli import flags
+from jaxdgp.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "Change an attack setting with --config.attacks.KEY=VALUE. See docs/auditing.md."
+    )
+    parser.set_defaults(overrides={})
+    parser.add_argument(
+        "file",
+        metavar="FILE",
+        help="a table with the columns label, member, and logit_0.. or prob_0.. (optionally id, "
+        "domain, split, object, group); an NPZ file; or a run's folder",
+    )
+    parser.add_argument("--workdir", metavar="DIR", help="where the report and results go")
+    parser.add_argument(
+        "--attribute",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="also try to infer this column, and slice by it; may be repeated",
+    )
+    parser.add_argument(
+        "--classes", metavar="A,B", help="the class names, in the order of the score columns"
+    )
+    parser.add_argument(
+        "--reference",
+        metavar="FILE",
+        help="reference models for LiRA and RMIA: an NPZ file with logits, member and id",
+    )
+    parser.add_argument(
+        "--fail-above",
+        action="append",
+        default=[],
+        metavar="METRIC:VALUE",
+        help="exit with status 3 past this limit, such as mi/iid/loss/auc:0.6; may be repeated",
+    )
+    parser.add_argument(
+        "--target-objects",
+        choices=("fresh", "same"),
+        help="'same' compares members with their own objects in the other domains",
+    )
+    parser.add_argument("--delta", type=float, help="of a claimed guarantee (default: 0)")
+    parser.add_argument("--seed", type=int, help="draws the halves and attack sets (default: 0)")
+    parser.add_argument("--json", action="store_true", help="print the verdict and metrics as JSON")
+
+
+def main(args: argparse.Namespace) -> int:
+    flags.require_flags(args, "workdir")
+    limits = [parse_limit(text) for text in args.fail_above]
+    from jaxdgp.audits.from_file import audit_file
+    from jaxdgp.reports.audit_words import RANKED_BY_LOSS, terminal_table
+    from jaxdgp.runtime.cache import enable_compilation_cache
+
+    enable_compilation_cache()
+    result = audit_file(
+        args.file,
+        args.workdir,
+        attributes=args.attribute,
+        classes=None if args.classes is None else _classes(args.classes),
+        reference=args.reference,
+        overrides=args.overrides,
+        seed=args.seed,
+        delta=args.delta,
+        target_objects=args.target_objects,
+    )
+    if args.json:
+        shown = ("verdict", "alarm", "summary", "notes", "metrics")
+        flags.print_json(
+            {**{key: getattr(result, key) for key in shown}, "report": str(result.report)}
+        )
+    else:
+        print(textwrap.fill(result.summary, 100), end="\n\n")
+        print(terminal_table(result.measures), end="\n\n")
+        if "lira_offline" not in result.records:
+            print(textwrap.fill(RANKED_BY_LOSS.replace("`", ""), 100), end="\n\n")
+        print(result.report)
+    passed = breaches(limits, result.metrics)
+    for sentence in passed:
+        print(f"failed: {sentence}", file=sys.stderr)
+    return 3 if passed else 0
+
+
+def _classes(text: str) -> tuple[str, ...]:
+
+    names = tuple(name.strip() for name in next(csv.reader([text], skipinitialspace=True), []))
+    if len(names) < 2 or not all(names):
+        raise InputError(f"--classes takes two names or more, such as cat,dog, not '{text}'.")
+    return names
