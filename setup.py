@@ -18,15 +18,16 @@ EXTRAS["dev"] = [
     *EXTRAS["causal"],
     *EXTRAS["dp"],
     *EXTRAS["dicom"],
+    *EXTRAS["gcs"],
     *EXTRAS["pretrained"],
     *EXTRAS["bench"],
-    "build",
     "hypothesis",
     "import-linter",
     "mypy",
     "pytest>=8",
     "pytest-xdist",
     "ruff",
+    "setuptools>=70.1",
 ]
 
 setup(

@@ -21,6 +21,8 @@ def attack_defaults() -> ConfigDict:
     # Extra models, in pairs, that LiRA and RMIA compare the run's model with.
     config.reference_models = 0
     config.rmia_a = 0.3
+    # Extra models, each with one training row swapped, that estimate the learner's sensitivity.
+    config.neighbours = 0
     return config
 
 
@@ -40,4 +42,5 @@ def check_attacks(config: ConfigDict) -> None:
             "Reference models come in pairs, so attacks.reference_models must be even, "
             f"not {config.reference_models}."
         )
+    require_range("attacks.neighbours", config.neighbours, 0)
     require_range("attacks.rmia_a", config.rmia_a, 0, 1)

@@ -2,7 +2,8 @@
 
 A method is a module with ``default_config()`` and ``build(config, spec) -> tuple[Phase, ...]``,
 where ``config`` is the ``method`` section. An optional ``search_space()`` maps dotted run keys to
-``("log_uniform", low, high)``, ``("uniform", low, high)`` or ``("choice", a, b, ...)``.
+``("log_uniform", low, high)``, ``("uniform", low, high)`` or ``("choice", a, b, ...)``. An
+optional ``check(config, dataset)`` sees the whole run's config before any work, and may refuse it.
 
 The loop builds the records that a method receives, so they may gain fields: read them by name.
 """
@@ -94,12 +95,14 @@ class Sources:
       domains: ``[n]`` indices of source domains.
       objects: ``[n]`` base objects, or None.
       num_domains: the number of source domains.
+      groups: ``[n]`` patients, or None.
     """
 
     labels: np.ndarray
     domains: np.ndarray
     objects: np.ndarray | None
     num_domains: int
+    groups: np.ndarray | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -113,6 +116,7 @@ class Start:
       secret: entropy from the operating system, for noise that gives a guarantee. It is kept for
         resuming, and erased when training ends.
       inputs: reads the sources' stored inputs, for a model that is fitted in closed form.
+      encoding: the dataset's, which says what those inputs stand for.
       steps: the length of the phase.
       rows: its batch size.
     """
@@ -123,6 +127,7 @@ class Start:
     secret: int
     sources: Sources
     inputs: Callable[[], np.ndarray]
+    encoding: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     steps: int
     rows: int
 

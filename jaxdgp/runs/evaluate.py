@@ -70,12 +70,14 @@ def measure_stability(
 def exposure_notes(trainee: Trainee) -> list[str]:
     """Sentences on rows shown more often than others, or never, since both bear on leakage."""
     dataset, seen = trainee.recipe.dataset, trainee.kept_seen
-    sizes = np.bincount(trainee.recipe.sources.domains)
+    domains = trainee.recipe.sources.domains
+    shown = np.bincount(domains, seen) / np.bincount(domains)
+    least = shown[shown > 0].min(initial=np.inf)
     notes = [
-        f"The source {name} is smaller than the largest, so each of its rows is shown about "
-        f"{sizes.max() / size:.1f} times as often. Repeats raise memorisation."
-        for name, size in zip(dataset.sources, sizes, strict=True)
-        if sizes.max() / size >= 1.25
+        f"Each row of the source {name} was shown about {times / least:.1f} times as often as "
+        "those of the largest source. Repeats raise memorisation."
+        for name, times in zip(dataset.sources, shown, strict=True)
+        if times / least >= 1.25
     ]
     if (unseen := np.mean(seen == 0)) >= 0.005:
         notes.append(

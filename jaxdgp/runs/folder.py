@@ -47,8 +47,7 @@ def check_folder(folder: files.Path, config: ConfigDict, identity: Mapping[str, 
 
 
 def _has_checkpoint(folder: files.Path) -> bool:
-    checkpoints = folder / "checkpoints"
-    return checkpoints.exists() and any(e.suffix == ".json" for e in checkpoints.iterdir())
+    return any(entry.suffix == ".json" for entry in files.entries(folder / "checkpoints"))
 
 
 def write_inputs(folder: files.Path, config: ConfigDict, dataset: Dataset) -> None:

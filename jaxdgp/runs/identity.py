@@ -34,7 +34,7 @@ def training_identity(config: ConfigDict, dataset: Dataset) -> dict[str, Any]:
         for key, value in flatten(config).items()
         if key.partition(".")[0] in _WEIGHT_SECTIONS
         and key not in _EVALUATION_KEYS
-        and not (key.startswith("data.") and key.endswith("path"))
+        and not (key.startswith("data.") and key.endswith(("path", ".network")))
     }
     for section, kind in COMPONENTS.items():
         name = config[section].name

@@ -57,16 +57,14 @@ def _store(keeper: FolderKeeper, path: files.Path) -> None:
     hosts.from_leader(write)
 
 
-def gather_references(recipe: Recipe, folder: files.Path) -> References | None:
-    """The models that the config asks for, which also go into ``references.npz`` for an audit."""
-    count = recipe.config.attacks.reference_models
+def read_references(folder: files.Path, count: int) -> References | None:
     if not count:
-        (folder / "references.npz").unlink(missing_ok=True)
         return None
     stored = [files.read_arrays(_path(folder, index)) for index in range(count)]
-    arrays = {name: np.stack([each[name] for each in stored]) for name in ("logits", "member")}
-    files.write_arrays(folder / "references.npz", {**arrays, "id": recipe.dataset.ids})
-    return References(**arrays)
+    return References(
+        logits=np.stack([each["logits"] for each in stored]),
+        member=np.stack([each["member"] for each in stored]),
+    )
 
 
 def _path(folder: files.Path, index: int) -> files.Path:

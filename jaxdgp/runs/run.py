@@ -14,13 +14,15 @@ from ml_collections import ConfigDict
 from jaxdgp import __version__, registry
 from jaxdgp.datasets.load import load_dataset
 from jaxdgp.evaluation.accuracy import accuracy_measures
+from jaxdgp.evaluation.networks import network_measures
 from jaxdgp.evaluation.predictions import write_predictions
 from jaxdgp.evaluation.privacy import evaluate_privacy
+from jaxdgp.evaluation.sensitivity import sensitivity_measures
 from jaxdgp.reports.run import write_run_report
 from jaxdgp.runs import evaluate, folder
 from jaxdgp.runs.identity import differences, evaluation_identity, training_identity
 from jaxdgp.runs.keeper import FolderKeeper
-from jaxdgp.runs.references import gather_references, train_references
+from jaxdgp.runs.references import read_references, train_references
 from jaxdgp.runtime import hosts
 from jaxdgp.runtime.mesh import ROWS
 from jaxdgp.storage import files
@@ -140,6 +142,9 @@ class Run:
         stability, notes = evaluate.measure_stability(trainee, predictions)
         declared = [Measure(*item) for item in trainee.declared["metrics"].items()]
         notes += trainee.declared["notes"]
+        if self.job.attack:
+            sensitivity, caveats = sensitivity_measures(trainee)
+            declared, notes = declared + sensitivity, notes + caveats
 
         def write() -> None:
             measures, privacy_notes = self._measure(predictions, [*stability, *declared])
@@ -170,7 +175,7 @@ class Run:
         measures = [*accuracy_measures(predictions, **roles), *known]
         if not self.job.attack:
             return measures, []
-        references = gather_references(self.recipe, self.folder)
+        references = read_references(self.folder, config.attacks.reference_models)
         delta = next((each.value for each in known if each.metric == "privacy/delta"), 0.0)
         privacy = evaluate_privacy(
             predictions,
@@ -180,7 +185,8 @@ class Run:
             delta=delta,
             **roles,
         )
-        return [*measures, *privacy.measures], privacy.notes
+        baselines = network_measures(dataset, predictions, privacy)
+        return [*measures, *privacy.measures, *baselines], privacy.notes
 
     def _write_results(
         self, trainee: Trainee, predictions: Predictions, measures: list[Measure]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from etils import epath
 
-from jaxdgp.errors import InputError, RunFailed
+from jaxdgp.errors import InputError, RunFailed, import_extra
 
 Path = epath.Path
 PathLike = str | os.PathLike[str]
@@ -26,7 +26,15 @@ def is_bucket(path: PathLike) -> bool:
 
 def as_path(path: PathLike) -> Path:
     """An absolute path on a disk, or a bucket's address."""
-    return Path(path if is_bucket(path) else os.path.abspath(os.path.expanduser(path)))
+    if not is_bucket(path):
+        return Path(os.path.abspath(os.path.expanduser(path)))
+    if not os.fspath(path).startswith("gs://"):
+        raise InputError(f"Cannot use {path}. Give a folder on a disk, or gs://BUCKET/FOLDER.")
+    import_extra("gcsfs", "gcs", "A bucket")
+    # The client would remember each listing for good, and so never see other workers' files.
+    settings = import_extra("fsspec", "gcs", "A bucket").config.conf
+    settings.setdefault("gcs", {}).setdefault("use_listings_cache", False)
+    return Path(path)
 
 
 def make_workdir(path: PathLike) -> Path:
@@ -37,13 +45,16 @@ def make_workdir(path: PathLike) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
         probe.write_bytes(b"jaxdgp")
         probe.unlink()
-    except ImportError as error:
-        raise InputError(f'A bucket needs the gcs extra ({error}): pip install ".[gcs]"') from error
     except OSError as error:
         raise InputError(
             f"Cannot write to {folder}: {error.strerror or error}. Choose another --workdir."
         ) from error
     return folder
+
+
+def entries(folder: Path) -> list[Path]:
+    """What a folder holds. In a bucket, an empty folder does not exist."""
+    return list(folder.iterdir()) if folder.exists() else []
 
 
 def write_bytes(path: Path, data: bytes) -> None:

@@ -71,7 +71,7 @@ class Checkpoints:
 
     def names(self) -> list[str]:
         """The whole checkpoints, newest first."""
-        entries = self._folder.iterdir() if self._folder.exists() else ()
+        entries = files.entries(self._folder)
         names = {entry.stem for entry in entries if entry.suffix == ".json"} - self._damaged
         return sorted(names, key=lambda name: (name == MODEL, name), reverse=True)
 
@@ -113,7 +113,8 @@ class Checkpoints:
 
     def _keep_only(self, names: list[str]) -> None:
         """Removes all else, half-written folders included. A marker goes before its folder."""
-        others = [e for e in self._folder.iterdir() if e.name.removesuffix(".json") not in names]
+        entries = files.entries(self._folder)
+        others = [e for e in entries if e.name.removesuffix(".json") not in names]
         for entry in sorted(others, key=lambda entry: entry.suffix != ".json"):
             if entry.is_dir():
                 entry.rmtree()

@@ -59,6 +59,8 @@ class Recipe:
         self.seed: int = config.seed if seed is None else seed
         self.model = build_model(config.model, dataset.spec)
         self.phases = _build_phases(config.method, dataset.spec)
+        if check := getattr(registry.load("method", config.method.name), "check", None):
+            check(config, dataset)
         if config.train.keep == "last":
             self.phases = (*self.phases[:-1], dataclasses.replace(self.phases[-1], select="last"))
         self.sources = _sources(dataset, self.rows)
@@ -117,4 +119,5 @@ def _sources(dataset: Dataset, rows: np.ndarray) -> Sources:
         domains=domains,
         objects=None if dataset.objects is None else dataset.objects[rows],
         num_domains=len(dataset.sources),
+        groups=None if dataset.groups is None else dataset.groups[rows],
     )

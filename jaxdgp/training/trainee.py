@@ -89,6 +89,7 @@ class Trainee:
             secret=int.from_bytes(self._rng(_WEIGHTS, secret=True).bytes(16)),
             sources=recipe.sources,
             inputs=lambda: recipe.dataset.take(recipe.rows),
+            encoding=recipe.dataset.encoding,
             steps=self.length.steps,
             rows=self.length.rows,
         )

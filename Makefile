@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-slow
+
+demo: .venv/installed
+	$(BIN)/jaxdgp study --config=digits --workdir=runs/demo
+
+# Two test processes with one XLA thread each are faster on two cores than one with two.
+test: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	$(BIN)/mypy
+	PJRT_NPROC=1 $(BIN)/pytest -q -n 2 --dist worksteal
+
+test-slow: .venv/installed-dev
+	$(BIN)/pytest -q -m slow
+
+$(BIN)/python:
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "jaxdgp needs Python 3.11 or newer: run make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: setup.py | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/installed-dev: setup.py | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[dev]' $(PINS)
+	touch $@ .venv/installed

@@ -1,0 +1,12 @@
+#!/bin/bash
+# A study as a job array, one GPU a worker. The work folder must be on a shared file system.
+#   sbatch experiments/launch/slurm_array.sbatch --config=rotated_mnist --workdir=runs/mnist
+# Any contiguous range that starts at 0 or 1 will do: sbatch --array=0-20 ...
+#SBATCH --array=0-6
+#SBATCH --gpus=1
+#SBATCH --time=04:00:00
+#SBATCH --signal=TERM@120
+#SBATCH --requeue
+set -euo pipefail
+
+srun jaxdgp study "$@" --shard="$SLURM_ARRAY_TASK_ID/$SLURM_ARRAY_TASK_COUNT"
