@@ -29,7 +29,9 @@ def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
         outputs = step.forward(batch.inputs)
         risk = cross_entropy(outputs.logits, batch.labels, batch.mask)
         penalty = mmd_penalty(outputs.features, batch.mask)
-        value = risk + step.numbers["penalty_weight"] * penalty
+        # At full weight from the start, a new network's small features collapse to one point,
+        # where the penalty is zero, and never learn.
+        value = risk + step.numbers["penalty_weight"] * step.progress * penalty
         return Loss(value, metrics={"cross_entropy": risk, "penalty": penalty})
 
     return (Phase(loss=loss, numbers={"penalty_weight": config.penalty_weight}),)
