@@ -21,7 +21,7 @@ from jaxdgp.tables.results import ResultRow, write_results
 
 _LOG = logging.getLogger(__name__)
 _OURS = ("audit.json", "results.csv", "records.csv", "report.html")
-_CURVE_POINTS = 120
+_CURVE_POINTS, _LOWEST_RATE = 151, 1e-5
 
 
 def claim_folder(workdir: files.PathLike, inputs: Sequence[files.PathLike] = ()) -> files.Path:
@@ -127,9 +127,8 @@ def _describe(contrast: Contrast, findings: Findings, correct: np.ndarray) -> di
 
 
 def _curve(sample: Sample, scores: np.ndarray) -> dict[str, list[float]]:
-    """Points of the ROC curve, evenly spread on logarithmic axes."""
+    """The ROC curve at false-positive rates that are evenly spread on a logarithmic axis."""
     roc = sample.ranking(scores).roc
-    steps = np.geomspace(1 / len(sample), 1, _CURVE_POINTS // 2)
-    places = [np.searchsorted(rate, steps, side="right") - 1 for rate in (roc.fpr, roc.tpr)]
-    kept = np.unique(np.concatenate([*places, [len(roc.fpr) - 1]]))
-    return {"fpr": roc.fpr[kept].round(9).tolist(), "tpr": roc.tpr[kept].round(9).tolist()}
+    rates = np.geomspace(_LOWEST_RATE, 1, _CURVE_POINTS)
+    found = np.interp(rates, roc.fpr, roc.tpr)
+    return {"fpr": rates.round(9).tolist(), "tpr": found.round(9).tolist()}

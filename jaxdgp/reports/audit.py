@@ -24,7 +24,7 @@ _GROUPS_SHOWN = 5
 
 
 def write_audit_report(folder: files.Path) -> files.Path:
-    """Draws ``report.html``, ``tables/`` and ``figures/`` from ``audit.json`` and ``results.csv``."""
+    """Draws the report, its tables and its figures from ``audit.json`` and ``results.csv``."""
     record = files.read_record(folder / "audit.json")
     if record.get("status") != "finished":
         raise InputError(f"The audit in {folder} did not finish. Run it again.")
@@ -85,7 +85,7 @@ def _findings(evidence: Evidence) -> Iterator[tuple[str, str]]:
             f"Asked to tell {first} from {second}, the attack ranks a pair rightly "
             f"{text.percent(overall['value'])} of the time, where guessing gives 50%."
         )
-        if "tail" in checks and name != "shift":
+        if name != "shift" and checks.get("tail", {}).get("value"):
             found, wrong = (text.percent(checks["tail"][key], 2) for key in ("value", "chance"))
             body += (
                 f" Naming only those it is surest of, it finds {found} of the members and wrongly "
@@ -204,7 +204,7 @@ def _gaps(evidence: Evidence) -> Iterator[str]:
     if data["unit"] == "row":
         yield (
             "It took every row as independent. If several rows belong to one patient or object, "
-            "add a `group` or `object` column, or the intervals are too narrow and alarms too eager."
+            "add a `group` or `object` column, or the audit is surer than it should be."
         )
 
 

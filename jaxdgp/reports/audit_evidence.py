@@ -47,7 +47,9 @@ class Evidence:
         return bool(flag and flag.value)
 
     def cell(self, metric: str, part: str = "") -> Cell:
-        shown = cell(self.get(metric, part), metric)
+        found = self.get(metric, part)
+        exact = found and found.low == found.high
+        shown = cell(Estimate(found.value) if found and exact else found, metric)
         return shown._replace(value=shown.value + names.FLAG * self.is_flagged(metric, part))
 
     def slices(self, metric: str) -> list[str]:
@@ -171,8 +173,8 @@ def _roc_panel(evidence: Evidence, contrast: str) -> Panel:
         axes.axvspan(low, min(max(10 / others, low), 1), color="#f2f4f7", lw=0, zorder=0)
         axes.plot([low, 1], [low, 1], color=GREY, lw=0.8, ls=(0, (3, 2)))
         for index, (name, curve) in enumerate(curves.items()):
-            # A rate of zero lies off the axes, and the curve comes in from that side.
-            x, y = ([max(rate, low / 2) for rate in curve[key]] for key in ("fpr", "tpr"))
+            # A rate of zero has no logarithm, so it is drawn just below the axes.
+            x, y = curve["fpr"], [max(rate, low / 2) for rate in curve["tpr"]]
             look = _STYLES[name]
             spacing = (0.03 * index + 0.02, 0.25)
             axes.plot(x, y, color=look.colour, lw=1.1, marker=look.marker, ms=3, markevery=spacing)
