@@ -1,0 +1,1 @@
+"""Timings of the real step and workloads, alone and beside PyTorch."""

@@ -1,0 +1,1 @@
+"""The same models, losses and workloads in PyTorch. Needs the ``bench`` extra."""

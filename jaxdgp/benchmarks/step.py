@@ -1,0 +1,124 @@
+"""Times the very step that training runs, apart from its compilation."""
+
+import logging
+import time
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from jaxdgp.benchmarks.machine import describe_machine, matmul_peak, peak_memory
+from jaxdgp.benchmarks.timing import Row, Timing, alternate, spread
+from jaxdgp.training.cohort import Cohort
+from jaxdgp.training.feed import Feed
+from jaxdgp.training.layout import make_layout
+from jaxdgp.training.recipe import Recipe
+from jaxdgp.training.trainee import Trainee
+
+_LOG = logging.getLogger(__name__)
+# A program that two cases share compiles only for the first.
+_COMPILE_SECONDS: dict[object, float] = {}
+
+
+class BareStep:
+    """A phase's compiled program with one stretch of batches in place. Calling it is a `Work`.
+
+    Attributes:
+      plan: the stretch, ``[runs, steps, ...]`` on the host, with indices for inputs.
+      examples: those of one step, over all runs. Fillers do not count.
+      losses: ``[runs, steps]`` of the latest call.
+    """
+
+    def __init__(self, recipe: Recipe, phase: int = -1, runs: int = 1) -> None:
+        self.recipe, self.phase = recipe, phase % len(recipe.phases)
+        trainee, layout = Trainee(recipe), make_layout(recipe, runs)
+        while trainee.phase < self.phase:
+            # An untrained model stands in for the one that the phase before would have kept.
+            trainee.kept_variables = trainee.state.variables()
+            trainee.phase += 1
+            trainee.start_phase()
+        self.cohort = Cohort([trainee] * runs, Feed([recipe], layout.mesh), *layout)
+        length = self.cohort.length
+        stretches = self.cohort.stretches(min(length.steps, length.steps_per_epoch))
+        self.plan, self._loaded = next(stretches)
+        self.steps = self.plan.labels.shape[1]
+        self.examples = float(np.sum(self.plan.mask[:runs]) / self.steps)
+        self.losses: jax.Array | None = None
+
+        started = time.perf_counter()
+        self.lowered = self.cohort.program.run.lower(*self.arguments())
+        self._compiled = self.lowered.compile()
+        key = (self.cohort.program, self.plan.labels.shape)
+        self.compile_seconds = _COMPILE_SECONDS.setdefault(key, time.perf_counter() - started)
+
+    def arguments(self) -> tuple[object, ...]:
+        cohort = self.cohort
+        return cohort.state, cohort.feed.store, self._loaded, np.int32(self.steps), cohort.numbers
+
+    def __call__(self) -> int:
+        self.cohort.state, metrics = self.cohort.program.run(*self.arguments())
+        self.losses = jax.block_until_ready((self.cohort.state, metrics))[1]["loss"]
+        return self.steps
+
+    @property
+    def devices(self) -> int:
+        return self.cohort.program.mesh.size
+
+    def flops(self) -> float:
+        """XLA's count of a step's arithmetic, over all devices. It counts a loop's body once."""
+        # A GPU's runtime can count only after compiling, and then counts one device's share.
+        if whole := self.lowered.cost_analysis():
+            return float(whole["flops"])
+        return float(self._compiled.cost_analysis()["flops"]) * self.devices
+
+    def memory(self) -> int:
+        """The bytes that the program needs on each device, with its resident inputs."""
+        sizes = self._compiled.memory_analysis()
+        held = sizes.argument_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes
+        return int(held + sizes.temp_size_in_bytes)
+
+    def figures(self, timing: Timing) -> Row:
+        """What is reported of this step, given its timing."""
+        flops, peak = self.flops(), matmul_peak(self.recipe.config.model.dtype)
+        # Simulated CPU devices share the cores whose peak was measured.
+        peak *= 1 if jax.default_backend() == "cpu" else self.devices
+        return {
+            **spread("step_ms", 1e3 * timing.seconds),
+            "examples_per_second": self.examples / timing.median,
+            "examples_per_step": self.examples,
+            "steps_per_dispatch": self.steps,
+            "compile_seconds": self.compile_seconds,
+            "flops_per_step": flops,
+            "flops_per_second": flops / timing.median,
+            "peak_flops_per_second": peak,
+            "program_memory_bytes": self.memory(),
+            "devices_used": self.devices,
+        }
+
+
+def measure_recipe(recipe: Recipe, repeats: int, trace: Path | None = None) -> Row:
+    """The figures of a run's last phase, and under ``earlier_phases`` those of any others.
+
+    With ``trace``, one more stretch of each phase is profiled into that folder, after its timing.
+    """
+    phases = []
+    for index, phase in enumerate(recipe.phases):
+        _LOG.info("Compiling and timing the phase '%s'.", phase.name)
+        step = BareStep(recipe, index, recipe.config.parallel.runs_at_once or 1)
+        figures = step.figures(alternate({"step": step}, repeats)["step"])
+        phases.append({"phase": phase.name, **figures})
+        if trace is not None:
+            with jax.profiler.trace(trace / phase.name, create_perfetto_trace=True):
+                step()
+    config = recipe.config
+    return {
+        "config": config.name,
+        "model": config.model.name,
+        "method": config.method.name,
+        "dtype": config.model.dtype,
+        **phases[-1],
+        "earlier_phases": phases[:-1],
+        "peak_memory_bytes": peak_memory(),
+        "repeats": repeats,
+        **describe_machine(),
+    }

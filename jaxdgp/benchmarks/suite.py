@@ -1,0 +1,167 @@
+"""The suite's own sections. Each yields rows, named by ``case``."""
+
+import dataclasses
+import functools
+import logging
+from collections.abc import Callable, Iterator, Mapping
+
+import jax
+import numpy as np
+
+from jaxdgp import registry
+from jaxdgp.benchmarks import workloads
+from jaxdgp.benchmarks.step import BareStep
+from jaxdgp.benchmarks.synthetic import DOMAINS, synthetic_recipe
+from jaxdgp.benchmarks.timing import Row, alternate, seconds_of, speed_against, spread
+from jaxdgp.errors import InputError
+
+MODELS = ("mlp", "lenet", "resnet18", "densenet121")
+ATTACKS, ATTACK_STEPS = 54, 5000
+
+_LOG = logging.getLogger(__name__)
+# They learn from a table's columns or a network's graph, and have no step on images.
+_NOT_FOR_IMAGES = ("causal", "associational")
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """``full`` adds the cases that take many minutes on a CPU."""
+
+    repeats: int
+    full: bool
+
+
+Section = Callable[[Options], Iterator[Row]]
+
+
+def _compare(makers: Mapping[str, Callable[[], BareStep]], options: Options) -> Iterator[Row]:
+    """Times steps in turn. ``speed`` is each one's examples a second over the first one's."""
+    steps = {}
+    for case, make in makers.items():
+        _LOG.info("Compiling %s.", case)
+        try:
+            steps[case] = make()
+        except InputError as error:
+            yield {"case": case, "skipped": str(error)}
+    timings = alternate(steps, options.repeats)
+    per_example = {case: timings[case].per(step.examples) for case, step in steps.items()}
+    for case, step in steps.items():
+        speed = speed_against(per_example[case], next(iter(per_example.values())))
+        yield {"case": case, **step.figures(timings[case]), **speed}
+
+
+def _step(
+    model: str, method: str = "erm", runs: int = 1, size: int = 32, **overrides: object
+) -> Callable[[], BareStep]:
+    return lambda: BareStep(synthetic_recipe(model, method, overrides, size=size), runs=runs)
+
+
+def models(options: Options) -> Iterator[Row]:
+    """Each model under ERM, in float32 and bfloat16."""
+    cases = [(model, 32) for model in MODELS if options.full or model != "densenet121"]
+    if options.full:
+        cases.append(("resnet18", 224))
+    for model, size in cases:
+        makers = {
+            f"{model} {size} px {dtype}": _step(model, size=size, **{"model.dtype": dtype})
+            for dtype in ("float32", "bfloat16")
+        }
+        yield from _compare(makers, options)
+
+
+def methods(options: Options) -> Iterator[Row]:
+    """The last phase of each method, against ERM."""
+    names = [name for name in registry.built_in("method") if name not in _NOT_FOR_IMAGES]
+    names.sort(key=lambda name: name != "erm")
+    for model in MODELS if options.full else ("lenet",):
+        yield from _compare({f"{model} {name}": _step(model, name) for name in names}, options)
+
+
+def batches(options: Options) -> Iterator[Row]:
+    """Batch sizes, against the default."""
+    for model in ("lenet", "resnet18") if options.full else ("lenet",):
+        makers = {
+            f"{model} {rows * DOMAINS} images": _step(model, **{"train.batch_size": rows})
+            for rows in (16, 4, 64, 256)
+        }
+        yield from _compare(makers, options)
+
+
+def devices(options: Options) -> Iterator[Row]:
+    """One run on 1, 2, 4 and more devices, with 80 images on each."""
+    counts = [2**power for power in range(jax.device_count().bit_length())]
+    model = "resnet18" if options.full or jax.default_backend() != "cpu" else "lenet"
+    makers = {
+        f"{model} on {count}": _step(
+            model, **{"parallel.devices_per_run": count, "train.batch_size": 16 * count}
+        )
+        for count in counts
+    }
+    yield from _compare(makers, options)
+
+
+def together(options: Options) -> Iterator[Row]:
+    """Several runs in one program, against one."""
+    counts = (1, 4) if jax.default_backend() == "cpu" else (1, 8, 64)
+    for model in ("mlp", "lenet"):
+        makers = {
+            f"{model} x {runs}": _step(model, runs=runs, **{"parallel.devices_per_run": 1})
+            for runs in counts
+        }
+        yield from _compare(makers, options)
+
+
+def loop(options: Options) -> Iterator[Row]:
+    """Whole training loops of LeNet, with shuffling and validation, against the bare step."""
+    small = synthetic_recipe("lenet", overrides={"train.epochs": 5})
+    cases = {f"5 epochs of {DOMAINS} x 2,000": small}
+    if options.full:
+        large = synthetic_recipe("lenet", overrides={"train.epochs": 5}, per_domain=20_000)
+        cases[f"5 epochs of {DOMAINS} x 20,000"] = large
+    works = {case: functools.partial(workloads.train_loop, each) for case, each in cases.items()}
+    timings = alternate({"bare": BareStep(small), **works}, options.repeats)
+    for case, recipe in cases.items():
+        yield {
+            "case": case,
+            **spread("seconds", timings[case].seconds * recipe.lengths[0].steps),
+            **speed_against(timings[case], timings["bare"]),
+        }
+
+
+def attacks(options: Options) -> Iterator[Row]:
+    """Classifier attacks in one program, compilation included."""
+    work = functools.partial(
+        workloads.classifier_attacks, workloads.attack_sets(ATTACKS), ATTACK_STEPS
+    )
+    seconds = np.array([seconds_of(work) for _ in range(min(options.repeats, 3))])
+    yield {"case": f"{ATTACKS} classifier attacks", **spread("seconds", seconds)}
+
+
+def matching(options: Options) -> Iterator[Row]:
+    """Mean rank and rematching, in ten classes."""
+    shapes = [(10_000, 10), (10_000, 512), *([(100_000, 10)] if options.full else [])]
+    for objects, width in shapes:
+        views = workloads.noisy_views(objects, width)
+        works = {
+            "mean rank": once(workloads.mean_rank, views),
+            "rematching": once(workloads.rematch, views),
+        }
+        for name, timing in alternate(works, options.repeats).items():
+            case = f"{name}, {DOMAINS} x {objects:,} x {width}"
+            yield {"case": case, **spread("seconds", timing.seconds)}
+
+
+def once(function: Callable[..., object], *arguments: object) -> Callable[[], int]:
+    """A call that waits for its result, as one unit of work."""
+
+    def work() -> int:
+        function(*arguments)
+        return 1
+
+    return work
+
+
+SECTIONS: dict[str, Section] = {
+    section.__name__: section
+    for section in (models, methods, batches, devices, together, loop, attacks, matching)
+}

@@ -1,0 +1,52 @@
+"""Runs on random images in the shape of Rotated MNIST, so that the suite needs no data."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxdgp.config.defaults import run_config
+from jaxdgp.config.overrides import apply_overrides
+from jaxdgp.config.run import resolve
+from jaxdgp.training.recipe import Recipe
+from jaxdgp.types import TRAIN, VAL, Dataset, ImageFormat
+
+DOMAINS, CLASSES = 5, 10
+_STORED = (28, 28, 1)
+
+
+@functools.lru_cache(maxsize=2)
+def random_images(size: int, per_domain: int) -> Dataset:
+    """Five sources that share ``per_domain`` training objects, and a fifth as many to validate."""
+    rng, count = np.random.default_rng(0), per_domain + per_domain // 5
+    sources = tuple(str(domain) for domain in range(DOMAINS))
+    objects = np.tile(np.arange(count), DOMAINS)
+    return Dataset(
+        inputs=rng.integers(0, 256, (len(objects), *_STORED), np.uint8),
+        labels=objects % CLASSES,
+        domains=np.repeat(sources, count),
+        splits=np.where(objects < per_domain, TRAIN, VAL),
+        ids=np.arange(len(objects)),
+        objects=objects,
+        class_names=tuple(map(str, range(CLASSES))),
+        sources=sources,
+        targets=(),
+        image=ImageFormat(size=size, mean=(0.5,), std=(0.29,)),
+    )
+
+
+def synthetic_recipe(
+    model: str,
+    method: str = "erm",
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    size: int = 32,
+    per_domain: int = 2000,
+) -> Recipe:
+    """A run with the default settings: 16 rows of five domains make 80 images a step."""
+    config = run_config("rotated_mnist", model, method)
+    if method == "dp_sgd" and "norm" in config.model:
+        config.model.norm = "group"
+    apply_overrides(config, overrides or {})
+    return Recipe(resolve(config), random_images(size, per_domain))

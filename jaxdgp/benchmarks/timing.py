@@ -1,0 +1,72 @@
+"""Times pieces of work in turn, so that a machine's drift falls on all of them alike."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+# Does some work, waits for the device, and returns how many units of work that was.
+Work = Callable[[], float]
+
+# One line of a benchmark's results, as JSON values.
+Row = dict[str, Any]
+
+_SECONDS_A_TURN = 0.3
+# A thread pool spins for a while after its work, and would slow whoever comes next.
+_SECONDS_BETWEEN_TURNS = 0.02
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Timing:
+    """The seconds that a unit of work took, in each repeat."""
+
+    seconds: np.ndarray
+
+    @property
+    def median(self) -> float:
+        return float(np.median(self.seconds))
+
+    def per(self, units: float) -> "Timing":
+        """The timing of one of ``units`` equal parts."""
+        return Timing(self.seconds / units)
+
+
+def spread(name: str, values: np.ndarray) -> Row:
+    """The median of ``values`` under ``name``, and their range."""
+    figures = {name: np.median(values), f"{name}_min": values.min(), f"{name}_max": values.max()}
+    return {key: float(value) for key, value in figures.items()}
+
+
+def speed_against(ours: Timing, other: Timing) -> Row:
+    """How many times as fast as ``other``, taken within each repeat."""
+    return spread("speed", other.seconds / ours.seconds)
+
+
+def alternate(works: Mapping[str, Work], repeats: int) -> dict[str, Timing]:
+    """Times each work ``repeats`` times, in turn, after a call that is not timed."""
+    for work in works.values():
+        work()
+    seconds: dict[str, list[float]] = {name: [] for name in works}
+    for _ in range(repeats):
+        for name, work in works.items():
+            seconds[name].append(_turn(work))
+    return {name: Timing(np.array(values)) for name, values in seconds.items()}
+
+
+def seconds_of(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def _turn(work: Work) -> float:
+    time.sleep(_SECONDS_BETWEEN_TURNS)
+    started, units = time.perf_counter(), 0.0
+    elapsed = -math.inf
+    while elapsed < _SECONDS_A_TURN:
+        units += work()
+        elapsed = time.perf_counter() - started
+    return elapsed / units

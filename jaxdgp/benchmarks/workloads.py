@@ -1,0 +1,96 @@
+"""The work around the step: the whole loop, the attackers, mean rank and rematching."""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from jaxdgp.attacks import classifier_logits, fit_classifier
+from jaxdgp.benchmarks.synthetic import CLASSES, DOMAINS
+from jaxdgp.matching.by_class import ranks_by_class
+from jaxdgp.methods.pairing import nearest_table
+from jaxdgp.methods.phase import Sources
+from jaxdgp.training.layout import make_layout
+from jaxdgp.training.loop import train_together
+from jaxdgp.training.recipe import Recipe
+from jaxdgp.training.trainee import Trainee
+
+
+class _NoFolder:
+    """A keeper that stores nothing."""
+
+    def __init__(self, trainee: Trainee) -> None:
+        self.trainee = trainee
+
+    def epoch_ended(self) -> None: ...
+
+    def save(self) -> None: ...
+
+    def wait(self) -> None: ...
+
+
+def train_loop(recipe: Recipe) -> int:
+    """Trains a new model, validating after each epoch. Returns the number of steps."""
+    train_together([_NoFolder(Trainee(recipe))], make_layout(recipe, 1), "Training")
+    return sum(length.steps for length in recipe.lengths)
+
+
+class AttackSets(NamedTuple):
+    """``[attacks, rows, classes]`` probabilities, and ``[attacks, rows]`` membership."""
+
+    probabilities: np.ndarray
+    member: np.ndarray
+
+
+def attack_sets(attacks: int, rows: int = 4000) -> AttackSets:
+    """Balanced sets whose members are the more confident."""
+    rng = np.random.default_rng(0)
+    member = np.tile(np.arange(rows, dtype=np.int32) % 2, (attacks, 1))
+    logits = rng.normal(size=(attacks, rows, CLASSES))
+    logits[..., 0] += 2 + 2 * member
+    odds = np.exp(logits)
+    return AttackSets((odds / odds.sum(-1, keepdims=True)).astype(np.float32), member)
+
+
+def classifier_attacks(sets: AttackSets, steps: int) -> np.ndarray:
+    """Each attacker's accuracy on its set. Every call compiles anew, so that its time counts."""
+
+    def attack(seed: jax.Array, inputs: jax.Array, member: jax.Array) -> jax.Array:
+        layers = fit_classifier(jax.random.key(seed), inputs, member, steps=steps)
+        return (classifier_logits(layers, inputs).argmax(1) == member).mean()
+
+    return np.asarray(jax.jit(jax.vmap(attack))(np.arange(len(sets.member)), *sets))
+
+
+class Views(NamedTuple):
+    """``[domains, objects, width]`` outputs for the same objects, and ``[objects]`` labels."""
+
+    outputs: np.ndarray
+    labels: np.ndarray
+
+
+@functools.lru_cache(maxsize=1)
+def noisy_views(objects: int, width: int) -> Views:
+    rng = np.random.default_rng(0)
+    outputs = rng.standard_normal((DOMAINS, objects, width), np.float32)
+    outputs += rng.standard_normal((objects, width), np.float32) / width**0.25
+    return Views(outputs, rng.permutation(objects) % CLASSES)
+
+
+def mean_rank(views: Views) -> float:
+    """The first domain's objects, ranked in each of the others."""
+    first, *others = views.outputs
+    return float(np.mean([ranks_by_class(first, other, views.labels)[0] for other in others]))
+
+
+def rematch(views: Views) -> np.ndarray:
+    """MatchDG's table of nearest neighbours."""
+    domains, objects, width = views.outputs.shape
+    sources = Sources(
+        labels=np.tile(views.labels, domains),
+        domains=np.repeat(np.arange(domains), objects),
+        objects=None,
+        num_domains=domains,
+    )
+    return nearest_table(sources, views.outputs.reshape(-1, width))

@@ -1,0 +1,129 @@
+"""``jaxdgp bench``."""
+
+import argparse
+import os
+from pathlib import Path
+from typing import Any
+
+from jaxdgp.cli import flags
+from jaxdgp.errors import InputError, import_extra, require_choice, require_range
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_config_flags(parser)
+    parser.add_argument("--trace", metavar="DIR", help="with --config: write a profiler trace")
+    parser.add_argument(
+        "--suite", action="store_true", help="time models, methods and attacks on random data"
+    )
+    parser.add_argument("--only", metavar="A,B", help="with --suite: the sections to run")
+    parser.add_argument(
+        "--full",
+        action="store_true",
+        help="with --suite: each model with each method, 224 px and more; hours on a small CPU",
+    )
+    parser.add_argument("--against", choices=["torch"], help="take turns with PyTorch")
+    parser.add_argument(
+        "--repeats", type=int, default=5, metavar="N", help="timings of each case (default: 5)"
+    )
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def main(args: argparse.Namespace) -> int:
+    _check_flags(args)
+    if args.against:
+        # JAX would otherwise claim most of a GPU, and leave PyTorch too little.
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+        import_extra("torch", "bench", "--against=torch")
+    result = _suite(args) if args.suite else _one_config(args)
+    if args.json or args.print_config:
+        flags.print_json(result)
+    return 0
+
+
+def _check_flags(args: argparse.Namespace) -> None:
+    if bool(args.config) == args.suite:
+        raise InputError("Give either --config=NAME or --suite. See `jaxdgp bench --help`.")
+    require_range("--repeats", args.repeats, 1)
+    if args.suite and (args.overrides or args.print_config or args.trace):
+        raise InputError("--config.KEY, --print-config and --trace go with --config, not --suite.")
+    if args.config and (args.only is not None or args.full):
+        raise InputError("--only and --full go with --suite, not --config.")
+
+
+def _one_config(args: argparse.Namespace) -> dict[str, Any]:
+    from jaxdgp.config.run import get_config, resolve
+
+    config = resolve(get_config(args.config, args.overrides))
+    if args.print_config:
+        return config.to_dict()
+    trace = _trace_folder(args.trace) if args.trace else None
+
+    from jaxdgp.benchmarks import display
+    from jaxdgp.benchmarks.step import BareStep, measure_recipe
+    from jaxdgp.datasets.load import load_dataset
+    from jaxdgp.training.recipe import Recipe
+
+    recipe = Recipe(config, load_dataset(config.data))
+    if args.against:
+        from jaxdgp.benchmarks.against_torch import compare_step
+        from jaxdgp.benchmarks.rival.step import check_rival
+
+        check_rival(config)
+    result = measure_recipe(recipe, args.repeats, trace)
+    name = f"{config.name}:{config.method.name}"
+    tables = [
+        [{**row, "case": f"{name} {row['phase']}"} for row in (*result["earlier_phases"], result)]
+    ]
+    if args.against:
+        rows = list(compare_step(BareStep(recipe), ("eager", "tuned"), args.repeats, name))
+        result["against_torch"] = rows
+        tables.append(rows)
+    if not args.json:
+        parts = display.machine_line(result), *map(display.table, tables)
+        print(*parts, display.memory_line(result), sep="\n\n")
+        if trace is not None:
+            print(f"The trace is under {trace}.")
+    return result
+
+
+def _trace_folder(path: str) -> Path:
+    folder = Path(path).expanduser().absolute()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {folder}: {error.strerror}. Choose another --trace."
+        ) from error
+    return folder
+
+
+def _suite(args: argparse.Namespace) -> dict[str, Any]:
+    from jaxdgp.benchmarks import display, machine, suite
+
+    result = {**machine.describe_machine(), "repeats": args.repeats, "sections": {}}
+    sections = dict(suite.SECTIONS)
+    if args.against:
+        from jaxdgp.benchmarks import against_torch
+        from jaxdgp.benchmarks.rival.step import torch_device, torch_version
+
+        torch_device()
+        sections |= against_torch.SECTIONS
+        result["torch"] = torch_version()
+    names = list(sections) if args.only is None else args.only.split(",")
+    for name in names:
+        if name.startswith("torch_") and not args.against:
+            raise InputError(f"The section '{name}' needs --against=torch.")
+        require_choice("section", name, sections)
+    if not args.json:
+        print(display.machine_line(result), flush=True)
+    for name in names:
+        rows = result["sections"][name] = list(
+            sections[name](suite.Options(args.repeats, args.full))
+        )
+        if not args.json:
+            title = (sections[name].__doc__ or "").partition("\n")[0]
+            print(f"\n{name}: {title}\n{display.table(rows)}", flush=True)
+    result["peak_memory_bytes"] = machine.peak_memory()
+    if not args.json:
+        print(f"\n{display.memory_line(result)}")
+    return result
