@@ -128,11 +128,11 @@ class _Rows:
 def load(config: ConfigDict) -> Dataset:
     collection = _read(config)
     _check(collection, config)
+    found = None if config.rotations else _domains(collection, config)
     labels, class_names = columns.read_labels(collection, config)
     groups = columns.read_groups(collection, config)
     objects = columns.read_objects(collection, config)
     attributes = columns.read_attributes(collection, config)
-    found = None if config.rotations else _domains(collection, config)
     sources, targets = choose_roles(
         config, domain_names(config) if found is None else in_order(found)
     )

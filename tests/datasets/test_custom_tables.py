@@ -1,0 +1,163 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from jaxdgp.errors import InputError
+from tests.datasets.support import HEART, custom, write_table
+
+ROWS = 150
+RNG = np.random.default_rng(0)
+COLUMNS = {
+    "label": RNG.choice(["ill", "well"], ROWS),
+    "domain": np.repeat(list("abc"), ROWS // 3),
+    "dose": RNG.normal(5000, 900, ROWS).round(2),
+    "ward": RNG.choice(["north", "south", ""], ROWS),
+}
+
+
+@pytest.fixture
+def table(tmp_path):
+    return lambda **changes: write_table(tmp_path / "rows.csv", **COLUMNS | changes)
+
+
+def with_cell(column, row, value):
+    cells = COLUMNS[column].tolist()
+    cells[row] = value
+    return {column: cells}
+
+
+def test_heart_is_encoded_as_scikit_learn_would(data_dir, caplog):
+    path = data_dir / "heart" / "heart_disease_uci.csv"
+    dataset, frame = custom(path, targets=("Hungary",), **HEART), pd.read_csv(path)
+    train = dataset.source_rows("train")
+    numbers = frame[["age", "trestbps", "chol", "thalch", "oldpeak", "ca"]]
+    pipeline = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
+    words = pd.get_dummies(frame[["sex", "cp", "fbs", "restecg", "exang", "slope", "thal"]])
+    expected = np.hstack([pipeline.fit(numbers.iloc[train]).transform(numbers), words])
+    np.testing.assert_allclose(dataset.inputs, expected, atol=1e-5)
+    assert (dataset.labels == (frame["num"] > 0)).all()
+    assert dataset.ids.tolist() == frame["id"].astype(str).tolist()
+    assert caplog.messages == ["The column 'id' looks like an id, and is left out."]
+    assert json.loads(json.dumps(dataset.encoding, allow_nan=False)) == dataset.encoding
+
+
+def test_the_encoding_is_fitted_on_source_training_rows_alone(table):
+    clean = custom(table())
+    train = np.isin(np.arange(ROWS), clean.source_rows("train"))
+    poison = {
+        "dose": np.where(train, COLUMNS["dose"], 1e30),
+        "ward": np.where(train, COLUMNS["ward"], "east"),
+    }
+    labels = np.where(COLUMNS["domain"] == "c", "ill", COLUMNS["label"])
+    poisoned = custom(table(label=labels, **poison))
+    assert poisoned.encoding == clean.encoding
+    assert (poisoned.splits[:100] == clean.splits[:100]).all()
+    assert (poisoned.inputs[train] == clean.inputs[train]).all()
+    assert (poisoned.inputs[~train] == [10, 0, 0]).all()
+
+
+def test_constant_blank_and_coded_columns(table):
+    extra = {
+        "unit": [0.1] * 100 + [7] * 50,
+        "empty": [""] * 100 + ["x"] * 50,
+        "stage": ["1", "2.0", "2"] * 50,
+    }
+    dataset = custom(table(**extra), categorical=("stage",), ignore=("WARD",))
+    assert dataset.encoding["columns"] == ["dose", "unit", "stage"]
+    assert not dataset.inputs[:, 1].any()
+    assert dataset.inputs[:3, 2:].tolist() == [[1, 0], [0, 1], [0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("n", np.arange(ROWS) + 1000),
+        ("PatientID", RNG.integers(0, 10**6, ROWS // 2).repeat(2)),
+        ("code", [f"x{value}" for value in RNG.permutation(ROWS)]),
+    ],
+)
+def test_an_id_is_left_out_with_a_warning(table, caplog, name, cells):
+    assert custom(table(**{name: cells})).encoding["columns"] == ["dose", "ward"]
+    assert f"'{name}' looks like an id" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        np.where(COLUMNS["label"] == "ill", RNG.choice(["flu", "gout", "zoster"], ROWS), "none"),
+        (COLUMNS["label"] == "ill") + RNG.uniform(0, 0.9, ROWS),
+        np.where(COLUMNS["label"] == "ill", "12", ""),
+    ],
+)
+def test_a_column_that_gives_the_label_away_draws_a_warning(table, caplog, cells):
+    assert "after" in custom(table(after=cells)).encoding["columns"]
+    assert "'after' gives the label away" in caplog.text
+
+
+def test_honest_columns_draw_no_warning_in_a_file_sorted_by_label(table, caplog):
+    labels = np.sort(COLUMNS["label"])
+    useful = 2 * (labels == "ill") + RNG.normal(size=ROWS)
+    income = RNG.choice(10**6, ROWS, replace=False)
+    custom(
+        table(label=labels, domain=list("abc") * 50, lipid=useful, income=income, one=[1] * ROWS)
+    )
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize(
+    ("changes", "keys", "message"),
+    [
+        ({}, {"label": "lable"}, "data.label names no column.*Did you mean 'label'"),
+        ({}, {"group": "patient"}, "data.group names no column"),
+        ({}, {"ignore": ("wart",)}, "data.ignore names no column"),
+        ({}, {"attributes": ("sex",)}, "data.attributes names no column"),
+        ({}, {"ignore": ("dose", "ward")}, "no column left"),
+        ({}, {"label": "dose"}, "must name a column of classes"),
+        ({}, {"label": "domain"}, "both name 'domain'"),
+        ({}, {"negative": ("wel",)}, "Did you mean 'well'"),
+        ({}, {"negative": ("well", "ill")}, "names every label"),
+        ({}, {"image_size": 32}, "data.image_size has no effect"),
+        ({}, {"test_fraction": 0.9}, "data.test_fraction"),
+        ({}, {"group": "domain"}, "no validation rows"),
+        (with_cell("label", 4, ""), {}, "label .* is blank at line 6"),
+        (with_cell("label", 4, "NA"), {}, "label .* is blank at line 6"),
+        (with_cell("domain", 0, ""), {}, "domain .* is blank at line 2"),
+        (with_cell("dose", 9, "<5"), {}, "'<5' on line 11, column 'dose'"),
+        (with_cell("dose", 140, "inf"), {}, "line 142"),
+        ({"label": ["ill"] * ROWS}, {}, "two classes"),
+        ({"domain": ["c"] * ROWS}, {}, "one domain"),
+    ],
+)
+def test_bad_tables_are_named(table, changes, keys, message):
+    with pytest.raises(InputError, match=message):
+        custom(table(**changes), **keys)
+
+
+def test_labels_and_domains_are_text_as_typed(table, caplog):
+    path = table(domain=np.repeat(["1.10", "1.1", "NA"], 50), label=["10", "9", "2"] * 50)
+    dataset = custom(path, targets=("1.10",))
+    assert (dataset.sources, dataset.class_names) == (("1.1", "NA"), ("2", "9", "10"))
+    custom(table(**with_cell("label", 0, "Ill")))
+    assert "'Ill' and 'ill' count as two" in caplog.text
+
+
+def test_patients_of_both_a_source_and_a_target_are_not_scored_if_trained_on(table, caplog):
+    dataset = custom(table(patient=np.arange(ROWS) % 60), group="patient")
+    assert dataset.target_objects == "fresh"
+    assert not set(dataset.groups[dataset.rows("c", "test")]) & set(
+        dataset.groups[dataset.source_rows("train")]
+    )
+    assert "in both a source and a target" in caplog.text
+
+
+def test_an_npz_of_features_equals_the_same_table(table, tmp_path):
+    values = np.stack(
+        [COLUMNS["dose"], np.where(np.arange(ROWS) % 7, np.arange(ROWS) % 5, np.nan)], 1
+    )
+    np.savez(tmp_path / "a.npz", x=values, labels=COLUMNS["label"], domains=COLUMNS["domain"])
+    assert custom(tmp_path / "a.npz").fingerprint == custom(table(ward=values[:, 1])).fingerprint

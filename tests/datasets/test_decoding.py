@@ -1,0 +1,83 @@
+import os
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from jaxdgp.datasets import decoding, pixels
+from jaxdgp.datasets.collection import picture_files
+from jaxdgp.datasets.folders import cache_folder
+from jaxdgp.datasets.geometry import rotate
+from jaxdgp.errors import InputError
+from tests.datasets.support import examples, write_tree
+
+
+@pytest.fixture
+def pictures(tmp_path):
+    names = write_tree(tmp_path, *examples(each=20))
+    return picture_files(tmp_path, names, [tmp_path / name for name in names])
+
+
+def test_decodes_once_into_a_private_memory_map(pictures, monkeypatch):
+    first = decoding.decode_cached(pictures, 64)
+    assert isinstance(first.images, np.memmap)
+    assert (first.images[..., 0] == examples(each=20)[0][first.order]).all()
+    assert (cache_folder() / "decoded").stat().st_mode & 0o077 == 0
+    monkeypatch.delattr(pixels, "decode")
+    assert (decoding.decode_cached(pictures, 64).images == first.images).all()
+
+
+def test_a_changed_file_is_noticed_even_with_its_old_size_and_date(tmp_path):
+    file = tmp_path / "a.bmp"
+    pictures = picture_files(tmp_path, ["a"], [file])
+    for shade in (10, 200):
+        Image.new("L", (4, 4), shade).save(file)
+        os.utime(file, (0, 0))
+        assert (decoding.decode_cached(pictures, 64).images == shade).all()
+    assert len(list(cache_folder().rglob("*.npy"))) == 2  # The stale version has gone.
+
+
+def test_a_damaged_cache_is_made_again(pictures):
+    images = decoding.decode_cached(pictures, 64).images
+    expected, file = np.array(images), images.filename
+    del images
+    os.truncate(file, 500)
+    assert (decoding.decode_cached(pictures, 64).images == expected).all()
+
+
+def test_mixed_sizes_and_colours_share_one_shape(pictures):
+    large = np.random.default_rng(0).integers(0, 256, (50, 90, 3), np.uint8)
+    Image.fromarray(large).save(pictures.files[0])
+    images, order, _ = decoding.decode_cached(pictures, 32)
+    assert images.shape == (120, 32, 32, 3)
+    for row, mode in ((0, "RGB"), (1, "L")):
+        with Image.open(pictures.files[row]) as image:
+            assert image.mode == mode
+            expected = image.resize((32, 32), Image.Resampling.BILINEAR).convert("RGB")
+        assert (images[order == row] == np.asarray(expected)).all()
+
+
+def test_all_unreadable_images_are_listed_and_nothing_is_cached(pictures):
+    for row in (3, 70, 119):
+        pictures.files[row].write_bytes(b"")
+    with pytest.raises(InputError, match="3 of the 120 images") as error:
+        decoding.decode_cached(pictures, 64)
+    assert all(pictures.names[row] in str(error.value) for row in (3, 70, 119))
+    assert not [path for path in cache_folder().rglob("*") if path.is_file()]
+
+
+def test_a_cache_that_cannot_be_written_says_how_to_move_it(pictures):
+    cache_folder().write_text("a file in the way")
+    with pytest.raises(InputError, match="XDG_CACHE_HOME"):
+        decoding.decode_cached(pictures, 64)
+
+
+def test_large_derived_images_stay_on_the_disk(pictures, monkeypatch):
+    images = decoding.decode_cached(pictures, 64).images
+    assert decoding.derive(images, np.arange(120)) is images
+    monkeypatch.setattr(decoding, "_BYTES_IN_MEMORY", 0)
+    for angles in ([90, 0, 180], [0, 90, 90]):
+        derived = decoding.derive(images, np.array([5, 5, 2]), rotate, np.array(angles))
+        assert isinstance(derived, np.memmap)
+        for result, row, angle in zip(derived, (5, 5, 2), angles, strict=True):
+            assert (result == np.rot90(images[row], angle // 90)).all()

@@ -1,0 +1,125 @@
+"""Runs what docs/extending.md and docs/own-data.md show, and the X-ray study."""
+
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import jaxdgp
+from jaxdgp.cli.main import main
+from jaxdgp.datasets.load import load_dataset
+from jaxdgp.evaluation.predictions import read_predictions
+from jaxdgp.tables.results import read_results, read_summary
+from tests.datasets.support import section, write_xrays
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+@pytest.fixture(autouse=True)
+def _elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.S)
+
+
+def run(block, *extra):
+    """Runs a block's commands. The learnt attacks, which are slow to compile, are left out."""
+    quick = {"train": ["--config.attacks.steps=0"], "study": ["--config.run.attacks.steps=0"]}
+    for line in block.replace("\\\n", " ").splitlines():
+        _, *words = shlex.split(line)
+        assert main([*words, *quick.get(words[0], []), *extra]) == 0
+
+
+def run_example(file):
+    (code,) = (b for b in blocks("extending.md", "python") if b.startswith(f"# {file}"))
+    Path(file).write_text(code)
+    run(*(b for b in blocks("extending.md", "bash") if file in b))
+
+
+def accuracy(folder, metric="accuracy/ood"):
+    return {
+        r.method: r.value for r in read_results(Path(folder, "results.csv")) if r.metric == metric
+    }
+
+
+def test_own_method():
+    run_example("decoupling.py")
+    assert accuracy("runs/decoupling", "accuracy/val")["decoupling"] > 0.8
+    folders = sorted(Path("runs/decoupling/runs").iterdir())
+    penalised, plain = (
+        np.abs(read_predictions(f / "predictions.npz").logits).mean() for f in folders
+    )
+    assert penalised < plain / 2
+
+
+def test_own_model_predicts_from_its_stored_code_only_when_trusted():
+    run_example("wide.py")
+    assert accuracy("runs/wide", "accuracy/val")["erm"] > 0.7
+    Path("wide.py").unlink()
+    with pytest.raises(jaxdgp.InputError, match="--trust-code"):
+        jaxdgp.load_model("runs/wide")
+    logits = (
+        jaxdgp.load_model("runs/wide", trust_code=True)
+        .predict(load_dataset(section("digits")).inputs[:50])
+        .logits
+    )
+    np.testing.assert_allclose(
+        logits, read_predictions("runs/wide/predictions.npz").logits[:50], atol=1e-5
+    )
+
+
+def test_own_dataset():
+    run_example("moons.py")
+    assert accuracy("runs/moons", "accuracy/val")["erm"] > 0.85
+    Path("moons.py").unlink()
+    assert jaxdgp.load_model("runs/moons").predict([[0, 1], [1, -0.3]]).classes.tolist() == [
+        "upper",
+        "lower",
+    ]
+
+
+def test_the_heart_walk_through(data_dir, capsys):
+    shutil.copy(data_dir / "heart" / "heart_disease_uci.csv", ".")
+    study, train = blocks("own-data.md", "bash")
+    run(study, "--config.methods=erm", "--config.seeds=0", "--config.run.train.epochs=2")
+    said = capsys.readouterr().err
+    assert all(line in said for line in blocks("own-data.md", "text")[0].splitlines())
+    targets = {row.target for row in read_summary(Path("runs/heart/summary.csv"))}
+    assert targets == {"Cleveland", "Hungary", "Switzerland", "VA Long Beach", "mean"}
+    run(train)
+    exec(*blocks("own-data.md", "python"), names := {})
+    assert names["result"].ids.tolist() == ["1", "2", "3"]
+
+
+def xray_study(tmp_path, *flags):
+    root = write_xrays(tmp_path / "xrays", patients=24)
+    keys = [f"data.path={root}", "data.image_size=32", "model.pretrained=None", "train.epochs=1"]
+    run(
+        "jaxdgp study --config=chest_xray --config.seeds=0 --workdir=study",
+        *(f"--config.run.{key}" for key in keys),
+        *flags,
+    )
+    metrics = {row.metric for row in read_results(Path("study/results.csv"))}
+    assert {"accuracy/ood", "auc/ood", "match/mean_rank", "mi/iid/loss/accuracy"} <= metrics
+    report = Path("study/report.html").read_text(encoding="utf-8")
+    assert "Chest X-ray" in report
+    assert "patient0" not in report
+    return [json.loads(file.read_text()) for file in Path("study/runs").glob("*/config.json")]
+
+
+def test_chest_xray_trains_and_reports(tmp_path):
+    assert len(xray_study(tmp_path, "--config.methods=erm", "--config.run.model.name=lenet")) == 1
+
+
+@pytest.mark.slow
+def test_chest_xray_trains_and_reports_with_densenet(tmp_path):
+    configs = xray_study(
+        tmp_path, "--config.methods=erm,hybrid", "--config.per_method.hybrid.method.match_epochs=1"
+    )
+    assert [config["model"]["name"] for config in configs] == ["densenet121"] * 2
