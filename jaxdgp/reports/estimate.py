@@ -1,8 +1,9 @@
 """A number with its interval, as tables and sentences show it."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from jaxdgp.reports import text
+from jaxdgp.reports import names, text
 from jaxdgp.reports.tables import Cell, interval_cell
 
 
@@ -40,6 +41,13 @@ def cell(estimate: Estimate | None, metric: str, *, signed: bool = False) -> Cel
     if 0 < abs(estimate.value) < 0.01:
         return Cell(f"{estimate.value:.2g}")
     return interval_cell(*estimate, scale=1, digits=2, signed=signed)
+
+
+def flagged_cell(values: Mapping[str, Estimate], metric: str) -> Cell:
+    """The cell of ``metric``, marked if it is a rate that the evaluation flagged."""
+    shown = cell(values.get(metric), metric)
+    flag = values.get(metric.replace("/tpr@", "/flagged@")) if "/tpr@" in metric else None
+    return shown._replace(value=shown.value + names.FLAG) if flag and flag.value else shown
 
 
 def spoken(estimate: Estimate, unit: str = "%") -> str:

@@ -46,9 +46,7 @@ class Grid:
 
     estimates: Mapping[Arm, Mapping[str, Estimate]]
     counts: Mapping[Arm, Mapping[str, int]]
-    seeds: Mapping[Arm, Mapping[str, Mapping[int, Estimate]]] = dataclasses.field(
-        default_factory=dict
-    )
+    seeds: Mapping[Arm, Mapping[str, Mapping[int, Estimate]]]
 
     @classmethod
     def of_summary(cls, rows: Iterable[SummaryRow]) -> "Grid":
@@ -60,7 +58,7 @@ class Grid:
                 estimate = Estimate(row.mean, row.ci_low, row.ci_high)
                 estimates.setdefault(arm, {})[row.metric] = estimate
                 counts.setdefault(arm, {})[row.metric] = row.n
-        return cls(estimates, counts)
+        return cls(estimates, counts, {})
 
     @property
     def arms(self) -> list[Arm]:
@@ -81,6 +79,9 @@ class Grid:
 
     def by_seed(self, arm: Arm, metric: str) -> Mapping[int, Estimate]:
         return self.seeds.get(arm, {}).get(metric, {})
+
+    def value(self, arm: Arm, metric: str) -> float:
+        return self.estimates[arm][metric].value
 
     def seed_count(self, arm: Arm) -> int:
         return max(self.counts[arm].values())

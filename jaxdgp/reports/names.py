@@ -60,6 +60,25 @@ SPLITS = {
     "ood_permuted": "Target, permuted",
 }
 
+SPLITS_EXPLAINED = (
+    "Training, validation and holdout examples are of the source domains; the holdout is used for "
+    "neither training nor selection."
+)
+ATTRIBUTES_EXPLAINED = (
+    "Accuracy in percent of an attacker who sees the model's outputs, and of one who sees only the "
+    "true label. Each value of the attribute counts alike, except where marked unbalanced."
+)
+
+OTHERS = {
+    "match/mean_rank": "Mean rank",
+    "match/chance_rank": "Mean rank by chance",
+    "match/top1": "Match ranked first (%)",
+    "match/top10": "Match in the top 10 (%)",
+    "privacy/epsilon": "Epsilon, accounted",
+    "privacy/delta": "Delta",
+    "privacy/epsilon_lower_bound": "Epsilon, lower bound by attack",
+}
+
 ORACLE = "target_oracle"
 ORACLE_WARNING = "Oracle: trials were chosen by their target accuracy."
 SELECTIONS = {

@@ -1,15 +1,17 @@
 """The kinds of panel that reports draw: dots with intervals, curves and scatters."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 
 from jaxdgp.reports import text
 from jaxdgp.reports.estimate import Estimate
-from jaxdgp.reports.figures import GREY, Panel, Style, style
+from jaxdgp.reports.figures import GREY, INK, Panel, Style, style
 
-_LABEL_WIDTH = 26
+_LABEL_WIDTH = 22
 
 
 def dots(
@@ -37,7 +39,7 @@ def dots(
       limits: a range that the axis must cover, to give several panels one scale.
     """
     looks = styles or {name: style(index) for index, name in enumerate(series)}
-    names = [text.shorten(label, _LABEL_WIDTH) for label in labels]
+    names = [_label_lines(label) for label in labels]
     gap = 0.72 / max(len(series), 3)
 
     def draw(axes: Axes) -> None:
@@ -66,7 +68,7 @@ def dots(
         if limits is not None:
             axes.update_datalim([(scale * limit, 0) for limit in limits])
         axes.margins(x=0.07)
-        axes.set_yticks(range(len(names)), map(text.for_figure, names))
+        axes.set_yticks(range(len(names)), ["\n".join(map(text.for_figure, n)) for n in names])
         axes.set_ylim(len(names) - 0.5, -0.5)
         axes.tick_params(axis="y", length=0)
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
@@ -77,15 +79,73 @@ def dots(
         title,
         draw,
         subtitle,
-        height=height or dots_height(len(labels), len(series)),
-        left=0.22 + 0.066 * max(map(len, names), default=0),
+        height=height or dots_height(labels, len(series)),
+        left=0.22 + 0.066 * max((len(line) for name in names for line in name), default=0),
         legend={name: looks[name] for name in series if name},
     )
 
 
-def dots_height(labels: int, series: int) -> float:
+def dots_height(labels: Sequence[str], series: int) -> float:
     """The height of a `dots` panel, in inches."""
-    return max(0.9, labels * max(0.24, 0.09 * series + 0.04))
+    lines = max((len(_label_lines(label)) for label in labels), default=1)
+    return max(0.9, len(labels) * max(0.1 + 0.14 * lines, 0.04 + 0.09 * series))
+
+
+def _label_lines(label: str) -> list[str]:
+    """A long ``Method (variant)`` on several lines, so that it leaves room for the data."""
+    head, bracket, rest = label.partition(" (")
+    if len(label) <= _LABEL_WIDTH or not bracket or not rest.endswith(")"):
+        return [text.shorten(label, _LABEL_WIDTH)]
+    parts = re.split(r", ?", rest[:-1], maxsplit=2)
+    return [text.shorten(line, _LABEL_WIDTH) for line in (head, *parts)]
+
+
+def scatter(
+    title: str,
+    series: Mapping[str, Sequence[tuple[Estimate, Estimate]]],
+    *,
+    x_axis: str,
+    y_axis: str,
+    styles: Mapping[str, Style],
+    subtitle: str = "",
+    x_scale: float = 100.0,
+    joined: bool = False,
+    front: Sequence[tuple[float, float]] = (),
+) -> Panel:
+    """Points with both intervals. The vertical axis is in percent.
+
+    Args:
+      joined: whether a line runs through each series, in its order.
+      front: points to ring and join by steps, from left to right.
+    """
+
+    def draw(axes: Axes) -> None:
+        for name, points in series.items():
+            look = styles[name]
+            xs, ys = [x_scale * x.value for x, _ in points], [100 * y.value for _, y in points]
+            line = "-" if joined else ""
+            axes.plot(xs, ys, color=look.colour, marker=look.marker, ms=5, lw=0.9, ls=line)
+        if front:
+            xs, ys = [x_scale * x for x, _ in front], [100 * y for _, y in front]
+            axes.plot(xs, ys, color=GREY, lw=0.8, ls="--", drawstyle="steps-post", zorder=1)
+            axes.plot(xs, ys, "o", ms=10, mfc="none", mec=INK, mew=0.7)
+        # The points set the range: over few seeds, one wide interval would squeeze them together.
+        axes.margins(0.14)
+        axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
+        for name, points in series.items():
+            bars = [
+                bar
+                for x, y in points
+                for bar in (
+                    [(end, 100 * y.value) for end in x.span(x_scale)],
+                    [(x_scale * x.value, end) for end in y.span(100)],
+                )
+            ]
+            faint = LineCollection(bars, color=styles[name].colour, lw=0.8, alpha=0.35, zorder=1)
+            axes.add_collection(faint, autolim=False)
+        label_axes(axes, x_axis, y_axis)
+
+    return Panel(title, draw, subtitle, legend={name: styles[name] for name in series})
 
 
 def curves(

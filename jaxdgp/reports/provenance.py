@@ -25,9 +25,18 @@ def model_name(run: StoredRun) -> str:
     return {**names.MODELS, "auto": "default model"}.get(name, name)
 
 
-def data_section(run: StoredRun, *, in_turn: bool = False) -> Section:
-    """The domains of one run. ``in_turn`` says that a study makes each of them the target."""
-    dataset = run.dataset
+def data_section(runs: Sequence[StoredRun], *, in_turn: bool = False) -> Section:
+    """The domains of the first run. ``in_turn`` says that a study makes each of them the target."""
+    run, dataset = runs[0], runs[0].dataset
+    kinds = {
+        repr(
+            [
+                each.dataset[key]
+                for key in ("title", "target_objects", *([] if in_turn else ["sources", "targets"]))
+            ]
+        )
+        for each in runs
+    }
     roles = dict.fromkeys(dataset["sources"], "source") | dict.fromkeys(
         dataset["targets"], "target"
     )
@@ -51,7 +60,9 @@ def data_section(run: StoredRun, *, in_turn: bool = False) -> Section:
         "Data",
         [
             f"{dataset['title']}, {len(dataset['class_names'])} classes. {domains} "
-            f"Target accuracy is measured on {objects}.",
+            f"Target accuracy is measured on {objects}."
+            + " Other variants differ in their data; this is the first run's."
+            * (len(kinds) > 1),
             _gallery(run, labels),
             Details("Sizes of the splits", [counts]),
         ],

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from jaxdgp import registry
 from jaxdgp.errors import InputError
 from jaxdgp.reports import names, panels, provenance, text
-from jaxdgp.reports.estimate import Estimate, cell, spoken
+from jaxdgp.reports.estimate import Estimate, cell, flagged_cell, spoken
 from jaxdgp.reports.figures import Figure
 from jaxdgp.reports.grid import (
     ACCURACY,
@@ -19,7 +19,7 @@ from jaxdgp.reports.grid import (
 from jaxdgp.reports.history import history_panels
 from jaxdgp.reports.page import Bullets, Details, Findings, Section, write_page
 from jaxdgp.reports.stored import StoredRun
-from jaxdgp.reports.tables import Cell, Table
+from jaxdgp.reports.tables import Table
 from jaxdgp.storage import files
 from jaxdgp.tables.results import read_results
 
@@ -59,7 +59,7 @@ def write_run_report(folder: files.PathLike) -> files.Path:
         Section("Accuracy", [_accuracy_table(values), _other_table(values)]),
         _membership_section(values),
         Section("Attribute inference", [_attribute_table(values)]),
-        provenance.data_section(run),
+        provenance.data_section([run]),
         provenance.config_section(run.config, [run]),
     ]
     title = f"{method} on {run.dataset['title']}"
@@ -153,8 +153,7 @@ def _accuracy_table(values: Values) -> Table:
         del splits["ood_worst"]
     return Table(
         "accuracy",
-        "In percent. Training, validation and holdout examples are of the source domains; the "
-        "holdout is used for neither training nor selection.",
+        f"In percent. {names.SPLITS_EXPLAINED}",
         ["Examples", *kinds.values()],
         [
             [label, *(cell(values.get(f"{kind}/{split}"), f"{kind}/") for kind in kinds)]
@@ -165,9 +164,12 @@ def _accuracy_table(values: Values) -> Table:
 
 
 def _other_table(values: Values) -> Table | None:
-    rows = [[m, cell(values[m], m)] for m in values if not m.startswith(names.TABULATED)]
-    caption = "Other measures. Top-1 and top-10 are in percent."
-    return Table("other", caption, ["Metric", "Value"], rows) if rows else None
+    rows = [
+        [names.OTHERS.get(m, m), cell(values[m], m)]
+        for m in values
+        if not m.startswith(names.TABULATED)
+    ]
+    return Table("other", "Other measures.", ["Measure", "Value"], rows) if rows else None
 
 
 def _membership_section(values: Values) -> Section | None:
@@ -177,13 +179,13 @@ def _membership_section(values: Values) -> Section | None:
     attacks = [a for a in names.ATTACKS if any(leakage(c, a) in values for c in contrasts)]
 
     def table(statistic: str, caption: str) -> Table:
-        def show(contrast: str, attack: str) -> Cell:
-            metric = f"mi/{contrast}/{attack}/{statistic}"
-            shown = cell(values.get(metric), metric)
-            flag = values.get(metric.replace("/tpr@", "/flagged@")) if "@" in metric else None
-            return shown._replace(value=shown.value + names.FLAG) if flag and flag.value else shown
-
-        rows = [[names.ATTACKS[a], *(show(c, a) for c in contrasts)] for a in attacks]
+        rows = [
+            [
+                names.ATTACKS[a],
+                *(flagged_cell(values, f"mi/{c}/{a}/{statistic}") for c in contrasts),
+            ]
+            for a in attacks
+        ]
         return Table(statistic.replace("@", "_"), caption, ["Attack", *contrasts], rows)
 
     first, *rest = (table(*item) for item in names.STATISTICS.items())
@@ -205,9 +207,5 @@ def _attribute_table(values: Values) -> Table | None:
         if (metrics := [f"ai/{name}/{kind}{part}" for kind in ("accuracy", "baseline", "chance")])
         and all(metric in values for metric in metrics)
     ]
-    caption = (
-        "Accuracy in percent of an attacker who sees the model's outputs, and of one who sees only "
-        "the true label. Each value of the attribute counts alike, except in unbalanced rows."
-    )
     header = ["Attribute", "From outputs", "From the label", "Chance"]
-    return Table("attributes", caption, header, rows) if rows else None
+    return Table("attributes", names.ATTRIBUTES_EXPLAINED, header, rows) if rows else None

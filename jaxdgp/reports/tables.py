@@ -1,4 +1,4 @@
-"""A table of a report, and its Markdown and LaTeX forms."""
+"""A table of a report, and its CSV, Markdown and LaTeX forms."""
 
 import dataclasses
 import re
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from jaxdgp.reports import text
+from jaxdgp.tables.write import csv_text
 
 
 class Cell(NamedTuple):
@@ -14,6 +15,7 @@ class Cell(NamedTuple):
     value: str
     detail: str = ""
     strong: bool = False
+    bounds: tuple[str, str] | None = None  # The interval in `detail`, for columns of its own.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Table:
     Attributes:
       name: the stem of its files under ``tables/``.
       text_columns: how many leading columns hold words. The rest are numbers, set to the right.
+      stamp: a warning that every form of the table carries.
     """
 
     name: str
@@ -30,6 +33,11 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str | Cell]]
     text_columns: int = 1
+    stamp: str = ""
+
+    @property
+    def full_caption(self) -> str:
+        return f"{self.caption} {self.stamp}".strip()
 
     @property
     def cells(self) -> list[list[Cell]]:
@@ -52,7 +60,30 @@ def interval_cell(
 
     if text.MISSING in (show(value), show(low), show(high)):
         return Cell(show(value))
-    return Cell(show(value), f"[{show(low)}, {show(high)}]")
+    return Cell(show(value), f"[{show(low)}, {show(high)}]", bounds=(show(low), show(high)))
+
+
+def to_csv(table: Table) -> str:
+    """The table as shown, with each bound and detail in a column of its own."""
+
+    def plain(value: str) -> str:
+        return "" if value == text.MISSING else value.replace(text.MINUS, "-")
+
+    columns: list[tuple[str, list[str]]] = []
+    rows = table.cells
+    for index, name in enumerate(table.header):
+        cells = [row[index] for row in rows]
+        columns.append((name, [plain(cell.value) for cell in cells]))
+        if any(cell.bounds for cell in cells):
+            for side, word in enumerate(("low", "high")):
+                bounds = [plain(cell.bounds[side]) if cell.bounds else "" for cell in cells]
+                columns.append((f"{name} {word}", bounds))
+        elif any(cell.detail for cell in cells):
+            columns.append((f"{name} detail", [plain(cell.detail) for cell in cells]))
+    if table.stamp:
+        columns.append(("Note", [table.stamp] * len(rows)))
+    header, values = zip(*columns, strict=True)
+    return csv_text(header, zip(*values, strict=True))
 
 
 def to_markdown(table: Table) -> str:
@@ -65,7 +96,7 @@ def to_markdown(table: Table) -> str:
     rule = [":--" if i < table.text_columns else "--:" for i in range(len(table.header))]
     rows = [map(text.for_markdown, table.header), rule, *(map(show, row) for row in table.cells)]
     lines = [f"| {' | '.join(row)} |" for row in rows]
-    return "\n".join([text.for_markdown(table.caption.replace("`", "")), "", *lines, ""])
+    return "\n".join([text.for_markdown(table.full_caption.replace("`", "")), "", *lines, ""])
 
 
 def to_latex(table: Table) -> str:
@@ -76,7 +107,7 @@ def to_latex(table: Table) -> str:
         value = rf"\textbf{{{value}}}" if cell.strong else value
         return rf"{value} {{\scriptsize {text.for_latex(cell.detail)}}}" if cell.detail else value
 
-    caption = re.sub(r"`([^`]+)`", r"\\texttt{\1}", text.for_latex(table.caption))
+    caption = re.sub(r"`([^`]+)`", r"\\texttt{\1}", text.for_latex(table.full_caption))
     return "\n".join(
         [
             r"% Needs \usepackage{booktabs,adjustbox}",
