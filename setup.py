@@ -28,6 +28,7 @@ EXTRAS["dev"] = [
     "pytest-xdist",
     "ruff",
     "setuptools>=70.1",
+    "tensorboard",
 ]
 
 setup(
@@ -61,7 +62,6 @@ setup(
         "requests>=2.31",
         "scikit-learn>=1.4",
         "scipy>=1.13",
-        "tensorboardX>=2.6",
         "tensorflow-datasets>=4.9.9",
         "tqdm>=4.66",
     ],

@@ -1,0 +1,64 @@
+import os
+import signal
+
+import numpy as np
+import pytest
+
+import jaxdgp
+from jaxdgp.errors import InputError, Interrupted, RunFailed
+from jaxdgp.storage import files
+from jaxdgp.storage.locks import Lease, lock_for
+from jaxdgp.training.trainee import Trainee
+from tests.support import tiny_config
+
+
+def test_a_run_stops_and_resumes_in_a_bucket(bucket, tmp_path, monkeypatch):
+    config, end_epoch = tiny_config(model__name="mlp", model__hidden=12), Trainee.end_epoch
+    with monkeypatch.context() as patch:
+        stop = lambda *given: (end_epoch(*given), os.kill(os.getpid(), signal.SIGTERM))  # noqa: E731
+        patch.setattr(Trainee, "end_epoch", stop)
+        with pytest.raises(Interrupted):
+            jaxdgp.train(config, "gs://lab/run")
+    assert "lab/run/checkpoints/step-00-000000012.json" in bucket.objects
+    jaxdgp.train(config, "gs://lab/run")
+    jaxdgp.train(config, tmp_path)
+    assert bucket.objects["lab/run/results.csv"] == (tmp_path / "results.csv").read_bytes()
+    assert not [name for name in bucket.objects if "step-" in name or "/." in name]
+    images = np.zeros((2, 16, 16, 1), np.uint8)
+    np.testing.assert_equal(
+        *(jaxdgp.load_model(f).predict(images).logits for f in ("gs://lab/run", tmp_path))
+    )
+
+
+def test_a_study_lives_in_a_bucket(bucket):
+    keys = {"data.per_domain": 42, "data.sources": "15,30,45", "model.hidden": 12}
+    keys |= {"train.epochs": 3, "train.batch_size": 8, "attacks.steps": 0}
+    overrides = {"methods": "erm", "seeds": "0", **{f"run.{key}": v for key, v in keys.items()}}
+    summary = jaxdgp.run_study(jaxdgp.get_study_config("digits", overrides), "gs://lab/study")
+    assert "accuracy/ood" in {row.metric for row in summary}
+    report = bucket.objects.pop("lab/study/report.html")
+    assert str(jaxdgp.report("gs://lab/study")) == "gs://lab/study/report.html"
+    assert bucket.objects["lab/study/report.html"] == report
+
+
+def test_a_live_lease_holds_and_a_dead_one_is_taken_over(bucket, monkeypatch):
+    folder = files.as_path("gs://lab/run")
+    first, second = lock_for(folder), lock_for(folder)
+    assert first.acquire()
+    with monkeypatch.context() as patch:
+        patch.setattr(Lease, "EXPIRY", 600)
+        assert not second.acquire()
+    first._released.set()
+    first._keeper.join()
+    assert second.acquire()
+    with pytest.raises(RunFailed, match="took over"):
+        first.check()
+    first.release()
+    second.check()
+    second.release()
+    assert not bucket.objects
+
+
+def test_other_addresses_are_refused():
+    with pytest.raises(InputError, match="gs://BUCKET"):
+        files.as_path("ftp://localhost/runs")
