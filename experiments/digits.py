@@ -5,7 +5,7 @@ jaxdgp study --config=digits --workdir=runs/demo
 
 from ml_collections import ConfigDict
 
-from jaxdgp.studies.config import study_config
+from jaxdgp.extend import study_config
 
 
 def get_config() -> ConfigDict:

@@ -8,7 +8,7 @@ jaxdgp study --config=lenet_leave_one_out --workdir=runs/leave_one_out
 
 from ml_collections import ConfigDict
 
-from jaxdgp.studies.config import study_config
+from jaxdgp.extend import study_config
 
 
 def get_config() -> ConfigDict:

@@ -7,7 +7,7 @@ jaxdgp study --config=match_fraction --workdir=runs/match_fraction
 
 from ml_collections import ConfigDict
 
-from jaxdgp.studies.config import study_config
+from jaxdgp.extend import study_config
 
 
 def get_config(base: str = "rotated_mnist_lenet") -> ConfigDict:

@@ -7,7 +7,7 @@ jaxdgp study --config=penalty_tradeoff --workdir=runs/penalty_tradeoff
 
 from ml_collections import ConfigDict
 
-from jaxdgp.studies.config import study_config
+from jaxdgp.extend import study_config
 
 
 def get_config(base: str = "rotated_mnist_lenet") -> ConfigDict:

@@ -5,7 +5,7 @@ jaxdgp study --config=rotated_fashion_lenet --workdir=runs/fashion_lenet
 
 from ml_collections import ConfigDict
 
-from jaxdgp.studies.config import study_config
+from jaxdgp.extend import study_config
 
 
 def get_config() -> ConfigDict:

@@ -5,7 +5,7 @@ jaxdgp study --config=rotated_mnist --workdir=runs/rotated_mnist
 
 from ml_collections import ConfigDict
 
-from jaxdgp.studies.config import study_config
+from jaxdgp.extend import study_config
 
 
 def get_config() -> ConfigDict:

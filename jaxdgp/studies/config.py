@@ -10,7 +10,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from jaxdgp import registry
-from jaxdgp.config.files import load_config_file
+from jaxdgp.config.files import built_in_configs, load_config_file
 from jaxdgp.config.overrides import apply_overrides, flatten, unknown_key
 from jaxdgp.config.run import get_config
 from jaxdgp.config.values import convert
@@ -85,6 +85,11 @@ def get_study_config(name: str, overrides: Mapping[str, Any] | None = None) -> C
         with a study's or a run's config, or ``"STUDY/config.json"``.
       overrides: dotted keys to set, such as ``{"seeds": (0,), "run.train.epochs": 5}``.
     """
+    stem, _, argument = str(name).partition(":")
+    if stem in built_in_configs("configs") and argument in registry.built_in("method"):
+        raise InputError(
+            f"A study takes its methods as a list: --config={stem} --config.methods={argument}."
+        )
     config = load_config_file("experiments", str(name))
     if "method" in config and "methods" not in config:
         config = study_config(str(name))

@@ -11,6 +11,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from jaxdgp import registry
+from jaxdgp.config.defaults import section_defaults
 from jaxdgp.config.overrides import apply_overrides, flatten
 from jaxdgp.config.run import resolve
 from jaxdgp.datasets.load import domain_names, load_dataset
@@ -20,11 +21,6 @@ from jaxdgp.studies.record import PlannedRun, Record
 from jaxdgp.studies.selection import LEAVE_ONE_SOURCE_OUT
 
 _LONGEST_VARIANT = 100
-# The methods that some data cannot serve: a test of the data's spec, and what its failure means.
-_NEEDS = {
-    "perfect_match": (lambda spec: spec.has_objects, "no object is in two source domains"),
-    "hybrid": (lambda spec: spec.image is not None, "it augments images, and the data is a table"),
-}
 
 
 def run_config_of(config: ConfigDict, run: PlannedRun) -> ConfigDict:
@@ -41,12 +37,12 @@ def plan(config: ConfigDict) -> Record:
     runs, notes = [], []
     for method in map(registry.short_name, config.methods):
         own = list(_runs_of(config, method))
-        if own and config.methods == config.default_methods and method in _NEEDS:
-            fits, reason = _NEEDS[method]
-            if not fits(load_dataset(run_config_of(config, own[0]).data).spec):
-                notes.append(f"The method {method} is left out: {reason}.")
-                continue
-        runs += own
+        if config.methods == config.default_methods and (reason := _unfit(config, own)):
+            notes.append(f"The method {method} is left out. {reason}")
+        else:
+            runs += own
+    if not config.leave_one_out and any(run.target for run in runs):
+        notes.append("No target is named, so each domain is left out in turn.")
     if not runs:
         raise InputError(
             "No variant is for any of the study's methods, so there is nothing to run."
@@ -55,6 +51,20 @@ def plan(config: ConfigDict) -> Record:
     return Record(
         name=config.name, selection=config.selection, runs=tuple(runs), notes=tuple(notes)
     )
+
+
+def _unfit(config: ConfigDict, runs: Sequence[PlannedRun]) -> str | None:
+    """Why a method refuses the data of one of its runs, if it does."""
+    for run in runs:
+        if run.seed == config.seeds[0] and not run.trial:
+            own = run_config_of(config, run)
+            spec, name = load_dataset(own.data).spec, own.method.name
+            try:
+                # With its default options, so that a user's bad value stays an error.
+                registry.load("method", name).build(section_defaults("method", name), spec)
+            except InputError as error:
+                return str(error)
+    return None
 
 
 def _runs_of(config: ConfigDict, method: str) -> Iterator[PlannedRun]:

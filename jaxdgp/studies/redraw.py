@@ -2,6 +2,8 @@
 
 from jaxdgp.errors import InputError
 from jaxdgp.storage import files
+from jaxdgp.studies.gather import Standing, gather, standing, warn_of_gaps
+from jaxdgp.studies.record import read_record
 
 
 def report(workdir: files.PathLike) -> files.Path:
@@ -23,7 +25,8 @@ def report(workdir: files.PathLike) -> files.Path:
         )
     files.make_workdir(folder)
     if kinds[0] == "study":
-        return report_study(folder)
+        report_study(folder)
+        return folder / "report.html"
     if kinds[0] == "run":
         from jaxdgp.reports.run import write_run_report
 
@@ -33,11 +36,9 @@ def report(workdir: files.PathLike) -> files.Path:
     return write_audit_report(folder)
 
 
-def report_study(folder: files.Path) -> files.Path:
+def report_study(folder: files.Path) -> dict[str, Standing]:
     """Gathers a study's runs and draws its report. Other workers may be doing the same."""
     from jaxdgp.reports.study import write_study_report
-    from jaxdgp.studies.gather import Standing, gather, standing, warn_of_gaps
-    from jaxdgp.studies.record import read_record
 
     record = read_record(folder)
 
@@ -47,10 +48,10 @@ def report_study(folder: files.Path) -> files.Path:
     while True:
         before = standings()
         found = gather(folder, record)
-        path = write_study_report(folder)
+        write_study_report(folder)
         after = standings()
         # The last worker may have finished, and written newer files, while this one was drawing.
         # One that is still running will write them again anyway.
         if after == before or any(each.status == "running" for each in after):
             warn_of_gaps(found.standings)
-            return path
+            return found.standings

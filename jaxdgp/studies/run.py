@@ -9,6 +9,7 @@ from ml_collections import ConfigDict
 
 from jaxdgp.errors import InputError, RunFailed
 from jaxdgp.progress import progress
+from jaxdgp.runs.identity import differences, evaluation_identity
 from jaxdgp.runs.jobs import Job, execute
 from jaxdgp.runtime import hosts
 from jaxdgp.storage import files
@@ -83,26 +84,28 @@ def conduct(study: Study, shard: tuple[int, int]) -> Ending:
     study.adopt_earlier_runs()
     study.save()
 
-    def write() -> list[SummaryRow]:
-        report_study(study.folder)
-        return read_summary(study.folder / "summary.csv")
+    def write() -> tuple[list[SummaryRow], dict[str, str]]:
+        standings = report_study(study.folder)
+        # A finished run whose files were damaged since is a failure too.
+        own = ((job.name, standings.get(job.name)) for job in share(study, shard))
+        failed = {name: str(each.error) for name, each in own if each and each.status == "failed"}
+        return read_summary(study.folder / "summary.csv"), failed
 
-    summary = [SummaryRow(*row) for row in hosts.from_leader(write)]
-    return Ending(summary, study.folder / "report.html", errors)
+    rows, failed = hosts.from_leader(write)
+    return Ending([SummaryRow(*row) for row in rows], study.folder / "report.html", failed | errors)
 
 
 def needing_work(jobs: Sequence[Job]) -> list[str]:
     """The names of the jobs whose folders do not yet hold what they ask for."""
+    return hosts.from_leader(lambda: [job.name for job in jobs if not _is_done(job)])
 
-    def read() -> list[str]:
-        standings = ((job, standing(job.folder)) for job in jobs)
-        return [
-            job.name
-            for job, (status, attacked, _) in standings
-            if status != "finished" or (job.attack and not attacked)
-        ]
 
-    return hosts.from_leader(read)
+def _is_done(job: Job) -> bool:
+    status, attacked, _ = standing(job.folder)
+    if status != "finished" or (job.attack and not attacked):
+        return False
+    stored = files.read_record(job.folder / "run.json")["evaluation"]
+    return not differences(stored, evaluation_identity(job.config, job.variant), job.config)
 
 
 def _work(jobs: Sequence[Job], what: str) -> dict[str, str]:
@@ -111,7 +114,7 @@ def _work(jobs: Sequence[Job], what: str) -> dict[str, str]:
     total = len(left)
     if jobs:
         _LOG.info("%s: %d to do, %d done before.", what.capitalize(), total, len(jobs) - total)
-    with progress(what.capitalize(), total, "run") as advance:
+    with progress("Study", total, "run") as advance:
         while jobs:
             busy, worked = [], False
             for job, status, error, _ in execute(jobs):

@@ -4,8 +4,6 @@ import math
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 
-from scipy.special import stdtrit
-
 from jaxdgp.studies.record import PlannedRun
 from jaxdgp.tables.results import ResultRow, SummaryRow
 
@@ -32,6 +30,8 @@ def mean_and_interval(rows: Sequence[ResultRow]) -> tuple[float, float | None, f
     values = [row.value for row in rows]
     if not all(map(math.isfinite, values)):
         return sum(values), None, None
+    from scipy.special import stdtrit
+
     mean = statistics.mean(values)
     error = statistics.stdev(values) / math.sqrt(len(values))
     half = float(stdtrit(len(values) - 1, 0.975)) * error

@@ -137,6 +137,11 @@ def test_stock_absl_flags_override_a_study(tmp_path, monkeypatch):
     assert (coral.method.penalty_weight, coral.optim.learning_rate) == (10, 0.2)
 
 
+def test_a_method_after_a_studys_name_is_refused():
+    with pytest.raises(InputError, match=r"--config\.methods=irm"):
+        get_study_config("digits:irm")
+
+
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [

@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from jaxdgp import InputError, get_study_config, registry
+from jaxdgp import InputError, get_study_config, run_study
 from jaxdgp.config.files import built_in_configs
-from jaxdgp.studies.config import resolve_study
+from jaxdgp.studies.config import PAPER_METHODS, resolve_study
 from jaxdgp.studies.plan import in_working_order, plan, run_config_of
 from jaxdgp.studies.search import draw
 from jaxdgp.studies.variants import add_sweeps
+from tests import support
 
 TABLE = """
 import numpy as np
@@ -124,7 +125,7 @@ def test_every_built_in_space_gives_valid_runs():
     config = resolve_study(
         get_study_config(
             "digits",
-            {"methods": tuple(registry.built_in("method")), "search.trials": 2, "seeds": 0},
+            {"methods": support.METHODS, "search.trials": 2, "seeds": 0},
         )
     )
     for run in plan(config).runs:
@@ -176,14 +177,18 @@ def test_a_default_study_of_a_table_leaves_out_what_cannot_run(tmp_path):
     (tmp_path / "table.py").write_text(TABLE)
     record = planned(str(tmp_path / "table.py"))
     assert {run.method for run in record.runs} == {"erm", "random_match", "irm", "csd", "matchdg"}
-    assert ["perfect_match" in record.notes[0], "hybrid" in record.notes[1]] == [True, True]
+    assert re.match("The method perfect_match is left out.*no object", record.notes[0])
+    assert re.match("The method hybrid is left out.*a table", record.notes[1])
     assert [run.target for run in record.runs[:3]] == ["b/c", "site 9", "site 10"]
 
 
-def test_a_method_asked_for_by_name_is_refused_instead(tmp_path):
-    from jaxdgp import run_study
-    from jaxdgp.studies.config import PAPER_METHODS
+def test_a_default_study_of_one_source_keeps_the_methods_that_need_no_second():
+    record = planned(run__data__sources="30", run__data__per_domain=20)
+    assert [run.method for run in record.runs] == ["erm", "irm"]
+    assert len(record.notes) == 5
 
+
+def test_a_method_asked_for_by_name_is_refused_instead(tmp_path):
     (tmp_path / "table.py").write_text(TABLE)
     named = get_study_config(tmp_path / "table.py", {"methods": PAPER_METHODS, "seeds": "0"})
     assigned = get_study_config(tmp_path / "table.py")
