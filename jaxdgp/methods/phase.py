@@ -208,6 +208,8 @@ class Phase:
       init: makes the method's own parameters and state.
       refresh: before each epoch, returns a new table for the sampler, or None to keep the old.
       sampler: deals an epoch's `Plan`. By default each domain is shuffled on its own.
+      secret_batches: keep no record of which rows the sampler dealt, and count all as members. A
+        privacy guarantee that rests on sampling is about the dataset, not about the draws.
       gradient: ``(objective, params, batch, step)`` to what
         ``jax.value_and_grad(objective, has_aux=True)(params, batch)`` returns, the default.
       optimizer: from the step's learning rate to an optimiser. By default the ``optim`` keys'.
@@ -224,6 +226,7 @@ class Phase:
     init: Callable[[Start], Initial] | None = None
     refresh: Callable[[Pairing], np.ndarray | None] | None = None
     sampler: Callable[[Draw], Plan] | None = None
+    secret_batches: bool = False
     gradient: Callable[[Objective, PyTree, Batch, Step], PyTree] | None = None
     optimizer: Callable[[Array], optax.GradientTransformation] | None = None
     epochs: int | None = None

@@ -87,6 +87,18 @@ def exposure_notes(trainee: Trainee) -> list[str]:
     return notes
 
 
+def penalty_notes(trainee: Trainee) -> list[str]:
+    """A sentence if the kept model comes from before a delayed penalty, so that it is ERM's."""
+    numbers = trainee.recipe.phases[-1].numbers
+    start = numbers.get("penalty_start_epoch", 0)
+    if trainee.kept["epoch"] > start or numbers.get("early_penalty_weight"):
+        return []
+    return [
+        f"The kept model never met its penalty, which starts after epoch {start}: it is ERM's. "
+        "Lower method.penalty_start_epoch, or train for longer."
+    ]
+
+
 def example_images(dataset: Dataset) -> dict[str, np.ndarray]:
     """A few small images of each domain: of the same objects, where domains share them."""
     order = dataset.ids if dataset.objects is None else dataset.objects

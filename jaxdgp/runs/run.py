@@ -4,6 +4,7 @@ import dataclasses
 import datetime
 import functools
 import importlib.metadata
+import logging
 import platform
 import time
 from typing import Any
@@ -32,6 +33,8 @@ from jaxdgp.training.layout import Layout
 from jaxdgp.training.recipe import Recipe
 from jaxdgp.training.trainee import Trainee
 from jaxdgp.types import Measure, Predictions
+
+_LOG = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -142,6 +145,9 @@ class Run:
         stability, notes = evaluate.measure_stability(trainee, predictions)
         declared = [Measure(*item) for item in trainee.declared["metrics"].items()]
         notes += trainee.declared["notes"]
+        for note in evaluate.penalty_notes(trainee):
+            _LOG.warning("%s: %s", self.job.name, note)
+            notes.append(note)
         if self.job.attack:
             sensitivity, caveats = sensitivity_measures(trainee)
             declared, notes = declared + sensitivity, notes + caveats

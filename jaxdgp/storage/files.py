@@ -9,11 +9,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from etils import epath
+from etils.epath import Path as Path
 
 from jaxdgp.errors import InputError, RunFailed, import_extra
 
-Path = epath.Path
 PathLike = str | os.PathLike[str]
 
 # The version of run, study and audit folders. Raise it only together with a migration.

@@ -1,6 +1,7 @@
 """Compiles the step: many steps a dispatch, many runs at once, rows over devices."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -18,8 +19,7 @@ from jaxdgp.training.recipe import Recipe
 from jaxdgp.training.step import State, Update
 
 _MOST_STEPS = 128
-_PROGRAMS: dict[Any, "Program"] = {}
-_PROGRAMS_KEPT = 64
+_UPDATES: dict[Any, Update] = {}
 
 
 class Program:
@@ -81,20 +81,18 @@ def _repeat(
     return jax.lax.fori_loop(first, count, body, (state, {name: jnp.zeros(room) for name in names}))
 
 
-def make_update(recipe: Recipe, phase: int) -> Update:
-    optim = recipe.config.optim
-    image = recipe.dataset.image
-    return Update(recipe.model, image, recipe.phases[phase], phase, optim.name, optim.schedule)
+def get_update(recipe: Recipe, phase: int) -> Update:
+    """The step of a phase, shared by all recipes of one signature."""
+    optim, image = recipe.config.optim, recipe.dataset.image
+    update = Update(recipe.model, image, recipe.phases[phase], phase, optim.name, optim.schedule)
+    return _UPDATES.setdefault((recipe.signature, phase), update)
+
+
+_program = functools.lru_cache(maxsize=64)(Program)
 
 
 def get_program(recipe: Recipe, phase: int, mesh: Mesh, width: int) -> Program:
-    """The program of a phase, shared by all recipes of one signature."""
-    key = (recipe.signature, phase, mesh, width)
-    program = _PROGRAMS.pop(key, None) or Program(make_update(recipe, phase), mesh, width)
-    _PROGRAMS[key] = program
-    if len(_PROGRAMS) > _PROGRAMS_KEPT:
-        del _PROGRAMS[next(iter(_PROGRAMS))]
-    return program
+    return _program(get_update(recipe, phase), mesh, width)
 
 
 def steps_per_dispatch(recipe: Recipe, phase: int, parameters: int) -> int:

@@ -1,6 +1,7 @@
 """The training step of every method: a pure function of one run's state and one batch."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -53,6 +54,11 @@ class Update:
         if self.phase.optimizer is not None:
             return self.phase.optimizer(rate)
         return make_optimiser(self.optimiser_name, rate, numbers)
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def start(self, params: dict[str, Any], numbers: Numbers) -> Any:
+        """The optimiser's state before the first step."""
+        return self.optimiser(jnp.int32(0), numbers).init(params)
 
     def __call__(
         self, state: State, batch: Batch, numbers: Numbers

@@ -14,7 +14,7 @@ from jaxdgp.methods.phase import Batch, Draw, Initial, Pairing, Start
 from jaxdgp.models.classifier import init_variables
 from jaxdgp.runtime import hosts
 from jaxdgp.training.predictor import get_predictor
-from jaxdgp.training.program import make_update
+from jaxdgp.training.program import get_update
 from jaxdgp.training.recipe import Length, Recipe
 from jaxdgp.training.snapshot import Snapshot, fill_leaves, name_leaves, nest
 from jaxdgp.training.step import State
@@ -96,9 +96,8 @@ class Trainee:
         initial = phase.init(start) if phase.init else Initial()
         model = start.model_params if initial.model_params is None else initial.model_params
         params = {"model": model, "method": initial.params}
-        index, numbers = np.int32(0), recipe.numbers(self.phase)
-        optimiser = make_update(recipe, self.phase).optimiser(index, numbers)  # type: ignore[arg-type]
-        state = State(index, params, variables, jax.jit(optimiser.init)(params), initial.state)
+        memory = get_update(recipe, self.phase).start(params, recipe.numbers(self.phase))
+        state = State(np.int32(0), params, variables, memory, initial.state)
         return jax.tree.map(np.asarray, state), initial
 
     def start_phase(self) -> None:
@@ -169,6 +168,8 @@ class Trainee:
         if len(bad):
             self._diverge(f"The loss became {metrics['loss'][bad[0]]}", self.step + int(bad[0]) + 1)
         shown = np.bincount(steps.inputs[steps.mask], minlength=len(self._seen))
+        if self.recipe.phases[self.phase].secret_batches:
+            shown = np.ones_like(shown)
         self._seen = self._seen + shown.astype(np.int32)
         self.step += len(steps.labels)
         for name, values in metrics.items():
@@ -196,7 +197,8 @@ class Trainee:
         scores = {} if score is None else {metric: score}
         self.history.append({"phase": phase.name, **at, **means, **scores})
         self._losses = {}
-        if self._is_best(phase.select, score):
+        # The latest of equals: a small validation set saturates before a ramped penalty has acted.
+        if phase.select == "last" or score is None or score >= self.kept.get("score", 0.0):
             self.kept = {**at, "score": score}
             self.kept_variables, self.kept_seen = variables, self._seen
         if self.step < self.length.steps:
@@ -205,14 +207,6 @@ class Trainee:
         self.phase, self.step, self.state = self.phase + 1, 0, None
         if not self.done:
             self.start_phase()
-
-    def _is_best(self, select: str, score: float | None) -> bool:
-        if select == "last" or score is None or not self.kept:
-            return True
-        # Top-10 saturates in small classes, where the first epoch to reach it has learnt least.
-        return (
-            score >= self.kept["score"] if select == "match/top10" else score > self.kept["score"]
-        )
 
     def snapshot(self) -> Snapshot:
         """All that resuming needs. Once training is done, only the kept model and the history."""

@@ -27,7 +27,7 @@ def assert_same_model(first, second):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_one_trace_a_phase_serves_all_seeds_and_numbers(method, monkeypatch):
-    monkeypatch.setattr("jaxdgp.training.program._PROGRAMS", {})
+    monkeypatch.setattr("jaxdgp.training.program._UPDATES", {})
     traces, update = [], step.Update.__call__
 
     def counted(self, *arguments):

@@ -132,6 +132,12 @@ def test_rows_that_were_never_shown_are_not_members(tmp_path):
     assert any("never shown" in note for note in record(tmp_path)["notes"])
 
 
+def test_a_model_kept_before_its_penalty_started_is_said_to_be_erms(finished, tmp_path):
+    results = jaxdgp.train(tiny_config("irm", method__penalty_start_epoch=3), tmp_path / "irm")
+    assert results == pytest.approx(jaxdgp.train(tiny_config(), finished), abs=1e-3)
+    assert any("never met its penalty" in note for note in record(tmp_path / "irm")["notes"])
+
+
 def test_reference_models_are_added_without_training_any_twice(finished, monkeypatch):
     jaxdgp.train(tiny_config(attacks__reference_models=2), finished)
     first = read_references(files.as_path(finished), 2)

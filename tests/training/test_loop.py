@@ -31,6 +31,11 @@ def test_the_best_validation_epoch_is_kept(monkeypatch):
     assert trained.kept_seen.sum() == 12 * 8 * 3
 
 
+def test_the_latest_of_equal_epochs_is_kept(monkeypatch):
+    monkeypatch.setattr(trainee, "validate", lambda *_: 1.0)
+    assert fit(make_recipe(tiny_config()))[0].kept["epoch"] == 3
+
+
 def test_nothing_comes_to_the_host_within_an_epoch(monkeypatch):
     monkeypatch.setattr(cohort, "steps_per_dispatch", lambda *_: 2)
     events, fetch, dispatch = [], cohort.fetch, cohort.Cohort.dispatch
@@ -115,7 +120,7 @@ def test_a_phase_may_replace_the_gradient_or_the_optimiser(hook, monkeypatch):
     def no_gradient(objective, params, batch, step):
         return objective(params, batch), optax.tree.zeros_like(params)
 
-    monkeypatch.setattr("jaxdgp.training.program._PROGRAMS", {})
+    monkeypatch.setattr("jaxdgp.training.program._UPDATES", {})
     hooks = {"gradient": no_gradient, "optimizer": lambda rate: optax.sgd(0 * rate)}
     recipe = make_recipe(tiny_config(optim__weight_decay=0))
     recipe.phases = (dataclasses.replace(recipe.phases[0], **{hook: hooks[hook]}),)
