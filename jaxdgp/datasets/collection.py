@@ -1,6 +1,7 @@
 """What every form of a user's data is read into, before any column is given a role."""
 
 import dataclasses
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -27,10 +28,18 @@ class Pictures:
     files: Sequence[Path]
 
 
+def printable(name: str) -> str:
+    """A file's name as text that can be stored, even if an old archive left it not in UTF-8."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
 def picture_files(origin: object, names: Iterable[str], files: Sequence[Path]) -> Pictures:
     """Pictures that are a file each."""
     return Pictures(
-        origin=str(origin), names=np.array(list(names)), read=lambda: files, files=files
+        origin=str(origin),
+        names=np.array(list(map(printable, names))),
+        read=lambda: files,
+        files=files,
     )
 
 

@@ -1,10 +1,13 @@
 """Gives the columns of a user's data their roles: label, domain, group, object, attributes."""
 
+import unicodedata
+
 import numpy as np
 from ml_collections import ConfigDict
 
 from jaxdgp.datasets.checks import some, warn_once
 from jaxdgp.datasets.collection import Collection
+from jaxdgp.datasets.features import spelling
 from jaxdgp.datasets.roles import in_order
 from jaxdgp.errors import InputError, require_choice, unknown
 
@@ -34,9 +37,11 @@ def filled(collection: Collection, key: str, name: str) -> np.ndarray:
             "Fill it in, or remove the row."
         )
     if key in ("label", "domain"):
+        # macOS stores an accent in a folder's name otherwise than a keyboard types it.
+        cells = np.array([unicodedata.normalize("NFC", cell) for cell in cells.tolist()])
         spellings: dict[str, str] = {}
         for value in in_order(cells):
-            other = spellings.setdefault(value.casefold().removesuffix(".0"), value)
+            other = spellings.setdefault(spelling(value), value)
             if other != value:
                 warn_once(f"The {key}s '{other}' and '{value}' count as two. Is one misspelt?")
     return cells

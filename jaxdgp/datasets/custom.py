@@ -155,6 +155,13 @@ def load(config: ConfigDict) -> Dataset:
     if collection.pictures is None:
         own = used[np.isin(rows.domains[used], sources)]
         details = _features(collection, config, labels, own, own[splits[own] == TRAIN], notes)
+        if "categories" in details["encoding"]:
+            # A site that spells its categories its own way would otherwise lose them in silence.
+            unseen = np.setdiff1d(used, own)
+            for message in features.unknown_categories(
+                collection.table, details["encoding"], unseen, 0.1
+            ):
+                warn_once(message)
         details |= {key: details[key][used] for key in ("inputs", "ids")}
     else:
         details = _images(collection, config, images, rows, used)
@@ -258,7 +265,12 @@ def _features(
         if column in ignored:
             continue
         if is_id:
-            notes.append(warn_once(f"The column '{column}' looks like an id, and is left out."))
+            note = f"The column '{column}' looks like an id, and is left out."
+            if not config.group and not features.are_ids(table, column):
+                note += (
+                    " It repeats: if it names patients, set data.group to keep their rows together."
+                )
+            notes.append(warn_once(note))
             continue
         kept.append(column)
         if suspects.gives_label_away(table, column, labels, source_rows):

@@ -74,6 +74,11 @@ def decode_each(pictures: Pictures, finish: Callable[[Image.Image], _T]) -> Iter
                     faults.append(f"\n  {name}: {result}")
                 elif not faults:
                     yield result
+    if len(faults) == len(pictures.names) > 20:
+        raise InputError(
+            f"None of the {len(faults)} images of {pictures.origin} can be read. A manifest's "
+            f"paths start at its own folder. The first are:{''.join(faults[:5])}"
+        )
     if faults:
         raise InputError(
             f"{len(faults)} of the {len(pictures.names)} images of {pictures.origin} cannot be "

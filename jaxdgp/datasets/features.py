@@ -5,6 +5,8 @@ has a column of its own, and a blank or unknown category is all zeros.
 """
 
 import collections
+import re
+import unicodedata
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,7 +15,7 @@ import numpy as np
 
 from jaxdgp.datasets.checks import some
 from jaxdgp.errors import InputError
-from jaxdgp.tables.table import Table
+from jaxdgp.tables.table import Table, fold
 
 MOST_CATEGORIES = 100
 # In deviations. One slip of the keyboard must not be able to saturate a model.
@@ -45,17 +47,17 @@ def encode_numbers(values: np.ndarray, encoding: Mapping[str, Any]) -> np.ndarra
     return features
 
 
+def spelling(text: str) -> str:
+    """Text as it is compared: saving a file again turns TRUE to True, or 2 to 2.0."""
+    text = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return re.sub(r"^(-?\d+)\.0+$|(?<=.)\.$", r"\1", text)
+
+
 def categories(table: Table, column: str) -> np.ndarray:
-    """A column's cells in one spelling: saving a file again turns TRUE to True, or 2 to 2.0."""
-    cells, codes = np.unique(
-        np.where(table.missing(column), "", table.text(column)), return_inverse=True
-    )
-    spelt = [" ".join(cell.casefold().split()) for cell in cells.tolist()]
-    whole = [
-        cell[:-2] if cell.endswith(".0") and cell[:-2].lstrip("-").isdigit() else cell
-        for cell in spelt
-    ]
-    return np.array(whole)[codes]
+    """A column's cells, each in its one spelling, and blank where they are missing."""
+    cells = np.where(table.missing(column), "", table.text(column))
+    distinct, codes = np.unique(cells, return_inverse=True)
+    return np.array(list(map(spelling, distinct.tolist())))[codes]
 
 
 def _holds_numbers(table: Table, column: str, rows: np.ndarray) -> bool:
@@ -71,7 +73,8 @@ def fit_table(
 ) -> tuple[dict[str, Any], list[str]]:
     """The encoding of ``columns``, from the training ``rows`` alone, and notes on it."""
     numbers, levels, notes, unused = [], {}, [], []
-    for column in columns:
+    # By name, so that moving a column in the file changes no result.
+    for column in sorted(columns, key=fold):
         if table.missing(column)[rows].all():
             unused.append(column)
         elif column not in categorical and _holds_numbers(table, column, rows):
@@ -124,13 +127,18 @@ def encode_table(table: Table, encoding: Mapping[str, Any]) -> np.ndarray:
     return np.concatenate(parts, 1, dtype=np.float32)
 
 
-def unknown_categories(table: Table, encoding: Mapping[str, Any]) -> dict[str, list[str]]:
-    """For each column, the categories that the encoding treats as blank."""
-    found = {
-        column: sorted(set(categories(table, column).tolist()) - {"", *levels})
-        for column, levels in encoding["categories"].items()
-    }
-    return {column: values for column, values in found.items() if values}
+def unknown_categories(
+    table: Table, encoding: Mapping[str, Any], rows: np.ndarray, share: float = 0.0
+) -> list[str]:
+    """A warning for each column in which more than a share of ``rows`` has a new category."""
+    found = []
+    for column, levels in encoding["categories"].items():
+        cells = categories(table, column)[rows]
+        new = cells[~np.isin(cells, ["", *levels])]
+        if len(new) > share * len(rows):
+            values = some(np.unique(new))
+            found.append(f"In '{column}', values not seen in training count as blank: {values}.")
+    return found
 
 
 def are_ids(table: Table, column: str) -> bool:

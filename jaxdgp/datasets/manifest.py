@@ -1,6 +1,7 @@
 """Reads a table: a manifest with a path per image, or a plain table of features."""
 
 import functools
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -33,7 +34,7 @@ def read_rows(
             f"The path at {table.where(names.index(''), column)} is blank. Fill it in."
         )
     # A manifest that was written on Windows should work anywhere.
-    files = [path.parent / Path(name.replace("\\", "/")).expanduser() for name in names]
+    files = [path.parent / os.path.expanduser(name.replace("\\", "/")) for name in names]
     seen: set[str] = set()
     for row, name in enumerate(names):
         if name in seen:

@@ -78,7 +78,7 @@ def _as_stored(x: Any, spec: DataSpec) -> tuple[np.ndarray, Iterator[np.ndarray]
 
 def _pictures(x: Any, spec: DataSpec, encoding: Mapping[str, Any]) -> Pictures:
     if isinstance(x, list | tuple) and all(map(_is_path, x)):
-        return picture_files("the list", map(str, x), [Path(each).expanduser() for each in x])
+        return picture_files("the list", map(str, x), [Path(os.path.expanduser(e)) for e in x])
     if _is_path(x):
         return _pictures_at(str(x), encoding)
     if isinstance(x, Image.Image):
@@ -157,10 +157,8 @@ def _features(x: Any, spec: DataSpec, encoding: Mapping[str, Any]) -> tuple[np.n
         values = np.stack([x.numbers(column, blanks=True) for column in x.columns], 1)
         return features.row_ids(x, None), _plain(values, encoding)
     inputs = features.encode_table(x, encoding)
-    for column, values in features.unknown_categories(x, encoding).items():
-        _LOG.warning(
-            "In '%s', values not seen in training count as blank: %s.", column, some(values)
-        )
+    for message in features.unknown_categories(x, encoding, np.arange(len(x))):
+        _LOG.warning("%s", message)
     return features.row_ids(x, encoding["id"]), inputs
 
 

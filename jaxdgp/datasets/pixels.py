@@ -62,7 +62,7 @@ def decode(picture: Picture) -> Image.Image:
     except Image.DecompressionBombError as error:
         raise Unreadable(f"it is past the limit of {MOST_PIXELS:,} pixels; shrink it") from error
     except FileNotFoundError as error:
-        raise Unreadable("there is no such file") from error
+        raise Unreadable(f"there is no such file as {picture!s}") from error
     except UnidentifiedImageError as error:
         raise Unreadable("it is not a PNG, JPEG, BMP, TIFF, WebP or DICOM image") from error
     # The decoders raise errors of many kinds for a damaged file.

@@ -8,7 +8,7 @@ from jaxdgp.datasets.features import categories
 from jaxdgp.tables.table import Table
 
 _ID_WORDS = {"id", "uid", "uuid", "guid", "mrn", "identifier", "patientid", "subjectid", "recordid"}
-_ID_NAMES = {"index", "row", "no", "number", "patient", "subject", "name"}
+_ID_NAMES = {"index", "row", "patient", "subject", "name"}
 # With fewer rows than this, an honest column too often looks suspect by chance.
 _ENOUGH_ROWS = 20
 
@@ -22,16 +22,17 @@ def is_id(table: Table, column: str, rows: np.ndarray) -> bool:
     """Whether a column names ``rows`` instead of describing them."""
     present = rows[~table.missing(column)[rows]]
     distinct = len(set(table.text(column)[present].tolist()))
+    numeric = table.is_numeric(column)
+    values = table.numbers(column, blanks=True)[present] if numeric else np.zeros(0)
+    if (values % 1).any():
+        return False
     if is_named_as_id(column):
         return distinct > max(2, len(rows) / 5)
     if len(present) < _ENOUGH_ROWS:
         return False
-    if table.looks_numeric(column)[present].mean() < 0.5:
-        return distinct > 0.9 * len(present)
-    if distinct < len(rows) or not table.is_numeric(column):
-        return False
-    steps = np.diff(np.sort(table.numbers(column, blanks=True)[rows]))
-    return bool(np.mean(steps == 1) >= 0.9)
+    if numeric:
+        return distinct == len(rows) and bool(np.mean(np.diff(np.sort(values)) == 1) >= 0.9)
+    return distinct > 0.9 * len(present) and bool(table.looks_numeric(column)[present].mean() < 0.5)
 
 
 def gives_label_away(table: Table, column: str, labels: np.ndarray, rows: np.ndarray) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxdgp.datasets import pixels
 from jaxdgp.datasets.checks import some, warn_once
-from jaxdgp.datasets.collection import Collection, memory_table, picture_files
+from jaxdgp.datasets.collection import Collection, memory_table, picture_files, printable
 from jaxdgp.errors import InputError
 
 
@@ -58,7 +58,7 @@ def find_images(root: Path, depth: int = 0) -> list[str]:
 def read_tree(root: Path) -> Collection:
     """Its columns: ``domain``, ``label``, ``folder`` (any below the class) and ``file`` (stem)."""
     names = find_images(root, depth=2)
-    parts = [name.split("/") for name in names]
+    parts = [printable(name).split("/") for name in names]
     columns = {
         "domain": [part[0] for part in parts],
         "label": [part[1] for part in parts],

@@ -1,4 +1,5 @@
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -217,3 +218,22 @@ def test_a_domain_keeps_its_split_in_any_role(tree):
     for row, name in enumerate(part.ids):
         assert whole.splits[whole.ids == name] == part.splits[row]
         assert (whole.inputs[whole.ids == name] == part.inputs[row]).all()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other file systems refuse such names")
+def test_names_from_other_systems(tree):
+    (tree / "a/cat/0.png").rename(tree / "a/cat/caf\udce9.png")
+    (tree / "c").rename(tree / "Gene\u0300ve")
+    assert "a/cat/caf\\xe9.png" in custom(tree, targets=("Gen\u00e8ve",)).ids
+
+
+def test_a_manifest_whose_paths_all_miss_gets_a_short_message(tree, tmp_path):
+    _, labels, domains = examples()
+    path = write_table(
+        tmp_path / "a.csv", path=[f"~{i}.png" for i in range(30)], label=labels, domain=domains
+    )
+    with pytest.raises(
+        InputError, match=r"None of the 30 images.*start at its own folder"
+    ) as error:
+        custom(path)
+    assert str(error.value).count("no such file") == 5

@@ -35,9 +35,9 @@ def test_heart_is_encoded_as_scikit_learn_would(data_dir, caplog):
     path = data_dir / "heart" / "heart_disease_uci.csv"
     dataset, frame = custom(path, targets=("Hungary",), **HEART), pd.read_csv(path)
     train = dataset.source_rows("train")
-    numbers = frame[["age", "trestbps", "chol", "thalch", "oldpeak", "ca"]]
+    numbers = frame[["age", "ca", "chol", "oldpeak", "thalch", "trestbps"]]
     pipeline = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
-    words = pd.get_dummies(frame[["sex", "cp", "fbs", "restecg", "exang", "slope", "thal"]])
+    words = pd.get_dummies(frame[["cp", "exang", "fbs", "restecg", "sex", "slope", "thal"]])
     expected = np.hstack([pipeline.fit(numbers.iloc[train]).transform(numbers), words])
     np.testing.assert_allclose(dataset.inputs, expected, atol=1e-5)
     assert (dataset.labels == (frame["num"] > 0)).all()
@@ -161,3 +161,16 @@ def test_an_npz_of_features_equals_the_same_table(table, tmp_path):
     )
     np.savez(tmp_path / "a.npz", x=values, labels=COLUMNS["label"], domains=COLUMNS["domain"])
     assert custom(tmp_path / "a.npz").fingerprint == custom(table(ward=values[:, 1])).fingerprint
+
+
+def test_spelling_and_the_order_of_columns_change_nothing(table, tmp_path):
+    plain = custom(table(ward=["café", "2"] * 75)).fingerprint
+    spelt = ["CAFE\u0301", "2.0", "Café.", "\N{FULLWIDTH DIGIT TWO}", " café", "2"] * 25
+    assert custom(table(ward=spelt)).fingerprint == plain
+    moved = dict(reversed((COLUMNS | {"ward": spelt}).items()))
+    assert custom(write_table(tmp_path / "moved.csv", **moved)).fingerprint == plain
+
+
+def test_a_target_that_spells_categories_its_own_way_draws_a_warning(table, caplog):
+    custom(table(ward=["north", "south"] * 50 + ["N", "S"] * 25))
+    assert "In 'ward', values not seen in training count as blank: n, s." in caplog.text
