@@ -86,17 +86,11 @@ def search_section(study: StoredStudy) -> Section | None:
     rows = []
     for choice in study.choices:
         run = by_name.get(choice["run"])
-        drawn = run.entry["overrides"].items() if run else ()
-        values = [
-            f"{key.rpartition('.')[2]} {f'{value:.3g}' if isinstance(value, float) else value}"
-            for key, value in drawn
-            if run and key not in study.set_by_variant(run)
-        ]
         variant = short_setting(choice["variant"])
         rows.append(
             [
                 names.method(choice["method"]) + (f" ({variant})" if variant else ""),
-                text.without_paths(", ".join(values)) or ("as configured" if run else "none"),
+                (study.describe_trial(run) or "as configured") if run else "none",
                 choice["seed"],
                 str(run.entry["trial"]) if run else text.MISSING,
                 text.percent(float(choice["score"])) if choice["score"] else text.MISSING,

@@ -27,6 +27,10 @@ class Test(NamedTuple):
     def positive(self) -> bool:
         return self.p < LEVEL and self.estimate.value > 0
 
+    @property
+    def negative(self) -> bool:
+        return self.p < LEVEL and self.estimate.value < 0
+
 
 def t_test(values: Sequence[float], least_spread: float = 0.0) -> Test:
     """Student's test and interval for the mean of one value a seed.

@@ -76,6 +76,9 @@ OTHERS = {
     "match/top10": "Match in the top 10 (%)",
     "privacy/epsilon": "Epsilon, accounted",
     "privacy/delta": "Delta",
+    "privacy/noise_multiplier": "Noise, in clip norms",
+    "sensitivity/parameters": "Sensitivity of the weights, lower estimate",
+    "sensitivity/predictions": "Sensitivity of one prediction, lower estimate",
     "privacy/epsilon_lower_bound": "Epsilon, lower bound by attack",
 }
 
@@ -97,6 +100,10 @@ TARGET_OBJECTS = {
 def method(name: str) -> str:
     """A built-in method as papers spell it. A user's own keeps its name."""
     return METHODS.get(name, name)
+
+
+def titled_contrast(name: str) -> str:
+    return f"{CONTRASTS[name][0]} ({name})"
 
 
 def explain_contrast(name: str) -> str:

@@ -127,7 +127,7 @@ def scatter(
             axes.plot(xs, ys, color=look.colour, marker=look.marker, ms=5, lw=0.9, ls=line)
         if front:
             xs, ys = [x_scale * x for x, _ in front], [100 * y for _, y in front]
-            axes.plot(xs, ys, color=GREY, lw=0.8, ls="--", drawstyle="steps-post", zorder=1)
+            axes.plot(xs, ys, color=GREY, lw=0.8, ls="--", drawstyle="steps-pre", zorder=1)
             axes.plot(xs, ys, "o", ms=10, mfc="none", mec=INK, mew=0.7)
         # The points set the range: over few seeds, one wide interval would squeeze them together.
         axes.margins(0.14)
@@ -146,6 +146,36 @@ def scatter(
         label_axes(axes, x_axis, y_axis)
 
     return Panel(title, draw, subtitle, legend={name: styles[name] for name in series})
+
+
+def stepwise(
+    title: str,
+    steps: Sequence[str],
+    series: Mapping[str, Sequence[Estimate | None]],
+    levels: Mapping[str, float],
+    *,
+    x_axis: str,
+    y_axis: str,
+    styles: Mapping[str, Style],
+) -> Panel:
+    """Percentages at evenly spaced steps, and dashed ``levels`` for what does not move."""
+
+    def draw(axes: Axes) -> None:
+        for index, (name, estimates) in enumerate(series.items()):
+            offset, look = (index - (len(series) - 1) / 2) * 0.05, styles[name]
+            found = [(step + offset, e) for step, e in enumerate(estimates) if e is not None]
+            xs = [x for x, _ in found]
+            lows, highs = zip(*(e.span(100) for _, e in found), strict=True)
+            axes.vlines(xs, lows, highs, color=look.colour, lw=0.8, alpha=0.5)
+            values = [100 * e.value for _, e in found]
+            axes.plot(xs, values, color=look.colour, marker=look.marker, ms=4, lw=1.1)
+        for name, level in levels.items():
+            axes.axhline(100 * level, color=styles[name].colour, lw=1, ls="--", zorder=1)
+        label_axes(axes, x_axis, y_axis)
+        every = 1 + len(steps) // 8
+        axes.set_xticks(range(0, len(steps), every), steps[::every])
+
+    return Panel(title, draw, legend={n: s for n, s in styles.items() if n in {*series, *levels}})
 
 
 def curves(

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from jaxdgp.errors import InputError
-from jaxdgp.reports import names
+from jaxdgp.reports import names, text
 from jaxdgp.reports.estimate import Estimate
 from jaxdgp.reports.grid import MEAN_TARGET, Arm, Grid, estimates_of
 from jaxdgp.reports.stored import StoredRun
@@ -68,6 +68,11 @@ class StoredStudy:
         return any(entry.get("target") is not None for entry in self.record["runs"])
 
     @functools.cached_property
+    def target_count(self) -> int:
+        """How many runs make one seed's mean over targets: 1 unless it leaves each out in turn."""
+        return len({entry.get("target") for entry in self.record["runs"]})
+
+    @functools.cached_property
     def finished(self) -> list[Finished]:
         """Every run with results, whether or not a search selected it."""
         rows: dict[str, list[ResultRow]] = {}
@@ -110,7 +115,6 @@ class StoredStudy:
         return Grid(estimates, summary.counts, seeds)
 
     def _means_over_targets(self, seeds: Seeds) -> Seeds:
-        targets = {entry.get("target") for entry in self.record["runs"]}
         values: dict[tuple[Arm, str, int], list[float]] = {}
         for arm, metrics in seeds.items():
             for metric, each in metrics.items():
@@ -118,7 +122,7 @@ class StoredStudy:
                     values.setdefault((_mean_arm(arm), metric, seed), []).append(estimate.value)
         means: Seeds = {}
         for (arm, metric, seed), found in values.items():
-            if len(found) == len(targets):
+            if len(found) == self.target_count:
                 mean = statistics.fmean(found)
                 means.setdefault(arm, {}).setdefault(metric, {})[seed] = Estimate(mean)
         return means
@@ -141,6 +145,15 @@ class StoredStudy:
     def set_by_variant(self, run: Finished) -> dict[str, Any]:
         """The overrides of a run that all trials of its search share."""
         return self._shared_overrides[run.arm]
+
+    def describe_trial(self, run: Finished) -> str:
+        """The values that a search drew for a run."""
+        values = (
+            f"{key.rpartition('.')[2]} {f'{value:.3g}' if isinstance(value, float) else value}"
+            for key, value in run.entry["overrides"].items()
+            if key not in self.set_by_variant(run)
+        )
+        return text.without_paths(", ".join(values))
 
     @functools.cached_property
     def _shared_overrides(self) -> dict[Arm, dict[str, Any]]:

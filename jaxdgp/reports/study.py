@@ -4,13 +4,18 @@ import dataclasses
 from collections.abc import Sequence
 
 from jaxdgp.reports import coverage, names, provenance, study_figures, study_tables, text
+from jaxdgp.reports.claims_section import claims_section
 from jaxdgp.reports.exports import write_exports
 from jaxdgp.reports.figures import Figure
 from jaxdgp.reports.findings import findings
 from jaxdgp.reports.grid import Grid, leakage
+from jaxdgp.reports.network_arms import Entries, sort_arms
+from jaxdgp.reports.network_study import network_findings, network_sections
 from jaxdgp.reports.page import Block, Bullets, Details, Findings, Section, write_page
+from jaxdgp.reports.published import published_section
 from jaxdgp.reports.stored_study import StoredStudy
 from jaxdgp.reports.tables import Table
+from jaxdgp.reports.tradeoff import tradeoff_section
 from jaxdgp.storage import files
 
 
@@ -49,7 +54,21 @@ def _without_results(study: StoredStudy) -> list[Section | None]:
     ]
 
 
+def _of_networks(study: StoredStudy, entries: Entries) -> list[Section | None]:
+    """The causal paper's layout: arms with different outcomes are not rivals."""
+    findings = Findings(network_findings(entries))
+    return [
+        Section("Findings", [*coverage.notices(study), findings]),
+        coverage.unfinished_section(study),
+        *network_sections(entries),
+        coverage.notes_section(study),
+        provenance.config_section(study.config, [run.stored for run in study.selected]),
+    ]
+
+
 def _sections(study: StoredStudy) -> list[Section | None]:
+    if entries := sort_arms(study):
+        return _of_networks(study, entries)
     grid, runs = study.grid.headline, [run.stored for run in study.selected]
     results = [
         Section(
@@ -68,7 +87,10 @@ def _sections(study: StoredStudy) -> list[Section | None]:
         _membership(grid),
         Section("What predicts leakage", [study_figures.relations(grid)]),
         Section("Attribute inference", list(study_tables.attributes(grid))),
+        tradeoff_section(study),
         coverage.search_section(study),
+        published_section(study),
+        claims_section(study),
         Section("Training", [study_figures.training(study)]),
     ]
     if study.is_oracle:

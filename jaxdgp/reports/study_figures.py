@@ -89,7 +89,7 @@ def contrasts(grid: Grid) -> Figure | None:
     ends = [end for c in present for each in grid.column(leakage(c)) if each for end in each.span()]
     found = [
         panels.dots(
-            f"{names.CONTRASTS[name][0]} ({name})",
+            names.titled_contrast(name),
             list(grid.labels.values()),
             {"": grid.column(leakage(name))},
             subtitle=names.CONTRASTS[name][1],

@@ -1,0 +1,77 @@
+"""The section that sets out the verdicts on the paper's claims, and its Table 3 rebuilt."""
+
+from jaxdgp.reports import claims, text
+from jaxdgp.reports.grid import ACCURACY, RANK, Grid, leakage
+from jaxdgp.reports.page import Bullets, Details, Section
+from jaxdgp.reports.published import Setting, setting_of
+from jaxdgp.reports.stored_study import StoredStudy
+from jaxdgp.reports.tables import Cell, Table
+
+_SIGNS = {True: "\N{BLACK CIRCLE}", False: "\N{WHITE CIRCLE}"}
+# A title, the metric, its good direction, and the row of the paper's table.
+_ROWS = (
+    ("Stable features", RANK, -1, "stable"),
+    ("Target accuracy", ACCURACY, 1, "accurate"),
+    ("Privacy, ood", leakage("ood"), -1, "private"),
+    ("Privacy, iid", leakage("iid"), -1, ""),
+)
+
+
+def claims_section(study: StoredStudy) -> Section | None:
+    grid = claims.contenders(study.grid.headline)
+    judged = claims.judge(grid) if grid else []
+    if grid is None or not judged:
+        return None
+    found = setting_of(study)
+    return Section(
+        "The paper's claims",
+        [
+            "Mahajan, Tople and Sharma ask whether stable features bring privacy. Their claims are "
+            f"judged here among {text.listing(grid.labels.values())}: on their own contrast, "
+            "`ood`, and then on `iid`, which has no shift. A verdict is about this study's data "
+            "and model.",
+            _verdicts(judged),
+            Details("The rules", [Bullets([f"{c.statement}. {c.rule}" for c in judged])]),
+            _marks(grid, found[0] if found else {}),
+        ],
+    )
+
+
+def _verdicts(judged: list[claims.Claim]) -> Table:
+    def show(verdict: claims.Verdict | None) -> Cell:
+        if verdict is None:
+            return Cell(text.MISSING)
+        return Cell(verdict.outcome, f"({verdict.evidence})", verdict.outcome != claims.NOISY)
+
+    rows = [
+        [
+            c.statement,
+            show(c.verdicts.get("ood") or c.verdicts.get("")),
+            show(c.verdicts.get("iid")),
+        ]
+        for c in judged
+    ]
+    caption = "Leakage is the accuracy of the loss attack. Attribute inference has no contrast."
+    return Table("claims", caption, ["Claim", "As in the paper", "On iid"], rows, text_columns=3)
+
+
+def _marks(grid: Grid, setting: Setting) -> Table:
+    rows = []
+    for title, metric, sign, published in _ROWS:
+        marks = claims.marks(grid, metric, sign)
+        row = setting.get("marks", {}).get(published, ())
+        theirs = dict(zip(setting.get("methods", ()), row, strict=False))
+        cells = []
+        for arm in grid.arms:
+            mark = marks.get(arm)
+            ours = _SIGNS[mark.good] + "?" * (not mark.firm) if mark else text.MISSING
+            paper = f"(paper {_SIGNS[bool(theirs[arm.method])]})" if arm.method in theirs else ""
+            cells.append(Cell(ours, paper))
+        if marks:
+            rows.append([Cell(title), *cells])
+    caption = (
+        f"The paper's Table 3, which gives no rule, rebuilt under ours: {_SIGNS[True]} is nearer "
+        f"the best of these methods than the worst, and {_SIGNS[False]} the reverse. A question "
+        "mark says that the seeds leave the mark in doubt."
+    )
+    return Table("marks", caption, ["Property", *grid.labels.values()], rows)
