@@ -1,0 +1,118 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+from jaxdgp.errors import InputError
+from jaxdgp.models.classifier import init_variables
+
+safetensors = pytest.importorskip("safetensors.numpy")
+
+
+@pytest.fixture(scope="module")
+def tensors():
+    """A ResNet-18 of three classes, written out by torchvision's names and shapes."""
+    rng, found = np.random.default_rng(0), {}
+
+    def add(conv, norm, *shape):
+        found[f"{conv}.weight"] = rng.random(shape, np.float32)
+        for name in ("weight", "bias", "running_mean", "running_var"):
+            found[f"{norm}.{name}"] = rng.random(shape[0], np.float32)
+        found[f"{norm}.num_batches_tracked"] = np.array(7)
+
+    add("conv1", "bn1", 64, 3, 7, 7)
+    inputs = 64
+    for layer, block in np.ndindex(4, 2):
+        name, outputs = f"layer{layer + 1}.{block}", 64 << layer
+        add(f"{name}.conv1", f"{name}.bn1", outputs, inputs, 3, 3)
+        add(f"{name}.conv2", f"{name}.bn2", outputs, outputs, 3, 3)
+        if inputs != outputs:
+            add(f"{name}.downsample.0", f"{name}.downsample.1", outputs, inputs, 1, 1)
+        inputs = outputs
+    return found | {"fc.weight": rng.random((3, 512), np.float32), "fc.bias": np.ones(3, "f2")}
+
+
+def save(folder, tensors):
+    safetensors.save_file(tensors, folder / "model.safetensors")
+    return str(folder / "model.safetensors")
+
+
+def test_a_file_fills_the_backbone_and_a_head_of_the_same_size(make_model, tensors, tmp_path):
+    file = save(tmp_path, tensors)
+    loaded = init_variables(
+        *make_model("resnet18", (8, 8, 3), 3, pretrained=file), jax.random.key(0)
+    )
+    kernel = np.asarray(loaded["params"]["backbone"]["layer2_0"]["conv1"]["kernel"])
+    assert kernel[0, 2, 5, 100] == tensors["layer2.0.conv1.weight"][100, 5, 0, 2]
+    variance = loaded["batch_stats"]["backbone"]["layer3_0"]["downsample_1"]["var"]
+    np.testing.assert_array_equal(variance, tensors["layer3.0.downsample.1.running_var"])
+    np.testing.assert_array_equal(loaded["params"]["head"]["kernel"], tensors["fc.weight"].T)
+    assert {leaf.dtype.name for leaf in jax.tree.leaves(loaded)} == {"float32"}
+
+
+def test_grey_images_group_norm_and_other_classes(make_model, tensors, tmp_path, caplog):
+    save(tmp_path, tensors)
+    model = make_model("resnet18", (8, 8, 1), 2, pretrained=str(tmp_path), norm="group")
+    assert "running statistics are left out" in caplog.text
+    params = init_variables(*model, jax.random.key(0))["params"]
+    kernel = np.asarray(params["backbone"]["conv1"]["kernel"])
+    assert kernel[1, 4, 0, 9] == pytest.approx(tensors["conv1.weight"][9, :, 1, 4].sum())
+    assert np.abs(params["head"]["kernel"]).max() <= 512**-0.5
+
+
+def test_weights_of_another_architecture_are_refused(make_model, tensors, tmp_path):
+    changed = {name: value for name, value in tensors.items() if name != "bn1.bias"}
+    changed |= {"layer1.0.bn1.weight": np.ones(3, "f"), "layer1.2.bn1.bias": np.ones(64, "f")}
+    with pytest.raises(InputError) as error:
+        make_model("resnet18", (8, 8, 3), pretrained=save(tmp_path, changed))
+    for fault in ("bn1_bias is missing", "is (3,), not (64,)", "layer1_2_bn1_bias has no place"):
+        assert fault in str(error.value)
+
+
+def test_a_missing_or_damaged_file_is_refused(make_model, tmp_path):
+    with pytest.raises(InputError, match="there is no file weights/mine"):
+        make_model("resnet18", (8, 8, 3), pretrained="weights/mine.safetensors")
+    file = Path(save(tmp_path, {"conv1.weight": np.ones(100, "f")}))
+    file.write_bytes(file.read_bytes()[:-10])
+    with pytest.raises(InputError, match="not a whole safetensors file"):
+        make_model("resnet18", (8, 8, 3), pretrained=str(file))
+
+
+def test_a_failed_download_is_an_error_and_no_random_start(make_model, monkeypatch):
+    def refuse(name, file):
+        raise OSError("403 Forbidden\nmore")
+
+    monkeypatch.setattr(pytest.importorskip("huggingface_hub"), "hf_hub_download", refuse)
+    with pytest.raises(InputError, match=r"cannot fetch owner/name.*\(403 Forbidden\).*by hand"):
+        make_model("resnet18", (8, 8, 3), pretrained="owner/name")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "source"), [("resnet18", "timm/resnet18.a1_in1k"), ("densenet121", None)]
+)
+def test_logits_are_torchvisions(make_model, each_path, tmp_path, name, source):
+    """Set TORCHVISION_PYTHON where torchvision and safetensors are in another environment."""
+    python = os.environ.get("TORCHVISION_PYTHON", sys.executable)
+    if subprocess.run([python, "-c", "import torchvision"], capture_output=True).returncode:
+        pytest.skip("needs torchvision; see this test's docstring")
+    weights = tmp_path / "random.safetensors"
+    if source:
+        weights = pytest.importorskip("huggingface_hub").hf_hub_download(
+            source, "model.safetensors"
+        )
+    script = Path(__file__).with_name("torchvision_logits.py")
+    subprocess.run([python, script, name, weights, tmp_path / "expected.npz"], check=True)
+    expected = np.load(tmp_path / "expected.npz")
+    for colours in ("rgb", "grey"):
+        images, logits = expected[colours], expected[f"{colours}_logits"]
+        made = make_model(name, images.shape[1:], 1000, pretrained=source or str(weights))
+        variables = init_variables(*made, jax.random.key(0))
+        found = jax.jit(made[0].apply, static_argnums=2)(variables, images, False).logits
+        assert np.abs(logits[0] - logits[1]).max() > 0.05, "the logits must depend on the image"
+        print(name, each_path, colours, "largest error", np.abs(found - logits).max())
+        np.testing.assert_allclose(found, logits, rtol=0, atol=1e-3)
