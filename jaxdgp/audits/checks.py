@@ -1,5 +1,7 @@
 """From what a user gave to `Predictions`, or to one error that names the row and column."""
 
+import unicodedata
+
 import numpy as np
 
 from jaxdgp.audits.given import Given, as_flags, as_text, refuse_first, require_size
@@ -8,6 +10,7 @@ from jaxdgp.audits.outputs import sums_to_one, to_logits
 from jaxdgp.errors import InputError
 from jaxdgp.evaluation.columns import encode, first_rows
 from jaxdgp.evaluation.predictions import COLUMNS
+from jaxdgp.tables.table import fold
 from jaxdgp.types import TEST, TRAIN, Predictions
 
 
@@ -48,13 +51,17 @@ def check_predictions(given: Given) -> Predictions:
     if "id" in optional and _repeats(given, optional["id"], member) and "object" not in optional:
         optional["object"] = optional["id"]
         given.notes.append("Some ids repeat. Rows with one id count as views of one object.")
+    attributes = {name: column(name, array) for name, array in given.attributes.items()}
+    for name, array in {**attributes, "domain": optional.get("domain")}.items():
+        if array is not None and array.dtype.kind == "U":
+            given.notes.extend(_spelling_notes(name, array))
     logits, labels, names = _outputs(given, scores, kind, labels)
     return Predictions(
         logits=logits,
         labels=labels,
         member=member,
         class_names=names,
-        attributes={name: column(name, array) for name, array in given.attributes.items()},
+        attributes=attributes,
         **{field: optional.get(name) for name, field in COLUMNS.items()},
     )
 
@@ -73,6 +80,19 @@ def _outputs(
             given.notes.append("Each row has exactly one label, so the labels are read as one-hot.")
     logits = to_logits(scores, kind, labels.ndim == 2, given.locate, given.notes)
     return logits, labels, names
+
+
+def _spelling_notes(name: str, column: np.ndarray) -> list[str]:
+    """Values are compared as typed, so a slip of the keyboard would make a site of its own."""
+    spellings: dict[str, str] = {}
+    for value in np.unique(column).tolist():
+        first = spellings.setdefault(fold(unicodedata.normalize("NFKC", value)).rstrip("."), value)
+        if first != value:
+            return [
+                f"'{name}' holds both {first!r} and {value!r}, which count as two values. If they "
+                "are one, spell them alike."
+            ]
+    return []
 
 
 def _check_sides(member: np.ndarray, splits: np.ndarray | None, notes: list[str]) -> None:

@@ -22,6 +22,8 @@ from jaxdgp.types import TEST, Measure, Predictions, References
 
 _LOG = logging.getLogger(__name__)
 _FEW_UNITS = 100
+# Keys of the ``attacks`` section that mean nothing without a model to train.
+TRAINING_KEYS = ("reference_models", "neighbours")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -35,8 +37,12 @@ class Settings:
 
     def changed(self, attacks: Mapping[str, Any], **given: Any) -> "Settings":
         """A checked copy with these ``attacks.KEY`` values, and the others that are not None."""
-        if "attacks.reference_models" in attacks:
-            raise InputError("An audit trains no reference models. Give theirs with --reference.")
+        for key in TRAINING_KEYS:
+            if f"attacks.{key}" in attacks:
+                raise InputError(
+                    f"attacks.{key} trains models, which only a run can do. An audit takes the "
+                    "predictions of reference models from --reference."
+                )
         config = apply_overrides(ConfigDict({"attacks": self.attacks.to_dict()}), attacks)
         check_attacks(config.attacks)
         chosen = {key: value for key, value in given.items() if value is not None}

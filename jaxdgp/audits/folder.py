@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxdgp import __version__
-from jaxdgp.audits.findings import Findings
+from jaxdgp.audits.findings import TRAINING_KEYS, Findings
 from jaxdgp.audits.records import write_records
 from jaxdgp.errors import InputError
 from jaxdgp.evaluation.contrasts import Contrast, Sample
@@ -99,7 +99,7 @@ def _record(name: str, findings: Findings, ranked_by: str) -> dict[str, Any]:
             "seed": int(settings.seed),
             "delta": float(settings.delta),
             "target_objects": settings.target_objects,
-            "attacks": settings.attacks.to_dict(),
+            "attacks": {k: v for k, v in settings.attacks.items() if k not in TRAINING_KEYS},
         },
         "versions": {
             "jaxdgp": __version__,

@@ -39,7 +39,7 @@ def class_indices(given: Given, labels: np.ndarray, names: Sequence[str]) -> np.
     readings = [by_name, by_number]
     if labels.dtype.kind != "U" and not given.labels_are_names:
         readings.reverse()
-    elif any(_loosely(name) in numbers for name in names):
+    elif given.classes and any(_loosely(name) in numbers for name in names):
         # With classes 1 to 3, a label 0 is a mistake, and no sign that all labels are positions.
         readings.pop()
     indices = max((np.array(reading)[codes] for reading in readings), key=lambda i: (i >= 0).sum())

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxdgp.audits.given import Given
 from jaxdgp.errors import InputError
-from jaxdgp.evaluation.attributes import MOST_NUMBERS
+from jaxdgp.evaluation.columns import MOST_NUMBERS
 from jaxdgp.evaluation.predictions import COLUMNS
 from jaxdgp.storage import files
 from jaxdgp.tables.read import read_table
@@ -73,7 +73,9 @@ def unused_note(names: Sequence[str]) -> str:
 
 def _family(table: Table, prefix: str) -> dict[str, str]:
     """The columns ``prefix_SUFFIX`` by suffix; numbered ones in the order of their numbers."""
-    pattern = re.compile(rf"{prefix}s?\s*(?:_\s*(.+))?", re.IGNORECASE | re.DOTALL)
+    pattern = re.compile(
+        rf"{prefix}s?(?:(?:\s*_\s*|\s+|(?=[0-9]))(.+))?", re.IGNORECASE | re.DOTALL
+    )
     found: dict[str, str] = {}
     for name in table.columns:
         if match := pattern.fullmatch(name):

@@ -7,13 +7,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from jaxdgp.evaluation import intervals
-from jaxdgp.evaluation.columns import encode, generator
+from jaxdgp.evaluation.columns import MOST_NUMBERS, encode, generator
 from jaxdgp.evaluation.contrasts import Design
 from jaxdgp.evaluation.learners import Learner, Task
 from jaxdgp.types import TEST, TRAIN, Measure, Predictions
 
 MOST_VALUES = 50
-MOST_NUMBERS = 10
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -6,6 +6,9 @@ import numpy as np
 
 from jaxdgp.types import Dataset, Predictions
 
+# A numeric attribute with more distinct values is a measurement, not a set of categories.
+MOST_NUMBERS = 10
+
 
 def encode(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A code for each row, and the value of each code.

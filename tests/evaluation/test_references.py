@@ -1,0 +1,70 @@
+import numpy as np
+
+from jaxdgp.evaluation.references import reference_members
+from jaxdgp.types import Dataset, References
+
+
+def dataset_of(p):
+    columns = {name: getattr(p, name) for name in ("labels", "domains", "splits", "ids", "objects")}
+    return Dataset(
+        inputs=p.logits, class_names=p.class_names, sources=("a", "b"), targets=("c",), **columns
+    )
+
+
+def references_of(p, member):
+    noise = np.random.default_rng(1).normal(size=(len(member), *p.logits.shape))
+    return References(logits=p.logits + noise, member=member)
+
+
+def attacks_on(privacy):
+    return {
+        name: {attack for attack in scores if attack.startswith(("lira", "rmia"))}
+        for name, scores in privacy.scores.items()
+    }
+
+
+def test_pairs_train_on_complementary_halves_of_source_objects(grid):
+    p = grid()
+    member = reference_members(dataset_of(p), 6, seed=3)
+    pool = (p.domains != "c") & (p.splits != "val")
+    assert (member[::2] ^ member[1::2] == pool).all()
+    assert (member.sum(1) == pool.sum() / 2).all()
+    assert (member[:, p.domains == "a"] == member[:, p.domains == "b"]).all()
+    assert len(np.unique(member, axis=0)) == 6
+    assert (reference_members(dataset_of(p), 2, seed=3) == member[:2]).all()
+
+
+def test_online_attacks_run_on_iid_and_offline_ones_elsewhere(grid, attack):
+    p = grid()
+    privacy = attack(p, references=references_of(p, reference_members(dataset_of(p), 4, 0)))
+    offline = {"lira_offline", "rmia"}
+    assert attacks_on(privacy) == {"ood": offline, "iid": {"lira", *offline}, "shift": offline}
+    assert not np.array_equal(privacy.scores["iid"]["rmia"], privacy.scores["ood"]["rmia"])
+    assert not privacy.references.biased
+
+
+def test_references_trained_on_other_data_allow_only_offline_attacks(grid, attack):
+    p = grid()
+    privacy = attack(p, references=references_of(p, np.zeros((3, len(p.labels)), bool)))
+    assert attacks_on(privacy)["iid"] == {"lira_offline", "rmia"}
+
+
+def test_a_model_is_never_its_own_reference(grid, attack):
+    p = grid(leak=1)
+    others = references_of(p, reference_members(dataset_of(p), 4, 0))
+    with_itself = References(
+        logits=np.concatenate([others.logits, [p.logits]]),
+        member=np.concatenate([others.member, [p.member]]),
+    )
+    privacy = attack(p, references=with_itself)
+    assert privacy.measures == attack(p, references=others).measures
+    assert any("never its own reference" in note for note in privacy.notes)
+
+
+def test_references_that_favour_members_are_not_trusted(grid, attack):
+    p = grid()
+    member = np.random.default_rng(0).random((8, len(p.labels))) < np.where(p.member, 0.7, 0.4)
+    privacy = attack(p, references=references_of(p, member))
+    assert any("give membership away" in note for note in privacy.notes)
+    assert "lira" in privacy.scores["iid"]
+    assert set(privacy.trusted_scores("iid")) == {"loss", "entropy", "modified_entropy"}
