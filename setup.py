@@ -59,6 +59,7 @@ setup(
         "pandas>=2.2",
         "pillow>=10",
         "platformdirs>=4",
+        "psutil>=5.9",
         "requests>=2.31",
         "scikit-learn>=1.4",
         "scipy>=1.13",
