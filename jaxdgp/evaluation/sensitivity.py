@@ -1,0 +1,102 @@
+"""How far a learner moves when one training row is swapped: an estimate, never a guarantee.
+
+The true sensitivity is the largest move over all pairs of neighbouring datasets. A few random
+pairs can only fall short of it.
+"""
+
+import dataclasses
+
+import jax
+import numpy as np
+from scipy import special
+
+from jaxdgp.errors import RunFailed
+from jaxdgp.evaluation.columns import generator
+from jaxdgp.training.layout import make_layout, runs_at_once
+from jaxdgp.training.loop import train_together
+from jaxdgp.training.predictor import get_predictor
+from jaxdgp.training.recipe import Recipe
+from jaxdgp.training.trainee import Trainee
+from jaxdgp.types import TEST, Measure
+
+_PROBED_ROWS = 4096
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _InMemory:
+    """A keeper that stores nothing: after an interruption, the neighbours start again."""
+
+    trainee: Trainee
+
+    def epoch_ended(self) -> None:
+        pass
+
+    save = wait = epoch_ended
+
+
+def neighbouring_rows(recipe: Recipe, count: int) -> list[np.ndarray]:
+    """Training rows in which one has given its place to a test row of the same domain."""
+    dataset, rng = recipe.dataset, generator(recipe.seed, "neighbours")
+    spare = dataset.source_rows(TEST)
+    neighbours = []
+    for _ in range(count if len(spare) else 0):
+        rows, new = recipe.rows.copy(), rng.choice(spare)
+        rows[rng.choice(np.flatnonzero(dataset.domains[rows] == dataset.domains[new]))] = new
+        neighbours.append(rows)
+    return neighbours
+
+
+def sensitivity_measures(trainee: Trainee) -> tuple[list[Measure], list[str]]:
+    """Trains ``attacks.neighbours`` more models, from the same seed, and takes the largest moves.
+
+    ``sensitivity/parameters`` is the L1 distance between weights, and ``sensitivity/predictions``
+    that between the probabilities of any one probed row.
+    """
+    recipe = trainee.recipe
+    count = recipe.config.attacks.neighbours
+    if not count:
+        return [], []
+    if "privacy/epsilon" in trainee.declared["metrics"]:
+        return [], ["Sensitivity is not measured: two runs would differ by their secret noise."]
+    changed = neighbouring_rows(recipe, count)
+    if not changed:
+        return [], ["Sensitivity is not measured: the sources have no test row to swap in."]
+    weights, outputs = [], []
+    together = runs_at_once(recipe)
+    for start in range(0, count, together):
+        recipes = (Recipe(recipe.config, recipe.dataset, r) for r in changed[start:][:together])
+        keepers = [_InMemory(Trainee(each)) for each in recipes]
+        title = f"neighbour {start + 1} of {count}"
+        train_together(keepers, make_layout(recipe, len(keepers)), title)  # type: ignore[arg-type]
+        for keeper in keepers:
+            if keeper.trainee.error:
+                raise RunFailed(f"A neighbour's model failed. {keeper.trainee.error}")
+            weights.append(_weight_distance(trainee, keeper.trainee))
+            outputs.append(_output_distance(trainee, keeper.trainee))
+    measures = [
+        Measure("sensitivity/parameters", max(weights)),
+        Measure("sensitivity/predictions", max(outputs)),
+    ]
+    note = (
+        f"Sensitivity is the largest change over {count} random swaps of one training row. It is a "
+        "lower estimate, and guarantees nothing."
+    )
+    return measures, [note]
+
+
+def _weight_distance(first: Trainee, second: Trainee) -> float:
+    leaves = (jax.tree.leaves(each.kept_variables) for each in (first, second))
+    return float(sum(np.abs(a - b).sum(dtype=np.float64) for a, b in zip(*leaves, strict=True)))
+
+
+def _output_distance(first: Trainee, second: Trainee) -> float:
+    """Probes the two swapped rows, which should move most, and rows of every domain."""
+    recipe, dataset = first.recipe, first.recipe.dataset
+    spread = np.unique(np.linspace(0, len(dataset.labels) - 1, _PROBED_ROWS).astype(int))
+    rows = np.concatenate([np.setxor1d(recipe.rows, second.recipe.rows), spread])
+    predict = get_predictor(recipe.config.model, dataset.spec)
+    before, after = (
+        special.softmax(predict(each.kept_variables, dataset.take, rows).astype(np.float64), 1)
+        for each in (first, second)
+    )
+    return float(np.abs(before - after).sum(1).max())
