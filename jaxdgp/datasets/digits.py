@@ -9,6 +9,7 @@ import numpy as np
 from ml_collections import ConfigDict
 from PIL import Image
 
+from jaxdgp.datasets.pixels import fit
 from jaxdgp.datasets.rotations import check_rotations, rotated_dataset, rotation_config
 from jaxdgp.types import Dataset
 
@@ -29,7 +30,5 @@ def _digits() -> tuple[np.ndarray, np.ndarray]:
 
     digits = load_digits()
     small = np.rint(digits.images * 255 / 16).astype(np.uint8)
-    large = np.stack(
-        [Image.fromarray(a).resize((12, 12), Image.Resampling.BILINEAR) for a in small]
-    )
-    return np.pad(large, ((0, 0), (2, 2), (2, 2)))[..., None], digits.target.astype(np.int32)
+    large = np.stack([fit(Image.fromarray(image), 12, 12, 1) for image in small])
+    return np.pad(large, ((0, 0), (2, 2), (2, 2), (0, 0))), digits.target.astype(np.int32)

@@ -5,11 +5,13 @@ has a column of its own, and a blank or unknown category is all zeros.
 """
 
 import collections
+import functools
 import re
 import unicodedata
 import warnings
-from collections.abc import Mapping, Sequence
-from typing import Any
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from jaxdgp.datasets.checks import some
 from jaxdgp.errors import InputError
 from jaxdgp.tables.table import Table, fold
 
+_T = TypeVar("_T")
 MOST_CATEGORIES = 100
 # In deviations. One slip of the keyboard must not be able to saturate a model.
 _LIMIT = 10.0
@@ -53,6 +56,30 @@ def spelling(text: str) -> str:
     return re.sub(r"^(-?\d+)\.0+$|(?<=.)\.$", r"\1", text)
 
 
+def _once_per_table(read: Callable[[Table, str], _T]) -> Callable[[Table, str], _T]:
+    """Parsing is the slow part, and a study encodes one table for every seed and target."""
+    parsed: weakref.WeakKeyDictionary[Table, dict[str, _T]] = weakref.WeakKeyDictionary()
+
+    @functools.wraps(read)
+    def remembered(table: Table, column: str) -> _T:
+        known = parsed.setdefault(table, {})
+        if column not in known:
+            known[column] = read(table, column)
+        return known[column]
+
+    return remembered
+
+
+@_once_per_table
+def as_numbers(table: Table, column: str) -> np.ndarray | None:
+    """A column's numbers, with NaN for blanks, or None if it holds anything else."""
+    try:
+        return table.numbers(column, blanks=True)
+    except InputError:
+        return None
+
+
+@_once_per_table
 def categories(table: Table, column: str) -> np.ndarray:
     """A column's cells, each in its one spelling, and blank where they are missing."""
     cells = np.where(table.missing(column), "", table.text(column))
@@ -61,6 +88,8 @@ def categories(table: Table, column: str) -> np.ndarray:
 
 
 def _holds_numbers(table: Table, column: str, rows: np.ndarray) -> bool:
+    if as_numbers(table, column) is not None:
+        return True
     rows = rows[~table.missing(column)[rows]]
     numeric = table.looks_numeric(column)[rows]
     # A few words among many numbers are slips to report, not a reason to make categories.
@@ -110,7 +139,11 @@ def fit_table(
 
 
 def _numbers(table: Table, columns: Sequence[str]) -> np.ndarray:
-    values = [table.numbers(column, blanks=True) for column in columns]
+    values = []
+    for column in columns:
+        known = as_numbers(table, column)
+        # Reading a faulty column again raises the error that names its cell.
+        values.append(table.numbers(column, blanks=True) if known is None else known)
     return np.stack(values, 1) if values else np.empty((len(table), 0))
 
 

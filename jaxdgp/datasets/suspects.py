@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from jaxdgp.datasets.features import categories
+from jaxdgp.datasets.features import as_numbers, categories
 from jaxdgp.tables.table import Table
 
 _ID_WORDS = {"id", "uid", "uuid", "guid", "mrn", "identifier", "patientid", "subjectid", "recordid"}
@@ -20,19 +20,23 @@ def is_named_as_id(column: str) -> bool:
 
 def is_id(table: Table, column: str, rows: np.ndarray) -> bool:
     """Whether a column names ``rows`` instead of describing them."""
-    present = rows[~table.missing(column)[rows]]
-    distinct = len(set(table.text(column)[present].tolist()))
-    numeric = table.is_numeric(column)
-    values = table.numbers(column, blanks=True)[present] if numeric else np.zeros(0)
-    if (values % 1).any():
-        return False
+    numbers = as_numbers(table, column)
+    if numbers is None:
+        present = rows[categories(table, column)[rows] != ""]
+        values = categories(table, column)[present]
+    else:
+        present = rows[~np.isnan(numbers[rows])]
+        values = numbers[present]
+        if (values % 1).any():
+            return False
+    distinct = np.unique(values)
     if is_named_as_id(column):
-        return distinct > max(2, len(rows) / 5)
-    if len(present) < _ENOUGH_ROWS:
+        return len(distinct) > max(2, len(rows) / 5)
+    if len(present) < _ENOUGH_ROWS or len(distinct) <= 0.9 * len(present):
         return False
-    if numeric:
-        return distinct == len(rows) and bool(np.mean(np.diff(np.sort(values)) == 1) >= 0.9)
-    return distinct > 0.9 * len(present) and bool(table.looks_numeric(column)[present].mean() < 0.5)
+    if numbers is None:
+        return bool(table.looks_numeric(column)[present].mean() < 0.5)
+    return len(distinct) == len(rows) and bool(np.mean(np.diff(distinct) == 1) >= 0.9)
 
 
 def gives_label_away(table: Table, column: str, labels: np.ndarray, rows: np.ndarray) -> bool:
@@ -43,8 +47,8 @@ def gives_label_away(table: Table, column: str, labels: np.ndarray, rows: np.nda
     """
     if len(rows) < _ENOUGH_ROWS:
         return False
-    numeric = table.is_numeric(column)
-    values = table.numbers(column, blanks=True) if numeric else categories(table, column)
+    numbers = as_numbers(table, column)
+    values = categories(table, column) if numbers is None else numbers
     # Shuffled first, or the ties of a file that is sorted by label would look like a pattern.
     rows = np.random.default_rng(0).permutation(rows)
     rows = rows[np.argsort(values[rows], kind="stable")]
