@@ -72,6 +72,7 @@ def _marks(grid: Grid, setting: Setting) -> Table:
     caption = (
         f"The paper's Table 3, which gives no rule, rebuilt under ours: {_SIGNS[True]} is nearer "
         f"the best of these methods than the worst, and {_SIGNS[False]} the reverse. A question "
-        "mark says that the seeds leave the mark in doubt."
+        "mark says that the seeds leave the mark in doubt. The paper's marks need not follow "
+        "this rule."
     )
     return Table("marks", caption, ["Property", *grid.labels.values()], rows)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from jaxdgp.reports import names, text
-from jaxdgp.reports.grid import short_setting
+from jaxdgp.reports.grid import Arm, short_setting
 from jaxdgp.reports.page import Bullets, Details, Notice, Section
 from jaxdgp.reports.stored_study import StoredStudy
 from jaxdgp.reports.tables import Table
@@ -116,15 +116,16 @@ def search_section(study: StoredStudy) -> Section | None:
 
 
 def notes_section(study: StoredStudy) -> Section:
-    """The study's notes and its runs', each once, with the methods that it concerns."""
-    concerned: dict[str, dict[str, None]] = {}
+    """The study's notes and its runs', each once, with the methods or variants that it concerns."""
+    concerned: dict[str, dict[Arm, None]] = {}
     for run in study.selected:
         for note in run.stored.record.get("notes", ()):
-            concerned.setdefault(note, {})[names.method(run.arm.method)] = None
-    everyone = len({run.arm.method for run in study.selected})
+            concerned.setdefault(note, {})[run.arm] = None
     notes = [*study.record.get("notes", ())]
-    for note, methods in concerned.items():
-        notes.append(note if len(methods) == everyone else f"{text.listing(methods)}: {note}")
+    for note, arms in concerned.items():
+        others = {run.arm.method for run in study.selected if run.arm not in arms}
+        who = (study.grid.labels[a] if a.method in others else names.method(a.method) for a in arms)
+        notes.append(f"{text.listing(dict.fromkeys(who), 4)}: {note}" if others else note)
     notes = [text.without_paths(note) for note in notes]
     first, rest = notes[:_MOST_OPEN_ROWS], notes[_MOST_OPEN_ROWS:]
     return Section(

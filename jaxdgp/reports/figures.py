@@ -18,7 +18,7 @@ from jaxdgp.reports import text
 INK, GREY = "#1c2330", "#667085"
 
 # Inches. Margins are fixed because a layout engine would draw everything twice.
-_WIDTH, _TOP, _BOTTOM, _RIGHT = 3.5, 0.48, 0.48, 0.16
+_WIDTH, _TOP, _BOTTOM, _RIGHT = 3.5, 0.56, 0.48, 0.16
 _COLUMNS = 3
 
 _STYLE: dict[Any, Any] = {

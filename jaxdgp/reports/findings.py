@@ -1,6 +1,6 @@
 """A study's findings, as sentences that claim no more than its results show."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from jaxdgp.reports import inference, text
@@ -39,7 +39,7 @@ def findings(study: StoredStudy) -> list[Finding]:
     grid = study.grid.headline
     found = [
         *_contest(study, _ACCURACY, _accuracy_caveats(grid)),
-        *_contest(study, _LEAKAGE, " Chance is 50%."),
+        *_contest(study, _LEAKAGE, " It tells training examples from target ones; chance is 50%."),
         *_shift(grid),
         *_memorisation(grid),
         *_contest(study, _RANK, " The best possible is 1."),
@@ -130,21 +130,21 @@ def _shift(grid: Grid) -> Iterator[Finding]:
         if ood in grid.metrics:
             yield "Shift could not be measured alone.", "Any shift is part of the `ood` figure."
         return
-    fooled = _above(grid, shift, dict.fromkeys(arms, 0.5))
+    fooled = _above(grid, shift, arms, 0.5)
     span = _span(grid, shift)
-    detail = f"On `shift`, where neither side was trained on, its accuracy {_verb(span)} {span}."
+    detail = f"On `shift`, where neither side was trained on, the attack {_verb(span)} {span}."
     if not fooled:
         yield "Shift alone is not shown to fool the attack.", detail
         return
     detail += f" That is above chance for {_share(grid, fooled, arms)}."
     whole = grid.having(ood, iid, shift)
-    larger = [arm for arm in _above(grid, shift, dict.fromkeys(whole, iid)) if arm in fooled]
+    larger = [arm for arm in _above(grid, shift, whole, iid) if arm in fooled]
     if larger:
         detail += (
             f" It is above the attack on memorisation alone for {_share(grid, larger, whole)}."
         )
     if 2 * len(larger) > len(whole):
-        yield "That measure shows the change of domain more than memorisation.", detail
+        yield "The papers' measure reflects shift more than memorisation.", detail
     else:
         yield "Shift alone fools the attack.", detail
 
@@ -154,9 +154,9 @@ def _memorisation(grid: Grid) -> Iterator[Finding]:
     arms = grid.having(metric)
     if not arms:
         return
-    leaking = _above(grid, metric, dict.fromkeys(arms, 0.5))
+    leaking = _above(grid, metric, arms, 0.5)
     span = _span(grid, metric)
-    detail = f"On `iid`, where both sides share their domains, its accuracy {_verb(span)} {span}."
+    detail = f"On `iid`, where both sides share their domains, the attack {_verb(span)} {span}."
     if "mi/iid/lira/auc" in grid.metrics:
         span = _span(grid, "mi/iid/lira/auc")
         detail += f" With reference models, the AUC of LiRA {_verb(span)} {span}."
@@ -171,8 +171,8 @@ def _attributes(grid: Grid) -> Iterator[Finding]:
     for name in attributes_in(grid.metrics):
         metric, baseline, chance = (f"ai/{name}/{k}" for k in ("accuracy", "baseline", "chance"))
         arms = grid.having(metric, baseline, chance)
-        floors = {arm: max(baseline, chance, key=lambda m: grid.value(arm, m)) for arm in arms}
-        revealing = _above(grid, metric, floors)
+        better = _above(grid, metric, arms, chance)
+        revealing = [arm for arm in _above(grid, metric, arms, baseline) if arm in better]
         span = _span(grid, metric)
         detail = (
             f"The attacker's accuracy {_verb(span)} {span}, against {_range(grid, baseline)} from "
@@ -194,13 +194,13 @@ def _guarantees(grid: Grid) -> Iterator[Finding]:
         )
 
 
-def _above(grid: Grid, metric: str, floors: Mapping[Arm, str | float]) -> list[Arm]:
-    """The arms shown to be above their floor, which is a level or another metric."""
+def _above(grid: Grid, metric: str, arms: Sequence[Arm], floor: str | float) -> list[Arm]:
+    """The arms shown to be above a floor, which is a level or another metric."""
     tests = {
         arm: inference.excess(
             grid.by_seed(arm, metric), grid.by_seed(arm, floor) if isinstance(floor, str) else floor
         )
-        for arm, floor in floors.items()
+        for arm in arms
     }
     return [arm for arm, test in inference.holm(tests).items() if test.positive]
 
@@ -214,8 +214,7 @@ def _span(grid: Grid, metric: str) -> str:
     arms = sorted(grid.having(metric), key=lambda arm: grid.value(arm, metric))
     if len(arms) == 1:
         return _shown(metric, grid.value(arms[0], metric))
-    ends = (f"{_shown(metric, grid.value(a, metric))} for {grid.labels[a]}" for a in arms)
-    low, *_, high = ends
+    low, *_, high = (f"{_shown(metric, grid.value(a, metric))} for {grid.labels[a]}" for a in arms)
     return f"from {low} to {high}"
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
+from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.ticker import MaxNLocator
 
 from jaxdgp.reports import text
@@ -53,6 +53,14 @@ def dots(
             axes.hlines(rows, lows, highs, color=look.colour, lw=1.1)
             values = [scale * e.value for _, e in found]
             axes.plot(values, rows, ls="", marker=look.marker, color=look.colour, ms=4.2)
+        stripes = [
+            [(0, y - 0.5), (1, y - 0.5), (1, y + 0.5), (0, y + 0.5)]
+            for y in range(0, len(names), 2)
+        ]
+        bands = PolyCollection(
+            stripes, transform=axes.get_yaxis_transform(), fc="#f5f7fa", zorder=0
+        )
+        axes.add_collection(bands, autolim=False)
         if reference is not None:
             axes.axvline(scale * reference, color=GREY, lw=0.8, ls=(0, (3, 2)), zorder=1)
             axes.text(

@@ -9,7 +9,7 @@ from typing import Any
 from jaxdgp.reports import names, provenance, text
 from jaxdgp.reports.estimate import is_fraction
 from jaxdgp.reports.grid import Arm
-from jaxdgp.reports.page import Notice, Section
+from jaxdgp.reports.page import Bullets, Details, Notice, Section
 from jaxdgp.reports.stored import dotted
 from jaxdgp.reports.stored_study import Finished, StoredStudy
 from jaxdgp.reports.tables import Cell, Table
@@ -62,10 +62,10 @@ def published_section(study: StoredStudy) -> Section | None:
     for column in setting["values"]:
         by_source.setdefault(column["source"], []).append(column["title"])
     sources = load_published()["sources"]
-    credit = " ".join(
-        f"{'; '.join(titles) if len(by_source) > 1 else 'Source'}: {sources[source]}."
+    credits = [
+        f"{'; '.join(titles) if len(by_source) > 1 else 'All values'}: {sources[source]}"
         for source, titles in by_source.items()
-    )
+    ]
     differences = _differences(setting, runs)
     table = Table(
         "published",
@@ -76,11 +76,11 @@ def published_section(study: StoredStudy) -> Section | None:
     )
     warning = Notice(
         "This is not the published setting.",
-        "It has the same dataset and domains, so expect like trends and not like numbers.",
+        "The dataset and the domains are the same. The caption lists what differs.",
         "note",
     )
-    remarks = f"{credit} {setting.get('remark', '')}".strip()
-    return Section("Published results", [warning if differences else None, table, remarks])
+    blocks = [table, setting.get("remark"), Details("Sources", [Bullets(credits)])]
+    return Section("Published results", [warning if differences else None, *blocks])
 
 
 def _compare(study: StoredStudy, arms: Sequence[Arm], column: Setting, index: int) -> Cell:

@@ -17,6 +17,7 @@ from jaxdgp.reports.grid import (
     targets_in,
 )
 from jaxdgp.reports.history import history_panels
+from jaxdgp.reports.inference import excess
 from jaxdgp.reports.page import Bullets, Details, Findings, Section, write_page
 from jaxdgp.reports.stored import StoredRun
 from jaxdgp.reports.tables import Table
@@ -114,7 +115,8 @@ def _others(values: Values) -> Iterator[tuple[str, str]]:
     for name in attributes_in(values):
         attack, baseline = values[f"ai/{name}/accuracy"], values[f"ai/{name}/baseline"]
         chance = values[f"ai/{name}/chance"].value
-        reveals = attack.above(max(chance, baseline.span()[1]))
+        tests = (excess({0: attack}, floor) for floor in (chance, {0: baseline}))
+        reveals = all(test and test.positive for test in tests)
         yield (
             f"The outputs {'reveal' if reveals else 'are not shown to reveal'} `{name}`.",
             f"An attacker infers it with accuracy {spoken(attack)}, against "

@@ -12,6 +12,7 @@ from jaxdgp.reports.stored_study import StoredStudy
 
 _TRAINING = Style("#98a2b3", "o", "\N{BLACK CIRCLE}")
 _PLAIN = Style("#222222", "D", "\N{BLACK DIAMOND}")
+_RANK = Style("#882255", "o", "\N{BLACK CIRCLE}")
 _MOST_CURVES = 12
 
 
@@ -73,11 +74,12 @@ def overview(grid: Grid) -> Figure | None:
                 scale=1,
                 limits=(1, 1),
                 reference=sum(chances) / len(chances) if one_chance else None,
-                styles={"": _PLAIN},
+                styles={"": _RANK},
                 height=height,
             )
         )
-    caption = f"{text.listing(panel.title for panel in found)}. Lines are 95% intervals."
+    caption = "Each method's results, laid out as in Figure 1 of the stable-features paper. "
+        "Lines are 95% intervals."
     return Figure("overview", caption, found) if found else None
 
 
@@ -114,8 +116,8 @@ def relations(grid: Grid) -> Figure | None:
     ]
     caption = (
         "Leakage against stability and accuracy. Each point is the mean of a method's seeds; "
-        "intervals may run off the axes. A correlation over so few points describes them, and "
-        "proves no law."
+        "intervals may run off the axes. The correlations are Spearman's, and describe these "
+        "points only."
     )
     return Figure("relations", caption, found) if found else None
 
@@ -128,7 +130,7 @@ def _relation(grid: Grid, contrast: str, metric: str, axis: str) -> Panel:
         series.setdefault(names.method(arm.method), []).append(point)
     rho = rank_correlation(*([grid.value(a, m) for a in arms] for m in (metric, leakage(contrast))))
     return panels.scatter(
-        f"{contrast} against {axis.removesuffix(' (%)').lower()}",
+        f"Leakage ({contrast}) and {axis.removesuffix(' (%)').lower()}",
         series,
         subtitle=f"rank correlation {text.number(rho, 2, signed=True)} over {len(arms)} points",
         x_axis=axis,

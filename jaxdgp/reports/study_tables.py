@@ -57,7 +57,8 @@ def accuracy(grid: Grid) -> Iterator[Table | None]:
     splits = dict(names.SPLITS)
     targets = targets_in(grid.metrics)
     if len(targets) < 2:
-        splits["ood_worst"] = "Worst target" if not targets else ""
+        # Of a mean over domains left out in turn, which has no target of its own, it is the worst.
+        splits["ood_worst"] = "" if targets else splits["ood_worst"]
     elif len(targets) <= _MOST_TARGETS:
         splits |= {f"ood/{name}": f"Target {name}" for name in targets}
     kinds = {"accuracy": "Accuracy"}

@@ -58,7 +58,7 @@ def interval_cell(
     def show(x: float | None) -> str:
         return text.number(None if x is None else scale * x, digits, signed=signed)
 
-    if text.MISSING in (show(value), show(low), show(high)):
+    if text.MISSING in (show(value), show(low), show(high)) or low == high:
         return Cell(show(value))
     return Cell(show(value), f"[{show(low)}, {show(high)}]", bounds=(show(low), show(high)))
 
@@ -100,7 +100,7 @@ def to_markdown(table: Table) -> str:
 
 
 def to_latex(table: Table) -> str:
-    """A ``table`` float that shrinks to the line. It needs ``booktabs`` and ``adjustbox``."""
+    """A ``table`` float that shrinks to the line. It needs ``booktabs`` and ``graphicx``."""
 
     def show(cell: Cell) -> str:
         value = text.for_latex(cell.value)
@@ -110,20 +110,19 @@ def to_latex(table: Table) -> str:
     caption = re.sub(r"`([^`]+)`", r"\\texttt{\1}", text.for_latex(table.full_caption))
     return "\n".join(
         [
-            r"% Needs \usepackage{booktabs,adjustbox}",
+            r"% Needs \usepackage{booktabs,graphicx}",
             r"\begin{table}",
             r"\centering",
             rf"\caption{{{caption}}}",
             rf"\label{{tab:{table.name}}}",
-            r"\begin{adjustbox}{max width=\linewidth}",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{('l' * table.text_columns).ljust(len(table.header), 'r')}}}",
             r"\toprule",
             " & ".join(map(text.for_latex, table.header)) + r" \\",
             r"\midrule",
             *(" & ".join(map(show, row)) + r" \\" for row in table.cells),
             r"\bottomrule",
-            r"\end{tabular}",
-            r"\end{adjustbox}",
+            r"\end{tabular}}",
             r"\end{table}",
             "",
         ]

@@ -1,0 +1,67 @@
+import pytest
+
+from jaxdgp.reports import claims
+from jaxdgp.reports.claims import FAILS, HOLDS, NOISY
+
+OOD, IID, RANK = "mi/ood/loss/accuracy", "mi/iid/loss/accuracy", "match/mean_rank"
+METHODS = ("erm", "random_match", "irm", "csd", "matchdg", "perfect_match")
+# A world in which the paper is right on its own contrast, and exactly wrong on `iid`.
+WORLD = {
+    OOD: (0.75, 0.80, 0.72, 0.62, 0.59, 0.55),
+    IID: (0.55, 0.51, 0.57, 0.66, 0.68, 0.71),
+    RANK: (75.0, 85.0, 68.0, 32.0, 26.0, 20.0),
+    "accuracy/ood": (0.80, 0.90, 0.82, 0.88, 0.84, 0.86),
+    "accuracy/ood_permuted": (0.20, 0.40, 0.10, 0.50, 0.60, 0.85),
+    "ai/color/accuracy": (0.90, 0.85, 0.95, 0.80, 0.75, 0.60),
+    "ai/domain/accuracy": (0.30, 0.20, 0.28, 0.32, 0.22, 0.18),
+}
+
+
+def study_of(make_study, world, **options):
+    planned = [
+        {"method": method, "values": {metric: row[index] for metric, row in world.items()}}
+        for index, method in enumerate(METHODS)
+    ]
+    return make_study(planned, **options)
+
+
+def outcomes(study):
+    judged = claims.judge(claims.contenders(study.grid))
+    return [tuple(verdict.outcome for verdict in claim.verdicts.values()) for claim in judged]
+
+
+def test_claims_can_hold_on_one_contrast_and_fail_on_the_other(make_study):
+    assert outcomes(study_of(make_study, WORLD)) == [(HOLDS, FAILS)] * 4 + [(HOLDS,)] * 2
+
+
+def test_attribute_claims_can_fail(make_study):
+    flipped = {metric: [1 - x for x in row] for metric, row in WORLD.items() if metric[:3] == "ai/"}
+    assert outcomes(study_of(make_study, WORLD | flipped))[-2:] == [(FAILS,)] * 2
+
+
+@pytest.mark.parametrize(("world", "seeds"), [(WORLD, 1), ({m: [0.6] * 6 for m in WORLD}, 3)])
+def test_one_seed_or_pure_noise_gives_no_verdict(make_study, world, seeds):
+    found = outcomes(study_of(make_study, world, seeds=seeds))
+    assert found == [(NOISY, NOISY)] * 4 + [(NOISY,)] * 2
+
+
+def test_marks_split_at_the_midpoint(make_study):
+    grid = study_of(make_study, {RANK: (10.0, 90.0, 45.0, 55.0, [40.0, 49.0, 55.0], 20.0)}).grid
+    marks = claims.marks(grid, RANK, -1).values()
+    assert [mark.good for mark in marks] == [True, False, True, False, True, True]
+    assert [mark.firm for mark in marks] == [True, True, True, True, False, True]
+
+
+def test_claims_need_the_papers_methods_as_configured(make_study):
+    swept = [{"method": method, "setting": "optim.learning_rate=1"} for method in METHODS]
+    assert claims.contenders(make_study(swept, seeds=1).grid) is None
+    assert (
+        claims.contenders(make_study([{"method": m} for m in ("erm", "mmd", "dann")]).grid) is None
+    )
+
+
+def test_a_claim_about_an_absent_method_is_left_out(make_study):
+    grid = claims.contenders(make_study([{"method": m} for m in ("erm", "irm", "hybrid")]).grid)
+    statements = [claim.statement for claim in claims.judge(grid)]
+    assert statements[0] == "Hybrid leaks least"
+    assert not any("Random-Match" in each or "CSD" in each for each in statements)

@@ -1,0 +1,111 @@
+from jaxdgp.reports.findings import against_baseline, findings
+
+ACCURACY = "accuracy/ood"
+
+
+def arms(metric=ACCURACY, **values):
+    return [{"method": method, "values": {metric: value}} for method, value in values.items()]
+
+
+def said(study):
+    return " ".join(f"{opening} {detail}" for opening, detail in findings(study))
+
+
+def test_a_clear_lead_is_named(make_study):
+    text = said(make_study(arms(erm=0.8, irm=[0.69, 0.7, 0.71], csd=[0.89, 0.9, 0.91])))
+    assert "CSD generalises best." in text
+    assert "from 70.0% for IRM to 90.0% for CSD" in text
+    assert "Above ERM beyond the noise: CSD. Below ERM beyond the noise: IRM." in text
+
+
+def test_a_lead_within_the_noise_is_not(make_study):
+    text = said(make_study(arms(erm=[0.5, 0.5, 0.51], irm=[0.8, 0.9, 0.85], csd=[0.9, 0.8, 0.88])))
+    assert "The seeds do not settle which method generalises best." in text
+    assert "CSD leads, within the noise of IRM." in text
+
+
+def test_pairing_finds_a_small_lead_that_every_seed_repeats(make_study):
+    study = make_study(arms(erm=[0.6, 0.7, 0.8], irm=[0.620, 0.721, 0.819]))
+    assert "IRM generalises best." in said(study)
+
+
+def test_one_seed_names_no_winner(make_study):
+    text = said(make_study(arms(erm=0.2, irm=0.9), seeds=1))
+    assert "One seed cannot say which method generalises best." in text
+    assert "beyond the noise: IRM" not in text
+
+
+def test_lower_leakage_wins(make_study):
+    text = said(make_study(arms("mi/ood/loss/accuracy", erm=0.7, irm=0.6)))
+    assert "IRM leaks least by the papers' measure." in text
+
+
+def test_more_comparisons_ask_for_more_evidence(make_study):
+    pair = {"erm": [0.8, 0.8, 0.8], "irm": [0.82, 0.83, 0.84]}
+    level = {method: [0.81, 0.79, 0.8] for method in ("csd", "coral", "mmd")}
+    (alone,) = against_baseline(make_study(arms(**pair)), ACCURACY).values()
+    among = next(iter(against_baseline(make_study(arms(**pair, **level)), ACCURACY).values()))
+    assert alone.positive
+    assert not among.positive
+
+
+def test_shift_and_memorisation_are_told_apart(make_study):
+    shifted = said(make_study(arms(erm=0.8)))
+    assert "reflects shift more than memorisation" in shifted
+    assert "shows no memorisation beyond the noise" in shifted
+    values = {"mi/iid/loss/accuracy": 0.66, "mi/shift/loss/accuracy": [0.49, 0.51, 0.52]}
+    memorising = said(make_study([{"method": "erm", "values": values}]))
+    assert "Shift alone is not shown to fool the attack." in memorising
+    assert "detects memorisation in ERM" in memorising
+
+
+def test_an_attribute_that_the_label_gives_away_is_not_blamed_on_the_model(make_study):
+    assert "The outputs reveal `domain`" in said(make_study(arms(erm=0.8)))
+    study = make_study(arms("ai/domain/baseline", erm=0.46))
+    assert "not shown to reveal `domain`" in said(study)
+
+
+def test_variants_with_other_data_are_not_rivals(make_study):
+    study = make_study(
+        [
+            {
+                "method": method,
+                "setting": f"data.rows={rows}",
+                "overrides": {"data.rows": rows},
+                "values": {ACCURACY: value},
+            }
+            for method, rows, value in [
+                ("erm", 9, 0.5),
+                ("irm", 9, 0.6),
+                ("erm", 99, 0.9),
+                ("irm", 99, 0.8),
+            ]
+        ]
+    )
+    assert "generalises best" not in said(study)
+    assert "on the same data: IRM (rows=9) and ERM (rows=99)." in said(study)
+    differences = [test.estimate.value for test in against_baseline(study, ACCURACY).values()]
+    assert [round(value, 2) for value in differences] == [0.1, -0.1]
+
+
+def test_seeds_are_paired_on_their_means_over_all_targets(make_study):
+    scores = {"erm": ([0.5, 0.6, 0.7], [0.7, 0.8, 0.9]), "irm": ([0.6, 0.8, 0.1], [0.8, 1.0, 0.1])}
+    planned = [
+        {"method": method, "target": target, "values": {ACCURACY: values}}
+        for method, each in scores.items()
+        for target, values in zip("ab", each, strict=True)
+    ]
+    planned[-1]["status"] = {2: "failed"}
+    (test,) = against_baseline(make_study(planned), ACCURACY).values()
+    assert round(test.estimate.value, 6) == 0.15
+
+
+def test_a_search_is_judged_on_its_selected_trials(make_study):
+    def trial(method, number, validation, target):
+        values = {"accuracy/val": validation, ACCURACY: target}
+        return {"method": method, "trial": number, "values": values}
+
+    study = make_study(
+        [trial("erm", 0, 0.9, 0.7), trial("irm", 0, 0.9, 0.6), trial("irm", 1, 0.8, 0.95)]
+    )
+    assert "ERM generalises best." in said(study)

@@ -1,0 +1,161 @@
+import csv
+import io
+import json
+
+import pytest
+
+from jaxdgp.reports import figures, names
+from jaxdgp.reports.study import write_study_report
+
+PAIR = [{"method": "erm"}, {"method": "irm", "values": {"accuracy/ood": [0.7, 0.8, 0.9]}}]
+UNATTACKED = {
+    **{f"mi/{name}/loss/accuracy": None for name in names.CONTRASTS},
+    **{f"ai/domain/{name}": None for name in ("accuracy", "baseline", "chance")},
+}
+
+
+@pytest.fixture
+def quick(monkeypatch):
+    """Leaves out the figures' files, which are most of the time. The page still draws them."""
+    monkeypatch.setattr(figures, "to_files", lambda figure: {"pdf": figure.stamp.encode()})
+
+
+def exported(study):
+    kinds = (study.folder / kind for kind in ("tables", "figures"))
+    return {f.name: f.read_bytes() for kind in kinds if kind.exists() for f in kind.iterdir()}
+
+
+def rows_of(study, name):
+    return list(csv.DictReader(io.StringIO(exported(study)[f"{name}.csv"].decode())))
+
+
+def test_files_are_whole_and_the_same_every_time(make_study):
+    study = make_study(PAIR)
+    page, first = write_study_report(study.folder).read_bytes(), exported(study)
+    assert first["overview.pdf"].startswith(b"%PDF")
+    assert first["contrasts.png"].startswith(b"\x89PNG")
+    assert {"summary.md", "summary.tex", "attribute_domain.csv"} <= first.keys()
+    irm = rows_of(study, "summary")[1]
+    # 80 plus or minus 4.303 * 10 / sqrt(3), cut at 100.
+    assert [irm[f"Target accuracy{end}"] for end in ("", " low", " high")] == [
+        "80.0",
+        "55.2",
+        "100.0",
+    ]
+    assert (write_study_report(study.folder).read_bytes(), exported(study)) == (page, first)
+    assert str(study.folder).encode() not in page
+
+
+def test_the_oracle_is_labelled_in_every_table_and_figure(make_study, read_page, quick):
+    planned = [{"method": m, "trial": t} for m in ("erm", "irm", "csd") for t in (0, 1)]
+    study = make_study(planned, seeds=2, selection="target_oracle")
+    assert names.ORACLE_WARNING in read_page(write_study_report(study.folder)).text
+    found = exported(study)
+    assert {"front.tex", "claims.md", "selected.csv", "tradeoff.pdf"} <= found.keys()
+    unlabelled = {name for name, content in found.items() if b"Oracle" not in content}
+    assert unlabelled == {"examples.csv", "examples.md", "examples.tex"}
+
+
+@pytest.mark.parametrize("public", [True, False])
+def test_unfinished_runs_are_listed_and_errors_quoted_only_for_public_data(
+    make_study, read_page, quick, public
+):
+    status = {0: "failed: Patient 4711 in /home/ann/x.csv is odd.", 1: "missing"}
+    study = make_study(
+        [{"method": "erm"}, {"method": "irm", "status": status}], dataset={"public": public}
+    )
+    page = read_page(write_study_report(study.folder))
+    assert "No results for 2 of 6 runs." in page.text
+    assert [row["Status"] for row in rows_of(study, "unfinished")] == ["failed", "missing"]
+    assert [row["Seeds"] for row in rows_of(study, "summary")] == ["3", "1"]
+    assert ("4711" in page.source) == public
+    assert "/home/ann" not in page.source
+
+
+def test_no_finished_run_leaves_no_stale_export(make_study, read_page, quick):
+    study = make_study([{"method": "erm", "status": {0: "failed: NaN"}}], seeds=1)
+    (study.folder / "figures").mkdir()
+    for name in ("figures/overview.pdf", "figures/mine.pdf"):
+        (study.folder / name).write_bytes(b"old")
+    (study.folder / ".exports.json").write_text(json.dumps(["figures/overview.pdf", "runs.csv"]))
+    assert "There are no results" in read_page(write_study_report(study.folder)).text
+    assert {name for name in exported(study) if name.endswith(".pdf")} == {"mine.pdf"}
+    assert (study.folder / "runs.csv").exists()
+
+
+def test_a_method_that_lacks_a_target_gets_no_mean(make_study, read_page, quick):
+    planned = [{"method": m, "target": t} for m in ("erm", "irm") for t in ("x", "mean")]
+    planned[-1]["status"] = {0: "missing"}
+    study = make_study(planned, seeds=1)
+    assert "Not compared in full: IRM." in read_page(write_study_report(study.folder)).text
+    erm, irm = rows_of(study, "left_out")
+    assert [
+        bool(row[key]) for row in (erm, irm) for key in ("Target x", "Target mean", "Mean")
+    ] == [
+        *(True, True, True),
+        *(True, False, False),
+    ]
+
+
+SWEEP = [
+    {"method": "erm"},
+    *(
+        {"method": m, "setting": f"method.w={w}", "overrides": {"method.w": w}}
+        for m in ("irm", "mine")
+        for w in (0, 0.1, 10)
+    ),
+]
+SHAPES = {
+    "unattacked": ([{"method": "erm", "values": UNATTACKED}], {"overview"}, {"contrasts"}),
+    "only iid": (
+        [
+            {
+                "method": "erm",
+                "values": {
+                    **UNATTACKED,
+                    "mi/iid/loss/accuracy": 0.6,
+                    "match/mean_rank": None,
+                    "accuracy/ood": None,
+                },
+            }
+        ],
+        {"contrasts", "membership_iid_accuracy"},
+        {"membership_ood_accuracy"},
+    ),
+    "imbalanced": (
+        [{"method": "erm", "values": {"balanced_accuracy/ood": 0.5, "auc/ood": 0.6}}],
+        {"balanced_accuracy", "auc"},
+        {"differences"},
+    ),
+    "many methods": (
+        [{"method": method} for method in (*list(names.METHODS)[:12], "$own_$ <b>")],
+        {"relations", "claims", "marks", "training"},
+        {"tradeoff"},
+    ),
+    "sweep": (SWEEP, {"tradeoff", "front", "sweep", "differences"}, {"claims"}),
+    "unattacked sweep": ([{**arm, "values": UNATTACKED} for arm in SWEEP], {"sweep"}, {"front"}),
+    "awkward attributes": (
+        [
+            {
+                "method": "erm",
+                "values": {
+                    f"ai/{name}/{kind}": 0.5
+                    for name in ("../x", "X", "性別")
+                    for kind in ("accuracy", "baseline", "chance")
+                },
+            }
+        ],
+        {"attribute_x", "attribute_x-3", "attribute_-4"},
+        set(),
+    ),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_each_kind_of_study_gets_the_parts_that_apply(make_study, quick, shape):
+    planned, present, absent = SHAPES[shape]
+    study = make_study(planned, seeds=2)
+    write_study_report(study.folder)
+    stems = {name.rpartition(".")[0] for name in exported(study)}
+    assert present <= stems
+    assert not absent & stems

@@ -1,0 +1,39 @@
+from jaxdgp.reports.terminal import summary_table
+from jaxdgp.tables.results import SummaryRow
+
+
+def row(method, metric, mean, target="0", variant="", selection="source_validation"):
+    return SummaryRow("toy", target, method, variant, selection, metric, mean, None, None, 3)
+
+
+def test_columns_align_and_gaps_show():
+    rows = [
+        row("erm", "accuracy/ood", 0.8),
+        row("erm", "match/mean_rank", 23.44),
+        row("perfect_match", "accuracy/ood", 0.9256),
+    ]
+    assert summary_table(rows).splitlines()[:4] == [
+        "Method         Seeds  Target acc.  Mean rank",
+        "-------------  -----  -----------  ---------",
+        "ERM                3         80.0       23.4",
+        "Perfect-Match      3         92.6          -",
+    ]
+
+
+def test_leaving_each_domain_out_prints_the_mean():
+    rows = [
+        row("erm", "accuracy/ood", 0.1, "mean", "target=mean"),
+        row("erm", "accuracy/ood", 0.7, "mean"),
+    ]
+    assert "70.0" in summary_table(rows)
+    assert "10.0" not in summary_table(rows)
+
+
+def test_an_oracle_is_labelled_and_names_cannot_drive_the_terminal():
+    printed = summary_table([row("a\x1b[2Jb", "accuracy/ood", 0.8, selection="target_oracle")])
+    assert "Oracle" in printed
+    assert "\x1b" not in printed
+
+
+def test_no_rows():
+    assert "No run has finished" in summary_table([])

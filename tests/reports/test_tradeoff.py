@@ -1,0 +1,51 @@
+import numpy as np
+
+from jaxdgp.reports.tables import Table
+from jaxdgp.reports.tradeoff import pareto_front, tradeoff_section
+
+OOD = "mi/ood/loss/accuracy"
+
+
+def trials(*points):
+    return [
+        {
+            "method": "irm",
+            "trial": trial,
+            "overrides": {"method.penalty_weight": 10.0**trial},
+            "values": {"accuracy/ood": accuracy, OOD: leaked, "accuracy/val": 0.9 - trial / 10},
+        }
+        for trial, (accuracy, leaked) in enumerate(points)
+    ]
+
+
+def front_of(study):
+    (table,) = (block for block in tradeoff_section(study).blocks if isinstance(block, Table))
+    return [row[0].value for row in table.cells if row[3].strong]
+
+
+def test_the_front_by_hand():
+    points = [(0.9, 0.7), (0.8, 0.6), (0.8, 0.65), (0.7, 0.6), (0.6, 0.5), (0.9, 0.7)]
+    assert pareto_front(points) == [4, 1, 0, 5]
+
+
+def test_the_front_is_the_running_minimum_from_the_most_accurate():
+    for points in np.random.default_rng(0).random((20, 15, 2)):
+        order = np.argsort(-points[:, 0])
+        lowest = points[order, 1] == np.minimum.accumulate(points[order, 1])
+        assert pareto_front(list(map(tuple, points))) == order[lowest][::-1].tolist()
+
+
+def test_a_search_shows_the_front_of_all_trials_and_not_only_the_selected(make_study):
+    study = make_study(trials((0.7, 0.7), (0.9, 0.65), (0.8, 0.55)), seeds=2)
+    assert front_of(study) == [
+        "IRM (trial 1, penalty_weight 10)",
+        "IRM (trial 2, penalty_weight 100)",
+    ]
+
+
+def test_a_search_that_attacked_only_its_selection_has_one_point_a_method(make_study):
+    assert front_of(make_study(trials((0.7, 0.7), (0.9, None)), seeds=2)) == ["IRM"]
+
+
+def test_a_plain_study_has_no_trade_off(make_study):
+    assert tradeoff_section(make_study([{"method": "erm"}, {"method": "irm"}], seeds=1)) is None
