@@ -99,6 +99,8 @@ def _check(collection: Collection, config: ConfigDict) -> None:
     idle = dict.fromkeys(_IMAGE_KEYS * (collection.pictures is None), "the data has no images")
     if collection.pictures is not None or collection.features is not None:
         idle["categorical"] = "the data is not a table of features"
+    if collection.input_name is None:
+        idle["image"] = "a folder tree has no other inputs"
     if config.rotations:
         idle |= dict.fromkeys(("domain", "object"), "data.rotations makes domains and objects")
     for key, reason in idle.items():

@@ -169,24 +169,22 @@ def derive(
         return images
     shape = (len(rows), *images.shape[1:])
     step = max(1, (16 << 20) // math.prod(shape[1:]))
+    file = Path(str(images.filename)) if isinstance(images, np.memmap) else None
 
     def blocks() -> Iterator[np.ndarray]:
         for start in range(0, len(rows), step):
-            block, by = (
-                np.asarray(images)[rows[start : start + step]],
-                amounts[start : start + step],
-            )
+            # Mapped anew for each block, so that the pages read do not pile up in memory.
+            whole = images if file is None else np.load(file, mmap_mode="r")
+            block, by = np.asarray(whole)[rows[start : start + step]], amounts[start : start + step]
             for amount in np.unique(by[by != 0]).tolist():
                 assert change is not None
                 block[by == amount] = change(block[by == amount], amount)
             yield block
 
-    if math.prod(shape) <= _BYTES_IN_MEMORY or not isinstance(images, np.memmap):
+    if math.prod(shape) <= _BYTES_IN_MEMORY or file is None:
         return np.concatenate(list(blocks()))
-    base = Path(str(images.filename))
-    path = base.with_stem(
-        f"{base.stem}-{_hash(change and change.__name__, rows.tolist(), amounts.tolist())}"
-    )
+    recipe = _hash(change and change.__name__, rows.tolist(), amounts.tolist())
+    path = file.with_stem(f"{file.stem}-{recipe}")
     with contextlib.suppress(OSError, ValueError, EOFError):
         return np.load(path, mmap_mode="r")
     _save(path, shape, blocks())
