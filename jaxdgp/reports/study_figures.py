@@ -78,8 +78,10 @@ def overview(grid: Grid) -> Figure | None:
                 height=height,
             )
         )
-    caption = "Each method's results, laid out as in Figure 1 of the stable-features paper. "
+    caption = (
+        "Each method's results, laid out as in Figure 1 of the stable-features paper. "
         "Lines are 95% intervals."
+    )
     return Figure("overview", caption, found) if found else None
 
 
