@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import importlib
 import logging
-import os
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -98,11 +97,9 @@ def main(argv: Sequence[str]) -> int:
         print(stop, file=sys.stderr)
         return 128 + stop.signal_number
     except Exception as error:
-        if not hosts.is_lost_host(error):
-            raise
-        print(f"error: {hosts.LOST_HOST}", file=sys.stderr, flush=True)
-        # An orderly exit would wait for the lost host.
-        os._exit(1)
+        if hosts.is_lost_host(error):
+            hosts.abandon()
+        raise
 
 
 def run() -> NoReturn:

@@ -5,12 +5,14 @@ what it found, so hosts need share no disk. On a single host all of this costs n
 not import jax.
 """
 
+import ctypes
 import json
 import os
+import signal
 import sys
 import threading
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
@@ -18,11 +20,18 @@ from jaxdgp.errors import InputError, RunFailed
 
 T = TypeVar("T")
 
-_HEARTBEAT_SECONDS = 60
-LOST_HOST = (
-    "Lost contact with another host. Start the same command again on every host: "
-    "it goes on from the last checkpoint."
-)
+
+def abandon(cause: str = "Lost contact with another host") -> NoReturn:
+    """Exits at once with status 1, because an orderly exit would wait for the other hosts."""
+    advice = "Start the same command again on every host: it goes on from the last checkpoint."
+    os.write(2, f"error: {cause}. {advice}\n".encode())
+    os._exit(1)
+
+
+# JAX answers a lost heartbeat by aborting from C++, which only a C signal handler outlives.
+@ctypes.CFUNCTYPE(None, ctypes.c_int)
+def _on_abort(_: int) -> None:
+    abandon("JAX ended this process, as it does when it has lost contact with another host")
 
 
 def start(
@@ -54,7 +63,7 @@ def start(
             cluster_detection_method="deactivate" if coordinator else None,
             coordinator_bind_address=coordinator if _is_loopback(coordinator) else None,
             initialization_timeout=timeout + 30,
-            heartbeat_timeout_seconds=_HEARTBEAT_SECONDS,
+            heartbeat_timeout_seconds=max(10, timeout // 5),
         )
         jax.devices()
     except ValueError as error:
@@ -64,6 +73,7 @@ def start(
         ) from error
     finally:
         watchdog.cancel()
+    ctypes.CDLL(None).signal(signal.SIGABRT, _on_abort)
 
 
 def _is_loopback(address: str | None) -> bool:

@@ -26,7 +26,7 @@ class Predictor:
         self._model = build_model(ConfigDict({**config, "pretrained": None}), spec)
         self._image = spec.image
         self._mesh = make_mesh(1, jax.device_count())
-        pixels = 2**19 if jax.default_backend() == "cpu" else 2**23
+        pixels = 2**17 if jax.default_backend() == "cpu" else 2**23
         per_device = min(512, max(8, pixels // math.prod(spec.input_shape[:-1])))
         self._batch = per_device * self._mesh.size
         self._apply = jax.jit(self._forward, out_shardings=sharding(self._mesh))

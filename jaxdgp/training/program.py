@@ -102,5 +102,5 @@ def steps_per_dispatch(recipe: Recipe, phase: int, parameters: int) -> int:
     examples = recipe.lengths[phase].rows * recipe.sources.num_domains
     # A rough size of a step's work: a convolution uses each weight once per patch of the image.
     patches = max(1, math.prod(recipe.dataset.spec.input_shape[:-1]) // 256)
-    budget = 2**32 if jax.default_backend() == "cpu" else 2**42
+    budget = 2**35 if jax.default_backend() == "cpu" else 2**42
     return max(1, min(_MOST_STEPS, budget // (examples * patches * parameters)))

@@ -43,17 +43,17 @@ def test_two_hosts_match_one(method, tmp_path):
 
 @pytest.mark.parametrize("victim", [1, pytest.param(0, marks=pytest.mark.slow)])
 def test_a_dead_host_ends_the_other_and_both_resume(victim, tmp_path):
-    keys = {"train__epochs": 12, "checkpoint__every_steps": 5}
+    keys = {"train__epochs": 12, "checkpoint__every_steps": 9}
     folder = tmp_path / "killed"
-    commands = [tiny_command(tmp_path / name, "matchdg", **keys) for name in ("killed", "second")]
-    hosts = start_hosts(*commands)
-    wait_for(lambda: max(checkpoints(folder), default="") > "step-01", hosts[0])
+    commands = [tiny_command(tmp_path / name, "irm", **keys) for name in ("killed", "second")]
+    hosts = start_hosts(*([*command, "--host-timeout=75"] for command in commands))
+    wait_for(lambda: checkpoints(folder), hosts[0])
     hosts[victim].kill()
     finish(hosts[victim], -signal.SIGKILL)
-    assert "Lost contact with another host" in finish(hosts[1 - victim], 1)[1]
+    assert "contact with another host" in finish(hosts[1 - victim], 1)[1].splitlines()[-1]
     messages = [finish(process)[1] for process in start_hosts(*commands)]
     assert "resumes at step" in messages[0]
-    calm = tiny_command(tmp_path / "calm", "matchdg", train__epochs=12)
+    calm = tiny_command(tmp_path / "calm", "irm", train__epochs=12)
     for process in start_hosts(calm, calm):
         finish(process)
     assert (folder / "results.csv").read_bytes() == (tmp_path / "calm" / "results.csv").read_bytes()
