@@ -1,15 +1,12 @@
 """``records.csv``: every record's scores, the most exposed first."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from jaxdgp.audits.findings import Findings
+from jaxdgp.audits.given import as_text
 from jaxdgp.evaluation.scores import margins
 from jaxdgp.storage import files
-from jaxdgp.tables.write import write_csv
-
-_ROWS_PER_BLOCK = 2**15
+from jaxdgp.tables.write import write_columns
 
 
 def record_scores(findings: Findings) -> dict[str, np.ndarray]:
@@ -28,28 +25,25 @@ def record_scores(findings: Findings) -> dict[str, np.ndarray]:
 def write_records(path: files.Path, findings: Findings, scores: dict[str, np.ndarray]) -> None:
     predictions = findings.predictions
     order = np.argsort(-next(iter(scores.values())), kind="stable")
-    names = np.array(predictions.class_names, dtype=object)
+    names, labels = np.array(predictions.class_names, dtype=object), predictions.labels
+    if labels.ndim == 1:
+        named = names[labels]
+    else:
+        named = np.array(["+".join(names[row]) for row in labels], dtype=object)
     described = {
         "row": np.arange(1, len(order) + 1),
         "id": predictions.ids,
         "member": predictions.member.astype(int),
-        "label": predictions.labels,
+        "label": named,
         "domain": predictions.domains,
         "object": predictions.objects,
         "group": predictions.groups,
     }
-    columns = {name: each for name, each in described.items() if each is not None} | scores
-
-    def cells(name: str, rows: np.ndarray) -> list[object]:
-        values = columns[name][rows]
-        if name != "label":
-            return values.tolist()
-        return names[values].tolist() if values.ndim == 1 else ["+".join(names[v]) for v in values]
-
-    def lines() -> Iterator[tuple[object, ...]]:
-        for start in range(0, len(order), _ROWS_PER_BLOCK):
-            rows = order[start : start + _ROWS_PER_BLOCK]
-            ranks = range(start + 1, start + len(rows) + 1)
-            yield from zip(ranks, *(cells(name, rows) for name in columns), strict=True)
-
-    write_csv(path, ["rank", *columns], lines())
+    # An identifier stored as a float must keep all of its digits.
+    columns = {
+        name: as_text(each) if each.dtype.kind == "f" else each
+        for name, each in described.items()
+        if each is not None
+    }
+    ranked = {name: each[order] for name, each in (columns | scores).items()}
+    write_columns(path, {"rank": columns["row"], **ranked})

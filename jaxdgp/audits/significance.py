@@ -107,7 +107,7 @@ def _average_test(sample: Sample, scores: np.ndarray) -> tuple[float, float]:
     _, ties = np.unique(scores, return_inverse=True)
     mass = np.bincount(ties, np.abs(_shares(sample))) / 2
     ranks = (np.cumsum(mass) - mass / 2)[ties]
-    gap = float(_shares(sample) @ ranks)
+    gap = float((_shares(sample) * ranks).sum())
     variance, _ = _null_variances(sample, ranks)
     if variance < 1e-20:
         return 0.5, 1.0

@@ -82,11 +82,11 @@ class Inference:
         np.add.at(table, (design.classes[self.fit_rows], self.codes[self.fit_rows]), 1)
         totals, classes, prefix = table.sum(0), design.classes[rows], f"ai/{self.name}"
         even = {
-            "accuracy": learners[prefix].guesses()[rows],
+            "accuracy": learners[prefix].guesses(rows),
             "baseline": (table / totals).argmax(1)[classes],
         }
         uneven = {
-            "accuracy": learners[f"ai unbalanced/{self.name}"].guesses()[rows],
+            "accuracy": learners[f"ai unbalanced/{self.name}"].guesses(rows),
             # The fraction breaks ties, and answers for a class never met, by the commonest value.
             "baseline": (table + totals / (totals.sum() + 1)).argmax(1)[classes],
             "chance": np.bincount(truth).argmax(),

@@ -32,7 +32,7 @@ class Estimate:
     @property
     def effective_rows(self) -> float:
         """How many independent coin flips would be as precise."""
-        variance = float(self.errors @ self.errors) * self.units / max(self.units - 1, 1)
+        variance = float(np.square(self.errors).sum()) * self.units / max(self.units - 1, 1)
         spread = self.value * (1 - self.value)
         # A perfect or constant result shows no variance, yet proves only so much.
         return spread / variance if min(variance, spread) > 1e-15 else self.units

@@ -31,17 +31,19 @@ class Learner(NamedTuple):
     def membership(self) -> np.ndarray:
         """Its log-odds of "member" for every row."""
         # Rounding keeps equal outputs tied, wherever in a matrix product they lie.
-        return self._apply(lambda logits: logits[:, 1] - logits[:, 0]).round(11)
+        return self._apply(lambda logits: logits[:, 1] - logits[:, 0], slice(None)).round(11)
 
-    def guesses(self) -> np.ndarray:
-        """Its most likely answer for every row."""
-        return self._apply(lambda logits: logits.argmax(1))
+    def guesses(self, rows: np.ndarray) -> np.ndarray:
+        """Its most likely answer for each of ``rows``."""
+        return self._apply(lambda logits: logits.argmax(1), rows)
 
-    def _apply(self, read: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    def _apply(
+        self, read: Callable[[np.ndarray], np.ndarray], rows: np.ndarray | slice
+    ) -> np.ndarray:
         multi_label = self.predictions.labels.ndim == 2
         return in_blocks(
             lambda z: read(attacks.classifier_logits(self.layers, probabilities(z, multi_label))),
-            self.predictions.logits,
+            self.predictions.logits[rows],
         )
 
 

@@ -10,7 +10,8 @@ from scipy import special
 
 from jaxdgp import attacks
 
-_CELLS_PER_BLOCK = 2**18
+# Small enough to stay in the cache, and for BLAS not to wake its threads.
+_CELLS_PER_BLOCK = 2**14
 
 
 def in_blocks(function: Callable[..., np.ndarray], *arrays: np.ndarray) -> np.ndarray:

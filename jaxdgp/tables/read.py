@@ -186,7 +186,7 @@ def _read_rows(
             column.append(np.array(stripped[index::width], dtype=TEXT))
         pending.clear()
 
-    line = layout.lines_above + 1
+    line, block = layout.lines_above + 1, max(_CELLS_PER_BLOCK, 256 * width)
     try:
         next(reader)
         line = layout.lines_above + reader.line_num + 1
@@ -198,7 +198,7 @@ def _read_rows(
                     row = (row + [""] * width)[:width]
                 pending += row
                 lines.append(line)
-                if len(pending) >= max(_CELLS_PER_BLOCK, 256 * width):
+                if len(pending) >= block:
                     store()
             line = layout.lines_above + reader.line_num + 1
     except csv.Error as error:

@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from jaxdgp.storage import files
 # that `unguard` can undo `guard` for every text.
 _FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@])")
 _NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
+# Text without any of these needs neither a guard nor quotation marks.
+_SPECIAL = re.compile(r"""^[\s'=+\-@]|[",\r\n]""")
+_ROWS_PER_BLOCK = 2**15
 
 
 def guard(text: str) -> str:
@@ -49,6 +52,25 @@ def csv_text(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
     writer.writerow(map(_cell, header))
     writer.writerows(map(_cell, row) for row in rows)
     return buffer.getvalue()
+
+
+def write_columns(path: files.PathLike, columns: Mapping[str, np.ndarray]) -> None:
+    """As `write_csv`, but fast on a million rows. Floats keep nine significant digits."""
+    chunks = [csv_text(list(columns), []).encode()]
+    for start in range(0, len(next(iter(columns.values()))), _ROWS_PER_BLOCK):
+        block = (_texts(column[start : start + _ROWS_PER_BLOCK]) for column in columns.values())
+        chunks.append(("\n".join(map(",".join, zip(*block, strict=True))) + "\n").encode())
+    files.write_bytes(files.as_path(path), b"".join(chunks))
+
+
+def _texts(column: np.ndarray) -> list[str]:
+    values = column.tolist()
+    if column.dtype.kind == "f":
+        return ["" if math.isnan(value) else f"{value:.9g}" for value in values]
+    if column.dtype.kind in "biu":
+        return list(map(str, values))
+    special = {text: csv_text([text], [])[:-1] for text in set(values) if _SPECIAL.search(text)}
+    return [special.get(text, text) for text in values]
 
 
 def write_csv(

@@ -131,7 +131,7 @@ def test_records_come_most_exposed_first_and_the_report_names_none(planted, tmp_
     with (tmp_path / "records.csv").open() as file:
         records = list(csv.DictReader(file))
     scores = [float(record["lira"]) for record in records]
-    assert scores == sorted(result.records["lira"], reverse=True)
+    assert scores == pytest.approx(sorted(result.records["lira"], reverse=True))
     assert {record["id"] for record in records[:10]} == {f"'{name}" for name in ids[leaking]}
     assert "patient1" not in result.report.read_text() + (tmp_path / "audit.json").read_text()
     assert json.loads((tmp_path / "audit.json").read_text())["data"]["reference_models"] == 8

@@ -10,16 +10,21 @@ import pytest
 from scipy import stats
 
 import jaxdgp
+from jaxdgp.audits import findings
 
 # A short training keeps this cheap. How well an attacker learns has no bearing on false alarms.
 QUICK = {"steps": 200}
 UNEVEN = [[0.1, 0.3, 0.6], [0.6, 0.3, 0.1], [0.5, 0.4, 0.1]]
 
 
-def sizes(short, *more):
-    return pytest.mark.parametrize(
-        "count", [short, pytest.param(200, marks=pytest.mark.slow)], *more
-    )
+@pytest.fixture(autouse=True)
+def _without_slices(monkeypatch):
+    """They take a third of the time, and no verdict rests on them."""
+    monkeypatch.setattr(findings, "slice_measures", lambda *_: [])
+
+
+def sizes(short):
+    return pytest.mark.parametrize("count", [short, pytest.param(200, marks=pytest.mark.slow)])
 
 
 def most_alarms(count):

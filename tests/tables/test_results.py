@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from jaxdgp.errors import InputError
 from jaxdgp.tables import results
-from jaxdgp.tables.write import csv_text, guard, unguard, write_csv
+from jaxdgp.tables.write import csv_text, guard, unguard, write_columns, write_csv
 
 ROW = results.ResultRow("a", "digits", "0+90", "erm", "", 0, "accuracy/ood", "", 0.1 + 0.2)
 
@@ -31,6 +31,16 @@ def test_numpy_scalars_are_written_plainly():
 @given(st.text("'=-+@ 1a\t", max_size=5))
 def test_guarding_can_be_undone(text):
     assert unguard(guard(text)) == text
+
+
+@settings(derandomize=True, deadline=None, max_examples=50)
+@given(st.lists(st.text("'=-+@ 1a\t\r\n,\"", max_size=4), min_size=1, max_size=9))
+def test_columns_are_written_as_rows_are(tmp_path_factory, texts):
+    columns = {"=a": np.array(texts), "b": np.resize([0.25, np.nan, -1e-30], len(texts))}
+    path = tmp_path_factory.getbasetemp() / "columns.csv"
+    write_columns(path, columns)
+    rows = zip(texts, columns["b"], strict=True)
+    assert path.read_bytes().decode() == csv_text(list(columns), rows)
 
 
 def test_rows_come_back_exactly(tmp_path):
