@@ -23,7 +23,7 @@ def compare_step(ours: BareStep, modes: Sequence[str], repeats: int, name: str) 
     """A row for each of PyTorch's ``modes``. It would take our runs one after another."""
     _LOG.info("Timing %s beside PyTorch.", name)
     rivals = {mode: RivalStep(ours, mode) for mode in modes}
-    timings = alternate({"ours": ours, **rivals}, repeats)
+    timings = alternate({"ours": ours.compile(), **rivals}, repeats)
     runs = len(ours.cohort.trainees)
     for mode in modes:
         theirs = Timing(timings[mode].seconds * runs)

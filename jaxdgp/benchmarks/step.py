@@ -3,6 +3,7 @@
 import logging
 import time
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -44,12 +45,18 @@ class BareStep:
         self.steps = self.plan.labels.shape[1]
         self.examples = float(np.sum(self.plan.mask[:runs]) / self.steps)
         self.losses: jax.Array | None = None
+        self._compiled: tuple[Any, float] | None = None
 
+    def lower(self) -> jax.stages.Lowered:
+        return self.cohort.program.run.lower(*self.arguments())
+
+    def compile(self) -> "BareStep":
+        """Traces and compiles now, on the clock. Returns itself."""
         started = time.perf_counter()
-        self.lowered = self.cohort.program.run.lower(*self.arguments())
-        self._compiled = self.lowered.compile()
+        compiled = self.lower().compile()
         key = (self.cohort.program, self.plan.labels.shape)
-        self.compile_seconds = _COMPILE_SECONDS.setdefault(key, time.perf_counter() - started)
+        self._compiled = compiled, _COMPILE_SECONDS.setdefault(key, time.perf_counter() - started)
+        return self
 
     def arguments(self) -> tuple[object, ...]:
         cohort = self.cohort
@@ -64,22 +71,17 @@ class BareStep:
     def devices(self) -> int:
         return self.cohort.program.mesh.size
 
-    def flops(self) -> float:
-        """XLA's count of a step's arithmetic, over all devices. It counts a loop's body once."""
-        # A GPU's runtime can count only after compiling, and then counts one device's share.
-        if whole := self.lowered.cost_analysis():
-            return float(whole["flops"])
-        return float(self._compiled.cost_analysis()["flops"]) * self.devices
-
-    def memory(self) -> int:
-        """The bytes that the program needs on each device, with its resident inputs."""
-        sizes = self._compiled.memory_analysis()
-        held = sizes.argument_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes
-        return int(held + sizes.temp_size_in_bytes)
-
     def figures(self, timing: Timing) -> Row:
         """What is reported of this step, given its timing."""
-        flops, peak = self.flops(), matmul_peak(self.recipe.config.model.dtype)
+        assert self._compiled is not None, "compile() comes before timing"
+        compiled, compile_seconds = self._compiled
+        # XLA counts a loop's body once. A GPU's runtime can count only after compiling, and then
+        # counts one device's share.
+        whole = self.lower().cost_analysis()
+        flops = float(whole["flops"] if whole else compiled.cost_analysis()["flops"] * self.devices)
+        sizes = compiled.memory_analysis()
+        held = sizes.argument_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes
+        peak = matmul_peak(self.recipe.config.model.dtype)
         # Simulated CPU devices share the cores whose peak was measured.
         peak *= 1 if jax.default_backend() == "cpu" else self.devices
         return {
@@ -87,11 +89,11 @@ class BareStep:
             "examples_per_second": self.examples / timing.median,
             "examples_per_step": self.examples,
             "steps_per_dispatch": self.steps,
-            "compile_seconds": self.compile_seconds,
+            "compile_seconds": compile_seconds,
             "flops_per_step": flops,
             "flops_per_second": flops / timing.median,
             "peak_flops_per_second": peak,
-            "program_memory_bytes": self.memory(),
+            "program_memory_bytes": held + sizes.temp_size_in_bytes,
             "devices_used": self.devices,
         }
 
@@ -104,7 +106,7 @@ def measure_recipe(recipe: Recipe, repeats: int, trace: Path | None = None) -> R
     phases = []
     for index, phase in enumerate(recipe.phases):
         _LOG.info("Compiling and timing the phase '%s'.", phase.name)
-        step = BareStep(recipe, index, recipe.config.parallel.runs_at_once or 1)
+        step = BareStep(recipe, index, recipe.config.parallel.runs_at_once or 1).compile()
         figures = step.figures(alternate({"step": step}, repeats)["step"])
         phases.append({"phase": phase.name, **figures})
         if trace is not None:

@@ -40,7 +40,7 @@ def _compare(makers: Mapping[str, Callable[[], BareStep]], options: Options) -> 
     for case, make in makers.items():
         _LOG.info("Compiling %s.", case)
         try:
-            steps[case] = make()
+            steps[case] = make().compile()
         except InputError as error:
             yield {"case": case, "skipped": str(error)}
     timings = alternate(steps, options.repeats)

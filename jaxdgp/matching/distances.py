@@ -24,11 +24,13 @@ def reduce_distances(
     # Moving the origin into the data keeps the expanded square from cancelling.
     origin = candidates[0]
     queries, candidates = queries - origin, candidates - origin
-    norms = jnp.sum(candidates**2, 1)
+    # The norms ride in the product as one more column, which is faster than adding them after it.
+    queries = jnp.concatenate([-2 * queries, jnp.ones_like(queries[:, :1])], 1)
+    candidates = jnp.concatenate([candidates, jnp.sum(candidates**2, 1, keepdims=True)], 1)
 
     def one(row: tuple[Array, Array, Array]) -> Array:
         query, label, index = row
-        distances = norms - 2 * jnp.dot(query, candidates.T, precision="highest")
+        distances = jnp.dot(query, candidates.T, precision="highest")
         return reduce(jnp.where(candidate_labels == label, distances, jnp.inf), index)
 
     block = min(len(queries), max(64, _DISTANCES_PER_BLOCK // len(candidates)))

@@ -32,11 +32,12 @@ def classifier_attacks(sets: AttackSets, steps: int) -> np.ndarray:
 
 
 def mean_rank(views: Views) -> float:
-    """Class by class, as ours is. It spares itself the counting of ties."""
+    """Class by class, as ours is, and with ties at the mean of their ranks."""
     outputs, total = torch.from_numpy(views.outputs).to(torch_device()), 0
     for label in np.unique(views.labels):
         first, *others = outputs[:, np.flatnonzero(views.labels == label)]
         for other in others:
             distances = torch.cdist(first, other)
-            total += (distances < distances.diagonal()[:, None]).sum()
-    return 1 + float(total) / ((len(outputs) - 1) * len(views.labels))
+            own = distances.diagonal()[:, None]
+            total += torch.count_nonzero(distances < own) + torch.count_nonzero(distances <= own)
+    return 0.5 + float(total) / 2 / ((len(outputs) - 1) * len(views.labels))

@@ -1,0 +1,60 @@
+"""What can be shown of the accelerator's path with no accelerator."""
+
+import re
+
+import jax
+import numpy as np
+import pytest
+
+from jaxdgp.benchmarks.step import BareStep
+from jaxdgp.benchmarks.synthetic import synthetic_recipe
+from jaxdgp.models import ops
+from tests.support import METHODS
+
+SLOW = pytest.mark.slow
+
+
+def test_training_takes_the_same_steps_on_both_paths_and_in_bfloat16():
+    def losses(path, dtype):
+        overrides = {"train.steps": 3, "train.batch_size": 4, "optim.learning_rate": 0.05}
+        with ops.force_path(path):
+            recipe = synthetic_recipe(
+                "lenet", "erm", {**overrides, "model.dtype": dtype}, per_domain=20
+            )
+            step = BareStep(recipe)
+            assert ("stablehlo.convolution" in step.lower().as_text()) == (path == "accelerator")
+            for _ in range(3):
+                step()
+        return np.asarray(step.losses[0, :3])
+
+    expected = losses("cpu", "float32")
+    np.testing.assert_allclose(losses("accelerator", "float32"), expected, rtol=1e-5)
+    np.testing.assert_allclose(losses("accelerator", "bfloat16"), expected, rtol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("model", "method", "size", "runs"),
+    [
+        ("resnet18", "hybrid", 224, 1),
+        ("lenet", "erm", 32, 64),
+        pytest.param("densenet121", "erm", 224, 1, marks=SLOW),
+        *(pytest.param("lenet", method, 32, 2, marks=SLOW) for method in METHODS),
+    ],
+)
+def test_the_step_lowers_for_cuda_and_tpu(monkeypatch, model, method, size, runs):
+    # A later phase's first matches need features, which would run the model.
+    monkeypatch.setattr(
+        "jaxdgp.training.trainee.get_predictor",
+        lambda *_: lambda variables, read, rows, layer: np.eye(len(rows), dtype=np.float32),
+    )
+    recipe = synthetic_recipe(model, method, {"model.dtype": "bfloat16"}, size=size, per_domain=20)
+    with ops.force_path("accelerator"):
+        for phase in range(len(recipe.phases)):
+            step = BareStep(recipe, phase, runs)
+            export = jax.export.export(step.cohort.program.run, platforms=("cuda", "tpu"))
+            exported = export(*step.arguments())
+            text = exported.mlir_module()
+            types = re.findall(r"stablehlo\.convolution.*-> tensor<[\dx]+(\w+)>", text)
+            assert set(types) == {"bf16"}
+            assert "callback" not in text
+            assert "bfloat16" not in {array.dtype.name for array in exported.out_avals}
