@@ -84,8 +84,10 @@ def checked(run: ConfigDict, settings: Mapping[str, Any]) -> dict[str, Any]:
     with blaming(place):
         config = combine(run, settings)
     values = flatten(config)
-    typed = {key: _UNSET if values[key] is None else values[key] for key in settings}
-    return typed | flatten(config.method, "method.")
+    typed = {
+        key: _UNSET if values[key] is None else values[key] for key in given_settings(settings)
+    }
+    return flatten(config.method, "method.") | typed
 
 
 def to_section(settings: Mapping[str, Any], run: ConfigDict | None = None) -> ConfigDict:
@@ -100,7 +102,9 @@ def to_section(settings: Mapping[str, Any], run: ConfigDict | None = None) -> Co
             parent, _, leaf = key.rpartition(".")
             if parent:
                 values[key] = placeholder(config[parent].get_type(leaf))
-    values |= given_settings(settings)
+    # An option that is None is still the method's, for a variant or a sweep to set.
+    options = {key: None for key in settings if key.startswith("method.")}
+    values = options | values | given_settings(settings)
     nested: dict[str, Any] = {}
     for key, value in values.items():
         *parents, leaf = key.split(".")

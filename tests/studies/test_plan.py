@@ -77,6 +77,11 @@ def test_a_methods_own_sweep_and_a_later_flag_replace_the_general_one():
     assert [run.overrides["method.penalty_weight"] for run in runs] == [3, 4]
 
 
+def test_an_option_whose_default_is_none_can_be_swept():
+    (run,) = planned(methods="dp_sgd", sweep="method.noise_multiplier=2").runs
+    assert run.overrides == {"method.noise_multiplier": 2.0}
+
+
 def test_named_variants():
     record = planned(
         methods="erm,irm",
@@ -217,6 +222,7 @@ def test_runs_on_one_dataset_follow_each_other():
         ({"sweep": "per_method.csd.train.epochs=1"}, "not among the study's methods"),
         ({"sweep": ("train.epochs=1", "train.epochs=2")}, "twice"),
         ({"sweep": "train.epochs=1", "variants__a__train__epochs": 2}, "both set train.epochs"),
+        ({"per_method__irm__method__penalty_weight": "None"}, "cannot be None"),
         ({"variants__a__methods": "imr"}, "Unknown method 'imr'"),
         ({"variants__a__methods": "csd"}, "nothing to run"),
         ({"variants": ({"name": "a"}, {"name": "A"})}, "would share the folder"),
