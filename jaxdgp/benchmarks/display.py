@@ -15,6 +15,7 @@ _COLUMNS = {
     "flops_per_second": ("GFLOP/s", 1e9),
     "peak_flops_per_second": ("peak", 1e9),
     "program_memory_bytes": ("MB", 1e6),
+    "memory_growth_bytes": ("growth MB", 1e6),
     "compile_seconds": ("compile s", 1),
 }
 _WITH_RANGE = ("step_ms", "seconds", "speed")

@@ -11,6 +11,7 @@ import numpy as np
 from jaxdgp import registry
 from jaxdgp.benchmarks import workloads
 from jaxdgp.benchmarks.step import BareStep
+from jaxdgp.benchmarks.streaming import streaming
 from jaxdgp.benchmarks.synthetic import DOMAINS, synthetic_recipe
 from jaxdgp.benchmarks.timing import Row, alternate, seconds_of, speed_against, spread
 from jaxdgp.errors import InputError
@@ -112,20 +113,28 @@ def together(options: Options) -> Iterator[Row]:
 
 
 def loop(options: Options) -> Iterator[Row]:
-    """Whole training loops of LeNet, with shuffling and validation, against the bare step."""
-    small = synthetic_recipe("lenet", overrides={"train.epochs": 5})
-    cases = {f"5 epochs of {DOMAINS} x 2,000": small}
-    if options.full:
-        large = synthetic_recipe("lenet", overrides={"train.epochs": 5}, per_domain=20_000)
-        cases[f"5 epochs of {DOMAINS} x 20,000"] = large
-    works = {case: functools.partial(workloads.train_loop, each) for case, each in cases.items()}
-    timings = alternate({"bare": BareStep(small), **works}, options.repeats)
-    for case, recipe in cases.items():
-        yield {
-            "case": case,
-            **spread("seconds", timings[case].seconds * recipe.lengths[0].steps),
-            **speed_against(timings[case], timings["bare"]),
-        }
+    """A whole training loop of LeNet, with shuffling and validation, against the bare step."""
+    recipe = synthetic_recipe("lenet", overrides={"train.epochs": 5})
+    works = {"bare": BareStep(recipe), "loop": functools.partial(workloads.train_loop, recipe)}
+    timings = alternate(works, options.repeats)
+    yield {
+        "case": f"5 epochs of {DOMAINS} x 2,000",
+        **spread("step_ms", 1e3 * timings["loop"].seconds),
+        **speed_against(timings["loop"], timings["bare"]),
+    }
+
+
+def scaling(options: Options) -> Iterator[Row]:
+    """Two epochs of LeNet on some examples, and on ten times as many."""
+    works = {
+        f"{DOMAINS} x {count:,}": once(
+            workloads.train_loop,
+            synthetic_recipe("lenet", overrides={"train.epochs": 2}, per_domain=count),
+        )
+        for count in (2_000, 20_000)
+    }
+    for case, timing in alternate(works, min(options.repeats, 3)).items():
+        yield {"case": case, **spread("seconds", timing.seconds)}
 
 
 def attacks(options: Options) -> Iterator[Row]:
@@ -161,7 +170,6 @@ def once(function: Callable[..., object], *arguments: object) -> Callable[[], in
     return work
 
 
-SECTIONS: dict[str, Section] = {
-    section.__name__: section
-    for section in (models, methods, batches, devices, together, loop, attacks, matching)
-}
+_STEPS = (models, methods, batches, devices, together)
+_AROUND_THE_STEP = (loop, scaling, streaming, attacks, matching)
+SECTIONS: dict[str, Section] = {each.__name__: each for each in (*_STEPS, *_AROUND_THE_STEP)}
