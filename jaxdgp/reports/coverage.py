@@ -1,11 +1,11 @@
-"""What a study's results leave out or assume: unfinished runs, selection and notes."""
+"""What a study's results leave out or assume: unfinished runs, intervals and selection."""
 
 from collections import Counter
 from collections.abc import Iterator
 
 from jaxdgp.reports import names, text
-from jaxdgp.reports.grid import Arm, short_setting
-from jaxdgp.reports.page import Bullets, Details, Notice, Section
+from jaxdgp.reports.grid import short_setting
+from jaxdgp.reports.page import Details, Notice, Section
 from jaxdgp.reports.stored_study import StoredStudy
 from jaxdgp.reports.tables import Table
 
@@ -42,9 +42,10 @@ def intervals_explained(study: StoredStudy) -> str:
     counts = {grid.seed_count(arm) for arm in grid.arms}
     single = "covers the choice of examples only, and not the luck of training"
     if counts == {1}:
-        return (
-            f"With one seed, an interval {single}, so no method is named a winner. "
-            "Add seeds with `--config.seeds=0,1,2`: finished runs are kept."
+        planned = {entry["seed"] for entry in study.record["runs"]}
+        advice = " Add seeds with `--config.seeds=0,1,2`: finished runs are kept."
+        return f"With one seed, an interval {single}, so no method is named a winner." + advice * (
+            len(planned) == 1
         )
     return (
         "Intervals are Student's 95% intervals over seeds. Methods are compared seed by seed, "
@@ -59,21 +60,21 @@ def unfinished_section(study: StoredStudy) -> Section | None:
         return None
     # An error can quote a row or a file name, and so name a person.
     quotable = bool(study.finished) and all(r.stored.shows_examples for r in study.finished)
+    causes = [text.without_paths(row["error"]) if quotable else "see runs.csv" for row in rows]
+    columns = {
+        "Method": [names.method(row["method"]) for row in rows],
+        "Variant": [short_setting(row["variant"]) for row in rows],
+        "Seed": [row["seed"] for row in rows],
+        "Status": [row["status"] for row in rows],
+        "Cause": [row["error"] and cause for row, cause in zip(rows, causes, strict=True)],
+    }
+    columns = {title: cells for title, cells in columns.items() if any(cells)}
     table = Table(
         "unfinished",
         "Runs without results. Run the study's command again to retry them.",
-        ["Method", "Variant", "Seed", "Status", "Cause"],
-        [
-            [
-                names.method(row["method"]),
-                short_setting(row["variant"]),
-                row["seed"],
-                row["status"],
-                row["error"] and (text.without_paths(row["error"]) if quotable else "see runs.csv"),
-            ]
-            for row in rows
-        ],
-        text_columns=5,
+        list(columns),
+        list(zip(*columns.values(), strict=True)),
+        text_columns=len(columns),
     )
     folded = Details(text.count(len(rows), "run"), [table])
     return Section("Unfinished runs", [folded if len(rows) > _MOST_OPEN_ROWS else table])
@@ -111,27 +112,5 @@ def search_section(study: StoredStudy) -> Section | None:
         [
             f"Each seed selects its own trial, by {rule}, so the intervals cover the search.",
             Details("The selected trials", [table]),
-        ],
-    )
-
-
-def notes_section(study: StoredStudy) -> Section:
-    """The study's notes and its runs', each once, with the methods or variants that it concerns."""
-    concerned: dict[str, dict[Arm, None]] = {}
-    for run in study.selected:
-        for note in run.stored.record.get("notes", ()):
-            concerned.setdefault(note, {})[run.arm] = None
-    notes = [*study.record.get("notes", ())]
-    for note, arms in concerned.items():
-        others = {run.arm.method for run in study.selected if run.arm not in arms}
-        who = (study.grid.labels[a] if a.method in others else names.method(a.method) for a in arms)
-        notes.append(f"{text.listing(dict.fromkeys(who), 4)}: {note}" if others else note)
-    notes = [text.without_paths(note) for note in notes]
-    first, rest = notes[:_MOST_OPEN_ROWS], notes[_MOST_OPEN_ROWS:]
-    return Section(
-        "Notes",
-        [
-            Bullets(first) if first else None,
-            Details(f"{len(rest)} more", [Bullets(rest)]) if rest else None,
         ],
     )

@@ -32,6 +32,7 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
     "axes.axisbelow": True,
     "axes.formatter.useoffset": False,
+    "axes.titley": 1.0,  # Otherwise each drawing measures every label to place an empty title.
     "grid.color": "#e7eaef",
     "grid.linewidth": 0.6,
     "xtick.color": "#98a2b3",

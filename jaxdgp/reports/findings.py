@@ -1,5 +1,7 @@
 """A study's findings, as sentences that claim no more than its results show."""
 
+import re
+import statistics
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,6 +12,8 @@ from jaxdgp.reports.inference import LEVEL, Test
 from jaxdgp.reports.stored_study import StoredStudy
 
 Finding = tuple[str, str]
+
+_OTHERS = " For the others it is not shown, which does not mean that it is absent."
 
 
 class _Contest(NamedTuple):
@@ -85,13 +89,15 @@ def _contest(study: StoredStudy, contest: _Contest, remark: str) -> Iterator[Fin
         )
     elif winners:
         opening = f"{grid.labels[winners[0]]} {contest.wins}."
-        detail += " Its lead over every other exceeds the noise between seeds."
+        detail += f" The lead over each other {_noun(arms)} exceeds the noise between seeds."
     elif max(map(grid.seed_count, arms)) < 2:
-        opening = f"One seed cannot say which method {contest.wins}."
+        opening = f"One seed cannot say which {_noun(arms)} {contest.wins}."
     else:
         leader, level = results[0]
-        opening = f"The seeds do not settle which method {contest.wins}."
+        opening = f"The seeds do not settle which {_noun(arms)} {contest.wins}."
         detail += f" {grid.labels[leader]} leads, within the noise of {_named(grid, level)}."
+    if contest is _ACCURACY and any(_noun(rivals) == "setting" for rivals in leagues):
+        detail += " To choose a setting by these figures is to tune on the target."
     yield opening, detail + _baseline_sentences(study, contest)
 
 
@@ -132,7 +138,7 @@ def _shift(grid: Grid) -> Iterator[Finding]:
         return
     fooled = _above(grid, shift, arms, 0.5)
     span = _span(grid, shift)
-    detail = f"On `shift`, where neither side was trained on, the attack {_verb(span)} {span}."
+    detail = f"On `shift`, where neither side was trained on, the attack scores {span}."
     if not fooled:
         yield "Shift alone is not shown to fool the attack.", detail
         return
@@ -156,15 +162,32 @@ def _memorisation(grid: Grid) -> Iterator[Finding]:
         return
     leaking = _above(grid, metric, arms, 0.5)
     span = _span(grid, metric)
-    detail = f"On `iid`, where both sides share their domains, the attack {_verb(span)} {span}."
+    detail = f"On `iid`, where both sides share their domains, the attack scores {span}."
     if "mi/iid/lira/auc" in grid.metrics:
         span = _span(grid, "mi/iid/lira/auc")
         detail += f" With reference models, the AUC of LiRA {_verb(span)} {span}."
-    if leaking:
+    pooled = _pooled(grid, metric, arms)
+    if len(leaking) == len(arms):
         yield f"The loss attack detects memorisation in {_share(grid, leaking, arms)}.", detail
+    elif pooled and pooled.positive:
+        detail += f" On average it is above chance by {spoken(pooled.estimate, ' points')}."
+        if leaking:
+            detail += f" Taken singly, that is shown for {_share(grid, leaking, arms)}."
+        yield f"The loss attack detects memorisation, on average over the {_noun(arms)}s.", detail
+    elif leaking:
+        opening = f"The loss attack detects memorisation in {_share(grid, leaking, arms)}."
+        yield opening, detail + _OTHERS
     else:
         caveat = "That is no proof of privacy: more seeds or a stronger attack may find some."
         yield "The loss attack shows no memorisation beyond the noise.", f"{detail} {caveat}"
+
+
+def _pooled(grid: Grid, metric: str, arms: Sequence[Arm]) -> Test | None:
+    """How far above chance an attack is, from each seed's mean over the arms."""
+    values = [grid.by_seed(arm, metric) for arm in arms]
+    seeds = [seed for seed in values[0] if all(seed in each for each in values)]
+    means = [statistics.fmean(each[seed].value for each in values) - 0.5 for seed in seeds]
+    return inference.t_test(means) if means else None
 
 
 def _attributes(grid: Grid) -> Iterator[Finding]:
@@ -179,6 +202,7 @@ def _attributes(grid: Grid) -> Iterator[Finding]:
             f"the label alone and {_range(grid, chance)} by chance."
         )
         if revealing:
+            detail += _OTHERS * (len(revealing) < len(arms))
             yield f"The outputs reveal `{name}` in {_share(grid, revealing, arms)}.", detail
         else:
             yield f"The outputs are not shown to reveal `{name}`.", detail
@@ -228,11 +252,22 @@ def _range(grid: Grid, metric: str) -> str:
 
 
 def _named(grid: Grid, arms: Sequence[Arm]) -> str:
-    return text.listing((grid.labels[arm] for arm in arms), 6)
+    """The arms' names, with the values of one swept key gathered: ``IRM (weight=1, 10)``."""
+    values: dict[str, list[str]] = {}
+    for arm in arms:
+        swept = re.fullmatch(r"(.* \([^=,]*=)([^=,]*)\)", grid.labels[arm])
+        values.setdefault(swept[1] if swept else grid.labels[arm], []).extend(
+            [swept[2]] if swept else []
+        )
+    return text.listing((f"{k}{', '.join(v)})" if v else k for k, v in values.items()), 6)
+
+
+def _noun(arms: Sequence[Arm]) -> str:
+    return "method" if len({arm.method for arm in arms}) == len(arms) else "setting"
 
 
 def _share(grid: Grid, some: Sequence[Arm], of: Sequence[Arm]) -> str:
-    noun = "methods" if len({arm.method for arm in of}) == len(of) else "settings"
+    noun = f"{_noun(of)}s"
     if len(some) == len(of) > 2:
         return f"all {len(of)} {noun}"
     return _named(grid, some) if len(some) <= 4 else f"{len(some)} of {len(of)} {noun}"

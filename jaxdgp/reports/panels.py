@@ -39,7 +39,7 @@ def dots(
       limits: a range that the axis must cover, to give several panels one scale.
     """
     looks = styles or {name: style(index) for index, name in enumerate(series)}
-    names = [_label_lines(label) for label in labels]
+    names = _label_lines(labels)
     gap = 0.72 / max(len(series), 3)
 
     def draw(axes: Axes) -> None:
@@ -95,17 +95,20 @@ def dots(
 
 def dots_height(labels: Sequence[str], series: int) -> float:
     """The height of a `dots` panel, in inches."""
-    lines = max((len(_label_lines(label)) for label in labels), default=1)
+    lines = max(map(len, _label_lines(labels)), default=1)
     return max(0.9, len(labels) * max(0.1 + 0.14 * lines, 0.04 + 0.09 * series))
 
 
-def _label_lines(label: str) -> list[str]:
-    """A long ``Method (variant)`` on several lines, so that it leaves room for the data."""
-    head, bracket, rest = label.partition(" (")
-    if len(label) <= _LABEL_WIDTH or not bracket or not rest.endswith(")"):
-        return [text.shorten(label, _LABEL_WIDTH)]
-    parts = re.split(r", ?", rest[:-1], maxsplit=2)
-    return [text.shorten(line, _LABEL_WIDTH) for line in (head, *parts)]
+def _label_lines(labels: Sequence[str]) -> list[list[str]]:
+    """If any ``Method (variant)`` is long, each on several lines, to leave room for the data."""
+    wrap = any(len(label) > _LABEL_WIDTH for label in labels)
+    found = []
+    for label in labels:
+        head, bracket, rest = label.partition(" (")
+        split = wrap and bracket and rest.endswith(")")
+        lines = [head, *re.split(r", ?", rest[:-1], maxsplit=2)] if split else [label]
+        found.append([text.shorten(line, _LABEL_WIDTH) for line in lines])
+    return found
 
 
 def scatter(

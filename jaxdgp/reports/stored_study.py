@@ -107,24 +107,28 @@ class StoredStudy:
         if self.in_turn:
             seeds |= self._means_over_targets(seeds)
         estimates = {arm: dict(each) for arm, each in summary.estimates.items()}
+        # The summary has no slices, and no interval for one seed's mean over targets.
         for arm, each in estimates.items():
-            # The summary has no slices.
             for metric, values in seeds.get(arm, {}).items():
-                if metric.endswith(":unbalanced"):
+                if len(values) == 1 and each.get(metric, Estimate(0)).low is None:
+                    (each[metric],) = values.values()
+                elif metric.endswith(":unbalanced"):
                     each[metric] = Estimate(statistics.fmean(e.value for e in values.values()))
         return Grid(estimates, summary.counts, seeds)
 
     def _means_over_targets(self, seeds: Seeds) -> Seeds:
-        values: dict[tuple[Arm, str, int], list[float]] = {}
+        values: dict[tuple[Arm, str, int], list[Estimate]] = {}
         for arm, metrics in seeds.items():
             for metric, each in metrics.items():
                 for seed, estimate in each.items():
-                    values.setdefault((_mean_arm(arm), metric, seed), []).append(estimate.value)
+                    values.setdefault((_mean_arm(arm), metric, seed), []).append(estimate)
         means: Seeds = {}
         for (arm, metric, seed), found in values.items():
-            if len(found) == self.target_count:
-                mean = statistics.fmean(found)
-                means.setdefault(arm, {}).setdefault(metric, {})[seed] = Estimate(mean)
+            if len(found) == self.target_count and not metric.endswith("/ood_worst"):
+                # The runs share rows. The mean of their bounds is wide enough whatever that does.
+                columns = zip(*((each.value, *each.span()) for each in found), strict=True)
+                mean = Estimate(*map(statistics.fmean, columns))
+                means.setdefault(arm, {}).setdefault(metric, {})[seed] = mean
         return means
 
     @functools.cached_property

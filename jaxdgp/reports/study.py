@@ -11,6 +11,7 @@ from jaxdgp.reports.findings import findings
 from jaxdgp.reports.grid import Grid, leakage
 from jaxdgp.reports.network_arms import Entries, sort_arms
 from jaxdgp.reports.network_study import network_findings, network_sections
+from jaxdgp.reports.notes import notes_section
 from jaxdgp.reports.page import Block, Bullets, Details, Findings, Section, write_page
 from jaxdgp.reports.published import published_section
 from jaxdgp.reports.stored_study import StoredStudy
@@ -49,7 +50,7 @@ def _without_results(study: StoredStudy) -> list[Section | None]:
     return [
         Section("Findings", [*coverage.notices(study), "There are no results to report yet."]),
         coverage.unfinished_section(study),
-        coverage.notes_section(study),
+        notes_section(study),
         provenance.config_section(study.config, []),
     ]
 
@@ -61,7 +62,7 @@ def _of_networks(study: StoredStudy, entries: Entries) -> list[Section | None]:
         Section("Findings", [*coverage.notices(study), findings]),
         coverage.unfinished_section(study),
         *network_sections(entries),
-        coverage.notes_section(study),
+        notes_section(study),
         provenance.config_section(study.config, [run.stored for run in study.selected]),
     ]
 
@@ -84,10 +85,10 @@ def _sections(study: StoredStudy) -> list[Section | None]:
                 ),
             ],
         ),
+        tradeoff_section(study),
         _membership(grid),
         Section("What predicts leakage", [study_figures.relations(grid)]),
         Section("Attribute inference", list(study_tables.attributes(grid))),
-        tradeoff_section(study),
         coverage.search_section(study),
         published_section(study),
         claims_section(study),
@@ -95,7 +96,7 @@ def _sections(study: StoredStudy) -> list[Section | None]:
     ]
     if study.is_oracle:
         results = [each and Section(each.title, _stamped(each.blocks)) for each in results]
-    opening = [
+    opening: list[Block] = [
         *coverage.notices(study),
         Findings(findings(study)),
         coverage.intervals_explained(study),
@@ -105,7 +106,7 @@ def _sections(study: StoredStudy) -> list[Section | None]:
         coverage.unfinished_section(study),
         provenance.data_section(runs, in_turn=study.in_turn),
         *results,
-        coverage.notes_section(study),
+        notes_section(study),
         provenance.config_section(study.config, runs),
     ]
 

@@ -24,6 +24,7 @@ class Table:
 
     Attributes:
       name: the stem of its files under ``tables/``.
+      rows: of `Cell` values; anything else is shown as its text.
       text_columns: how many leading columns hold words. The rest are numbers, set to the right.
       stamp: a warning that every form of the table carries.
     """
@@ -31,7 +32,7 @@ class Table:
     name: str
     caption: str
     header: Sequence[str]
-    rows: Sequence[Sequence[str | Cell]]
+    rows: Sequence[Sequence[object]]
     text_columns: int = 1
     stamp: str = ""
 
@@ -41,7 +42,7 @@ class Table:
 
     @property
     def cells(self) -> list[list[Cell]]:
-        return [[c if isinstance(c, Cell) else Cell(c) for c in row] for row in self.rows]
+        return [[c if isinstance(c, Cell) else Cell(str(c)) for c in row] for row in self.rows]
 
 
 def interval_cell(

@@ -57,7 +57,7 @@ def tradeoff_section(study: StoredStudy) -> Section | None:
     caption = (
         f"Each point is one {'trial' if every_trial else 'setting'}, as the mean of its seeds; "
         "the lower right is best. Rings mark the Pareto front: no other point is both more "
-        "accurate and less exposed."
+        "accurate and less exposed. Intervals may run off the axes."
     )
     return Section(
         "Trade-off",

@@ -12,7 +12,7 @@ def said(study):
 
 
 def test_a_clear_lead_is_named(make_study):
-    text = said(make_study(arms(erm=0.8, irm=[0.69, 0.7, 0.71], csd=[0.89, 0.9, 0.91])))
+    text = said(make_study(arms(erm=0.8, irm=[0.69, 0.7, 0.71], csd=[0.9, 0.89, 0.91])))
     assert "CSD generalises best." in text
     assert "from 70.0% for IRM to 90.0% for CSD" in text
     assert "Above ERM beyond the noise: CSD. Below ERM beyond the noise: IRM." in text
@@ -59,10 +59,38 @@ def test_shift_and_memorisation_are_told_apart(make_study):
     assert "detects memorisation in ERM" in memorising
 
 
+def test_a_leak_too_noisy_in_each_method_can_show_in_their_mean(make_study):
+    study = make_study(
+        arms("mi/iid/loss/accuracy", erm=[0.5, 0.53, 0.56], irm=[0.56, 0.532, 0.498])
+    )
+    assert "detects memorisation, on average over the methods." in said(study)
+    assert "above chance by 3.0 points (2.8 to 3.2)." in said(study)
+
+
+def test_one_seeds_mean_over_targets_has_an_interval(make_study):
+    planned = [
+        {"method": "erm", "target": t, "values": {ACCURACY: [x]}}
+        for t, x in (("a", 0.6), ("b", 0.8))
+    ]
+    text = said(make_study(planned, seeds=1))
+    assert "Target accuracy is 70.0% (68.0 to 72.0)" in text
+    assert "reflects shift" in text
+
+
 def test_an_attribute_that_the_label_gives_away_is_not_blamed_on_the_model(make_study):
     assert "The outputs reveal `domain`" in said(make_study(arms(erm=0.8)))
     study = make_study(arms("ai/domain/baseline", erm=0.46))
     assert "not shown to reveal `domain`" in said(study)
+
+
+def test_a_sweep_names_settings_and_warns_against_tuning_on_them(make_study):
+    swept = [
+        {"method": "irm", "setting": f"method.w={w}", "values": {ACCURACY: 0.9 + w / 100}}
+        for w in (1, 5)
+    ]
+    text = said(make_study([{"method": "erm"}, *swept]))
+    assert "IRM (w=5) generalises best." in text
+    assert "to tune on the target. Above ERM beyond the noise: IRM (w=1, 5)." in text
 
 
 def test_variants_with_other_data_are_not_rivals(make_study):
