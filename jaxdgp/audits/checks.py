@@ -52,8 +52,8 @@ def check_predictions(given: Given) -> Predictions:
         optional["object"] = optional["id"]
         given.notes.append("Some ids repeat. Rows with one id count as views of one object.")
     attributes = {name: column(name, array) for name, array in given.attributes.items()}
-    for name, array in {**attributes, "domain": optional.get("domain")}.items():
-        if array is not None and array.dtype.kind == "U":
+    for name, array in (attributes | optional).items():
+        if (name in attributes or name == "domain") and array.dtype.kind == "U":
             given.notes.extend(_spelling_notes(name, array))
     logits, labels, names = _outputs(given, scores, kind, labels)
     return Predictions(

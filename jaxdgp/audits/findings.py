@@ -18,7 +18,7 @@ from jaxdgp.evaluation.contrasts import seen_objects
 from jaxdgp.evaluation.intervals import count_units
 from jaxdgp.evaluation.privacy import Privacy, evaluate_privacy
 from jaxdgp.evaluation.scores import is_correct
-from jaxdgp.types import TEST, Measure, Predictions, References
+from jaxdgp.types import TEST, TRAIN, Measure, Predictions, References
 
 _LOG = logging.getLogger(__name__)
 _FEW_UNITS = 100
@@ -157,16 +157,14 @@ def _cautions(predictions: Predictions, privacy: Privacy) -> list[str]:
             f"{shared:,} non-members share a patient or object with a member. The model partly "
             "knows them, so a leak may be understated."
         )
-    if predictions.domains is not None:
-        home = np.isin(predictions.domains, np.unique(predictions.domains[member]))
-        listed = (
-            True if predictions.splits is None else np.isin(predictions.splits, ("train", TEST))
+    barred = seen_objects(predictions)
+    if predictions.splits is not None:
+        barred = (predictions.splits == TRAIN) | (barred & (predictions.splits == TEST))
+    if count := np.count_nonzero(barred & ~member & ~entered):
+        notes.append(
+            f"{count:,} non-members do not count as unseen, and enter no contrast: they share an "
+            "object with a member, or lie in the train split."
         )
-        if barred := np.count_nonzero(home & listed & ~member & ~design.unseen):
-            notes.append(
-                f"{barred:,} non-members of the members' domains do not count as unseen: they "
-                "share an object with a member, or lie in the train split."
-            )
     if predictions.labels.ndim == 1:
         accuracy = is_correct(predictions.logits[member], predictions.labels[member]).mean()
         chance = 1 / len(predictions.class_names)

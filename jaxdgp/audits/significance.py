@@ -74,8 +74,9 @@ def _best_tail(
         for rate in rates:
             cut = float(ranking.roc.at(rate).thresholds)
             tpr, fpr, p_value = _tail_test(fitting, scores[name][fitting.rows] >= cut)
-            candidates.append((p_value, fpr - tpr, name, cut))
-    return min(candidates)[2:] if candidates else None
+            # Among cuts that are all beyond doubt, the strictest tells a reader the most.
+            candidates.append((max(p_value, 1e-12), rate, fpr - tpr, name, cut))
+    return min(candidates)[3:] if candidates else None
 
 
 def _shares(sample: Sample) -> np.ndarray:

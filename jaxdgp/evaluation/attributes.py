@@ -81,6 +81,7 @@ class Inference:
         table = np.zeros((design.classes.max() + 1, count))
         np.add.at(table, (design.classes[self.fit_rows], self.codes[self.fit_rows]), 1)
         totals, classes, prefix = table.sum(0), design.classes[rows], f"ai/{self.name}"
+        chance = 1 / int(count)
         even = {
             "accuracy": learners[prefix].guesses(rows),
             "baseline": (table / totals).argmax(1)[classes],
@@ -96,7 +97,7 @@ class Inference:
                 intervals.balanced_mean(guess == truth, truth, units).measure(f"{prefix}/{kind}")
                 for kind, guess in even.items()
             ),
-            Measure(f"{prefix}/chance", *[1 / int(count)] * 3),
+            Measure(f"{prefix}/chance", chance, chance, chance),
             *(
                 intervals.mean(guess == truth, units).measure(f"{prefix}/{kind}", "unbalanced")
                 for kind, guess in uneven.items()

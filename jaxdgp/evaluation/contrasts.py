@@ -42,7 +42,7 @@ class Sample:
         """The chosen rows, less those of strata that would be on one side only."""
         chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
         strata = self.strata[chosen]
-        chosen = chosen[_counts(strata, self.positive[chosen]).all(0)[strata]]
+        chosen = chosen[_counts(strata, self.positive[chosen]).min(0)[strata] > 0]
         units = np.unique(self.units[chosen], return_inverse=True)[1]
         return Sample(self.rows[chosen], self.positive[chosen], self.strata[chosen], units)
 

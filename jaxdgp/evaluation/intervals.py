@@ -15,6 +15,8 @@ from scipy import special
 from jaxdgp.attacks import Roc, roc_curve
 from jaxdgp.types import Measure
 
+_WIDER_TAIL = 50
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Estimate:
@@ -42,11 +44,15 @@ class Estimate:
         return Measure(metric, self.value, low, high, slice)
 
 
+def _quantile(units: int) -> float:
+    return float(special.stdtrit(max(units - 1, 1), 0.975))
+
+
 def wilson(share: float, rows: float, units: int) -> tuple[float, float]:
     """Wilson's interval of a share of ``rows``, with Student's quantile for few ``units``."""
     if units < 2:
         return 0.0, 1.0
-    pull = float(special.stdtrit(units - 1, 0.975)) ** 2 / rows
+    pull = _quantile(units) ** 2 / rows
     centre = (share + pull / 2) / (1 + pull)
     reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
     return min(max(centre - reach, 0.0), share), max(min(centre + reach, 1.0), share)
@@ -131,14 +137,22 @@ class Ranking:
         """
         point = self.roc.at(rate)
         value = _share(point.tpr)
-        low, high = wilson(value, *self._precision(self._positive, point.thresholds))
-        # A wider tail than the one asked for holds enough rows to show how they cluster.
-        wider = self.roc.at(max(rate, 10 / np.count_nonzero(~self._positive))).thresholds
-        strict, lax = wilson(rate, *self._precision(~self._positive, wider))
+        # A tail of ten rows shows too little of how rows cluster, so a wider one is read too.
+        wider = self.roc.at(max(rate, _WIDER_TAIL / np.count_nonzero(~self._positive))).thresholds
+        cuts = (point.thresholds, wider)
+        low, high = wilson(value, *self._precision(self._positive, cuts))
+        rows, units = self._precision(~self._positive, cuts)
+        # Wilson's interval leans upwards, and would leave the strict end too near.
+        strict = max(rate - _quantile(units) * math.sqrt(rate * (1 - rate) / rows), 0.0)
+        lax = wilson(rate, rows, units)[1]
         below = math.hypot(value - low, value - self.roc.at(strict).tpr)
         above = math.hypot(high - value, self.roc.at(lax).tpr - value)
         return Rate(value, max(value - below, 0.0), min(value + above, 1.0), _share(point.fpr))
 
-    def _precision(self, side: np.ndarray, cut: float) -> tuple[float, int]:
-        share = mean(self._scores[side] >= cut, self._units[side], self._weights[side])
-        return min(share.effective_rows, np.count_nonzero(side)), share.units
+    def _precision(self, side: np.ndarray, cuts: Sequence[float]) -> tuple[float, int]:
+        """The worth of one side in independent rows, at the worst of the cuts, and its units."""
+        scores, units, weights = self._scores[side], self._units[side], self._weights[side]
+        shares = [mean(scores >= cut, units, weights) for cut in cuts]
+        # Where no row passes a cut, that cut shows nothing of the clustering.
+        telling = [share for share in shares if 0 < share.value < 1] or shares
+        return min(len(scores), *(share.effective_rows for share in telling)), shares[0].units

@@ -77,7 +77,7 @@ def sides_table(evidence: Evidence) -> Table:
 
 def _describe_side(side: Mapping[str, Any], unit: str) -> str:
     size = text.count(side["rows"], "row")
-    if unit != "record":
+    if side["units"] < side["rows"]:
         size += f" of {text.count(side['units'], unit)}"
     return f"{size}; the model is right on {text.percent(side['accuracy'])}"
 

@@ -122,12 +122,12 @@ class Table:
     def numbers(self, name: str, blanks: bool = False) -> np.ndarray:
         """The column as finite float64 numbers. With ``blanks``, a missing cell is NaN."""
         cells = self._cells[self.column(name)]
-        values = self._quickly(cells)
-        if values is not None and np.isfinite(values).all():
-            return values
         present = ~self.missing(name) if blanks else np.ones(len(cells), bool)
+        found = self._quickly(cells if present.all() else cells[present])
+        if found is None or not np.isfinite(found).all():
+            found = self._carefully(name, np.flatnonzero(present))
         values = np.full(len(cells), np.nan)
-        values[present] = self._carefully(name, np.flatnonzero(present))
+        values[present] = found
         return values
 
     def flags(self, name: str) -> np.ndarray:

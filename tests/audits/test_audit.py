@@ -124,6 +124,16 @@ def test_target_views_of_training_objects_are_compared_and_said_to_be(population
     assert any("training objects" in note for note in result.notes)
 
 
+def test_rows_that_enter_no_contrast_are_counted_aloud(population):
+    arrays = population(0, targets=0)
+    split = np.where(
+        arrays["object"] < 220, "Train", np.where(arrays["object"] < 230, "val", "test")
+    )
+    notes = " ".join(audit(**arrays, split=split).notes)
+    assert "leaves out 50 rows of 'val'" in notes
+    assert "100 non-members do not count as unseen" in notes
+
+
 def test_records_come_most_exposed_first_and_the_report_names_none(planted, tmp_path):
     arrays, leaking = planted(0, objects=200, models=8)
     ids = np.array([f"=patient{row}" for row in range(len(leaking))])
