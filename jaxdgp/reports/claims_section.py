@@ -51,7 +51,10 @@ def _verdicts(judged: list[claims.Claim]) -> Table:
         ]
         for c in judged
     ]
-    caption = "Leakage is the accuracy of the loss attack. Attribute inference has no contrast."
+    caption = (
+        "The paper's claims, judged on these results. Leakage is the accuracy of the loss attack. "
+        "Attribute inference has no contrast."
+    )
     return Table("claims", caption, ["Claim", "As in the paper", "On iid"], rows, text_columns=3)
 
 

@@ -209,7 +209,7 @@ def curves(
                 x,
                 y,
                 color=looks[name].colour,
-                marker=looks[name].marker,
+                marker=looks[name].marker if name or len(x) == 1 else None,
                 markevery=(index % every, every),
                 lw=1.1,
                 ms=3.5,

@@ -74,7 +74,9 @@ def _accuracy_findings(values: Values) -> Iterator[tuple[str, str]]:
             detail.append(f"On unseen examples of the source domains it is {spoken(holdout)}.")
         if len(targets := targets_in(values)) > 1:
             worst = min(targets, key=lambda name: values[f"{ACCURACY}/{name}"].value)
-            detail.append(f"The worst target is {worst}: {spoken(values[f'{ACCURACY}/{worst}'])}.")
+            detail.append(
+                f"The worst target, {worst}, scores {spoken(values[f'{ACCURACY}/{worst}'])}."
+            )
         if is_imbalanced(values) and (balanced := values.get("balanced_accuracy/ood")):
             detail.append(f"With each class weighted alike, targets score {spoken(balanced)}.")
         if permuted := values.get("accuracy/ood_permuted"):
@@ -127,7 +129,7 @@ def _others(values: Values) -> Iterator[tuple[str, str]]:
 
 def _figure(run: StoredRun, values: Values) -> Figure | None:
     found = history_panels({"": [run.history]})
-    caption = "Training, epoch by epoch." if found else ""
+    caption = "The curves show every epoch, also those after the kept one." if found else ""
     contrasts = [name for name in names.CONTRASTS if leakage(name) in values]
     if contrasts:
         attack = panels.dots(

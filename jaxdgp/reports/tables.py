@@ -8,6 +8,8 @@ from typing import NamedTuple
 from jaxdgp.reports import text
 from jaxdgp.tables.write import csv_text
 
+_LONGEST_UNWRAPPED = 40
+
 
 class Cell(NamedTuple):
     """A value, with its interval or another detail in smaller type."""
@@ -101,7 +103,7 @@ def to_markdown(table: Table) -> str:
 
 
 def to_latex(table: Table) -> str:
-    """A ``table`` float that shrinks to the line. It needs ``booktabs`` and ``graphicx``."""
+    """A ``table`` float that shrinks to the line. Its first line names the packages it needs."""
 
     def show(cell: Cell) -> str:
         value = text.for_latex(cell.value)
@@ -111,13 +113,14 @@ def to_latex(table: Table) -> str:
     caption = re.sub(r"`([^`]+)`", r"\\texttt{\1}", text.for_latex(table.full_caption))
     return "\n".join(
         [
-            r"% Needs \usepackage{booktabs,graphicx}",
+            r"% Needs \usepackage{array,booktabs,graphicx}",
             r"\begin{table}",
             r"\centering",
+            r"\setlength{\belowcaptionskip}{1ex}",
             rf"\caption{{{caption}}}",
             rf"\label{{tab:{table.name}}}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            rf"\begin{{tabular}}{{{('l' * table.text_columns).ljust(len(table.header), 'r')}}}",
+            rf"\begin{{tabular}}{{{_latex_columns(table)}}}",
             r"\toprule",
             " & ".join(map(text.for_latex, table.header)) + r" \\",
             r"\midrule",
@@ -128,3 +131,15 @@ def to_latex(table: Table) -> str:
             "",
         ]
     )
+
+
+def _latex_columns(table: Table) -> str:
+    """Columns of sentences wrap. On one line they would shrink the table past reading."""
+    rows = table.cells
+    long = [
+        any(len(row[index].value + row[index].detail) > _LONGEST_UNWRAPPED for row in rows)
+        for index in range(table.text_columns)
+    ]
+    wrapped = rf">{{\raggedright\arraybackslash}}p{{{1.1 / max(2, sum(long)):.2f}\linewidth}}"
+    numbers = "r" * (len(table.header) - table.text_columns)
+    return "".join(wrapped if each else "l" for each in long) + numbers

@@ -87,4 +87,5 @@ def without_paths(text: str) -> str:
     """
     root = r"(?<![\w/.%)\]])(?:(?!https?:)[a-z0-9]+://|~?/|\.\.?/|[A-Za-z]:\\)"
     folder = r"""[^\s/\\'"`,;]+(?: [^\s/\\'"`,;:]+){0,2}[/\\]+"""
-    return re.sub(f"{root}(?:{folder})+", "\N{HORIZONTAL ELLIPSIS}/", text)
+    root += r"|(?<=path=)(?!/)"  # A variant that sets a path may give a relative one.
+    return re.sub(f"(?:{root})(?:{folder})+", "\N{HORIZONTAL ELLIPSIS}/", text)

@@ -43,7 +43,7 @@ def test_latex_has_no_stray_special_character():
     assert latex.isascii()
     assert "\\input" not in latex
     body = re.sub(
-        r"\\[&%$#_{}]|\$(-|\\bullet)\$|%$|width>", "", latex.split("\n", 1)[1], flags=re.M
+        r"\\[&%$#_{}]|\$(-|\\bullet)\$|%$|width>|>(?={)", "", latex.split("\n", 1)[1], flags=re.M
     )
     assert not re.search(r"[%$#_^~<>|]", body)
     assert body.count("{") == body.count("}")
@@ -55,7 +55,7 @@ def test_latex_has_no_stray_special_character():
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_latex_compiles(tmp_path):
-    head = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    head = r"\documentclass{article}\usepackage{array,booktabs,graphicx}\begin{document}"
     (tmp_path / "t.tex").write_text(f"{head}\n{to_latex(TABLE)}\\end{{document}}")
     done = subprocess.run(
         ["pdflatex", "-halt-on-error", "t.tex"], cwd=tmp_path, capture_output=True

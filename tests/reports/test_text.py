@@ -34,6 +34,7 @@ def test_listing():
         ("Cannot read /home/ann/trial/x.csv: no.", "Cannot read …/x.csv: no."),
         ("in '/Users/Ann Lee/My Data/x.csv'", "in '…/x.csv'"),
         ("data.path=~/ann/x.csv,seed=1", "data.path=…/x.csv,seed=1"),
+        ("data.path=ann/x.csv", "data.path=…/x.csv"),
         ("gs://ann-bucket/runs/a", "…/a"),
         (r"C:\Users\ann\x.csv", "…/x.csv"),
         ("../ann/x.csv", "…/x.csv"),
