@@ -1,0 +1,229 @@
+import dataclasses
+import json
+import secrets
+
+import numpy as np
+import pytest
+from jax.flatten_util import ravel_pytree
+from scipy import stats
+
+from jaxdgp.errors import InputError
+from jaxdgp.evaluation.privacy import evaluate_privacy
+from jaxdgp.methods.accounting import calibrated_noise, spent_epsilon
+from jaxdgp.methods.phase import Sources
+from jaxdgp.methods.poisson import find_units, poisson_plan
+from jaxdgp.runs.evaluate import members, predict_all
+from jaxdgp.training.trainee import Trainee
+from jaxdgp.types import Dataset, Predictions
+from tests.methods.private_step import NOISE, measure
+from tests.support import NORMED_MODEL, finish, fit, make_recipe, start_python, tiny_config
+
+
+def test_the_accountant_gives_the_known_answer():
+    assert spent_epsilon(0.01, 1.0, 1000, 1e-5) == pytest.approx(2.101367, abs=1e-6)
+
+
+def test_calibration_finds_the_least_noise_that_keeps_within_epsilon():
+    noise = calibrated_noise(0.01, 2.101367, 1000, 1e-5)
+    assert 1 <= noise <= 1.001
+    with pytest.raises(InputError, match="No amount of noise"):
+        calibrated_noise(1.0, 1e-4, 1000, 1e-9)
+
+
+@pytest.mark.parametrize("devices", [1, 4])
+def test_one_unit_moves_the_sum_by_at_most_the_clip_norm_and_noise_has_its_size(devices):
+    if devices == 1:
+        results = {unit: measure(unit) for unit in ("largest", "row")}
+    else:
+        process = start_python("-m", "tests.methods.private_step", devices=devices)
+        results = json.loads(finish(process)[0])
+    for found in results.values():
+        assert found["devices"] == devices
+        assert found["chunks"] > 1
+        assert found["error"] < 1e-4
+        assert max(found["moves"]) <= 1 + 1e-4
+        np.testing.assert_allclose(found["moves"], found["wanted_moves"], atol=1e-4)
+        noises = found["noise"], found["noise_of_an_empty_step"]
+        for noise in noises:
+            assert np.std(noise) == pytest.approx(NOISE, rel=0.05)
+            assert stats.kstest(noise, stats.norm(scale=NOISE).cdf).pvalue > 0.001
+        assert abs(np.corrcoef(*noises)[0, 1]) < 0.08
+
+
+def test_each_unit_is_drawn_by_a_coin_of_its_own():
+    # 40 objects of one to four rows, in batches with room for three rows of each.
+    objects = np.random.default_rng(0).permutation(np.repeat(np.arange(40), [1, 2, 3, 4] * 10))
+    sources = Sources(labels=objects, domains=objects % 3, objects=objects, num_domains=3)
+    units = find_units(sources, 3, by_row=False)
+    plan = poisson_plan(units, 3000, 8, np.random.default_rng(1))
+    assert units.rate(8) == 0.2
+    drawn = np.zeros((3000, 40), int)
+    for step, row in zip(*np.nonzero(plan[..., 0] >= 0), strict=True):
+        rows = plan[step, row][plan[step, row] >= 0]
+        (unit,) = set(objects[rows])
+        assert len(set(rows)) == len(rows) == min(3, unit % 4 + 1)
+        drawn[step, unit] += 1
+    assert drawn.max() == 1
+    assert set(plan.ravel()) == {-1, *range(100)}
+    np.testing.assert_allclose(drawn.mean(0), 0.2, atol=0.03)
+    assert drawn.sum(1).var() == pytest.approx(40 * 0.2 * 0.8, rel=0.1)
+    assert np.abs(np.corrcoef(drawn.T) - np.eye(40)).max() < 0.08
+
+
+def test_a_batch_that_outgrows_its_padding_is_not_cut(monkeypatch):
+    monkeypatch.setattr("jaxdgp.methods.poisson._CHANCE_TO_OUTGROW", 1.0)
+    rows = np.arange(100)
+    units = find_units(
+        Sources(labels=rows, domains=0 * rows, objects=None, num_domains=1), 1, False
+    )
+    sizes = (poisson_plan(units, 2000, 4, np.random.default_rng(0)) >= 0).sum((1, 2))
+    assert sizes.mean() == pytest.approx(4, abs=0.15)
+
+
+def declared(dataset=None, **options):
+    found = Trainee(make_recipe(tiny_config("dp_sgd", **options), dataset)).declared
+    return found["metrics"], " ".join(found["notes"])
+
+
+def test_the_guarantee_is_that_of_the_real_sampling_and_names_its_unit():
+    metrics, notes = declared(method__epsilon=3.0)
+    # 8 of 42 objects a step, for three epochs of six steps.
+    wanted = spent_epsilon(8 / 42, metrics["privacy/noise_multiplier"], 18, 1e-5)
+    assert 2.99 < metrics["privacy/epsilon"] == wanted <= 3
+    assert "adding or removing one object" in notes
+    notes = declared(method__noise_multiplier=1.0, method__unit="row")[1]
+    assert "The object is not the unit of privacy: one has up to 3 training rows" in notes
+    dataset = make_recipe(tiny_config("dp_sgd")).dataset
+    patients = dataclasses.replace(dataset, groups=dataset.objects // 10**6)
+    assert "adding or removing one patient" in declared(patients, method__noise_multiplier=1.0)[1]
+
+
+def test_known_or_absent_noise_claims_no_guarantee():
+    for noise, secret in ((1.0, False), (0.0, True)):
+        metrics, notes = declared(method__noise_multiplier=noise, method__secret_noise=secret)
+        assert "no guarantee" in notes
+        assert "privacy/epsilon" not in metrics
+
+
+def test_noise_and_batches_are_secret_and_the_finished_run_keeps_neither():
+    recipe = make_recipe(tiny_config("dp_sgd", method__noise_multiplier=1.0, train__epochs=1))
+    first, second = Trainee(recipe), Trainee(recipe)
+    assert not np.array_equal(first.state.method["key"], second.state.method["key"])
+    assert not np.array_equal(first.deal().inputs, second.deal().inputs)
+    (trainee,) = fit(recipe)
+    values, arrays = trainee.snapshot()
+    assert "secret" not in values
+    assert all(name.startswith("model/") or name == "kept_seen" for name in arrays)
+    assert np.ptp(arrays["kept_seen"]) == 0
+    assert members(trainee).sum() == len(recipe.rows)
+
+
+def test_the_match_penalty_pulls_an_objects_views_together():
+    spreads = []
+    for options in ({}, {"method__loss": "perfect_match", "method__match_weight": 3.0}):
+        quiet = {"method__noise_multiplier": 0.0, "method__secret_noise": False}
+        config = tiny_config("dp_sgd", optim__learning_rate=0.05, **quiet, **options)
+        predictions = predict_all(*fit(make_recipe(config)))
+        views = predictions.logits[predictions.member]
+        views = views[np.argsort(predictions.objects[predictions.member])].reshape(42, 3, -1)
+        spreads.append(views.var(1).mean())
+    assert spreads[1] < spreads[0] / 2
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"method__loss": "irm"}, "couples examples"),
+        ({"method__loss": "perfect_match", "method__unit": "row"}, "couples the views"),
+        ({"method__match_weight": 1.0}, "no effect"),
+        ({"method__epsilon": 1.0, "method__noise_multiplier": 1.0}, "not both"),
+        ({"method__epsilon": 0.0}, "method.epsilon must be above 0"),
+        ({"method__delta": 1.0}, "method.delta must lie between"),
+        ({"train__domains_per_step": 2}, "Unset train.domains_per_step"),
+    ],
+)
+def test_what_would_void_the_guarantee_is_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        make_recipe(tiny_config("dp_sgd", **options))
+
+
+@pytest.mark.parametrize(
+    ("model", "fix"), [("resnet18", "Set model.norm=group"), (NORMED_MODEL, "Use group norm")]
+)
+def test_batch_norm_is_refused(model, fix):
+    config = tiny_config("dp_sgd")
+    config.model = tiny_config(model__name=model).model
+    with pytest.raises(InputError, match=f"with batch norm.*{fix}"):
+        make_recipe(config)
+    if model == "resnet18":
+        config.model.norm = "group"
+        assert make_recipe(config).phases
+
+
+CANARIES = 1000
+
+
+def with_canaries():
+    """An easy task in two features, and canaries: a feature of their own and a random label."""
+    rng, plain = np.random.default_rng(0), 1200
+    labels = rng.integers(2, size=CANARIES + plain)
+    inputs = np.eye(CANARIES + plain, CANARIES + 2, dtype=np.float32) * 10
+    inputs[CANARIES:] = 0
+    inputs[CANARIES:, -2:] = rng.normal(4 * labels[CANARIES:, None] - 2, size=(plain, 2))
+    planted = rng.permutation(np.resize(["train", "test"], CANARIES))
+    return Dataset(
+        inputs=inputs,
+        labels=labels,
+        domains=np.repeat(["source", "target"], [len(labels) - 100, 100]),
+        splits=np.concatenate([planted, np.repeat(["train", "val", "test"], [1000, 100, 100])]),
+        ids=np.arange(len(labels)),
+        class_names=("a", "b"),
+        sources=("source",),
+        targets=("target",),
+    )
+
+
+def audit_canaries(**options):
+    """The accountant's epsilon, if there is one, and the audit's lower bound."""
+    options |= {"train__batch_size": 100, "train__epochs": 10, "optim__learning_rate": 0.3}
+    config = tiny_config("dp_sgd", model__hidden=(), **options)
+    (trainee,) = fit(make_recipe(config, with_canaries()))
+    assert trainee.kept["score"] > 0.9
+    every = predict_all(trainee)
+    columns = {k: getattr(every, k)[:CANARIES] for k in ("logits", "labels", "member", "domains")}
+    roles = {"sources": ("source",), "targets": (), "target_objects": "all"}
+    canaries = Predictions(**columns, class_names=every.class_names)
+    audit = evaluate_privacy(canaries, config.attacks, seed=0, delta=1e-5, **roles)
+    (bound,) = (m.value for m in audit.measures if m.metric == "privacy/epsilon_lower_bound")
+    return trainee.declared["metrics"].get("privacy/epsilon"), bound
+
+
+def test_an_audit_of_canaries_stays_below_epsilon_and_passes_it_without_noise(monkeypatch):
+    monkeypatch.setattr(secrets, "randbits", lambda bits: 1234)
+    epsilon, bound = audit_canaries(method__epsilon=2.0)
+    _, without_noise = audit_canaries(method__noise_multiplier=0.0)
+    print(f"epsilon {epsilon:.3f}; bound {bound:.3f}; without noise {without_noise:.3f}")
+    assert bound < epsilon < without_noise
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        {"model__name": "lenet"},
+        pytest.param({"model__name": "resnet18", "model__norm": "group"}, marks=pytest.mark.slow),
+    ],
+    ids=lambda model: model["model__name"],
+)
+def test_without_noise_or_clipping_a_step_on_all_rows_is_erms(model):
+    """Convolutions have gradients of their own on a CPU, which must survive `vmap`."""
+    shared = {"data__per_domain": 10, "train__batch_size": 10, "train__epochs": 1}
+    plain = tiny_config(optim__weight_decay=0.0, **shared, **model)
+    private = plain.copy_and_resolve_references()
+    options = {"method__noise_multiplier": 0.0, "method__clip_norm": 1e6, "method__unit": "row"}
+    private.method = tiny_config("dp_sgd", **options).method
+    first = Trainee(make_recipe(plain)).state.variables()
+    ours, wanted = (
+        ravel_pytree(fit(make_recipe(config))[0].kept_variables)[0] - ravel_pytree(first)[0]
+        for config in (private, plain)
+    )
+    assert np.linalg.norm(ours - wanted) < 0.01 * np.linalg.norm(wanted)
