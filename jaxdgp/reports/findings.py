@@ -98,7 +98,7 @@ def _contest(study: StoredStudy, contest: _Contest, remark: str) -> Iterator[Fin
         detail += f" {grid.labels[leader]} leads, within the noise of {_named(grid, level)}."
     if contest is _ACCURACY and any(_noun(rivals) == "setting" for rivals in leagues):
         detail += " To choose a setting by these figures is to tune on the target."
-    yield opening, detail + _baseline_sentences(study, contest)
+    yield opening, detail + _baseline_sentences(study, contest, winners)
 
 
 def _leader(grid: Grid, rivals: Sequence[Arm], contest: _Contest) -> tuple[Arm, list[Arm]]:
@@ -108,11 +108,11 @@ def _leader(grid: Grid, rivals: Sequence[Arm], contest: _Contest) -> tuple[Arm, 
     return leader, inference.not_beaten(leader, values, contest.sign)
 
 
-def _baseline_sentences(study: StoredStudy, contest: _Contest) -> str:
+def _baseline_sentences(study: StoredStudy, contest: _Contest, winners: Sequence[Arm]) -> str:
     tests, sentences = against_baseline(study, contest.metric), ""
     for word, sign in ((contest.better, contest.sign), (contest.worse, -contest.sign)):
         arms = [a for a, test in tests.items() if test.p < LEVEL and sign * test.estimate.value > 0]
-        if arms:
+        if any(arm not in winners for arm in arms):
             sentences += f" {word} ERM beyond the noise: {_named(study.grid.headline, arms)}."
     return sentences
 

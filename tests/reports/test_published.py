@@ -84,3 +84,15 @@ def test_each_left_out_angle_meets_its_own_column(make_study):
         "92.5",
     ]
     assert (cells[0].detail[:5], cells[-1].detail[:5]) == ("(93.0", "(97.4")
+
+
+def test_a_published_variant_meets_its_own_row(make_study):
+    planned = [
+        {"method": "erm", "values": {"accuracy/ood": [0.2]}},
+        {"method": "erm", "setting": "grayscale", "values": {"accuracy/ood": [0.74]}},
+    ]
+    rows = table_of(make_study(planned, seeds=1, dataset={"name": "colored_mnist"})).cells
+    assert [(row[0].value, row[2].detail) for row in rows] == [
+        ("ERM", "(17.1, +2.9)"),
+        ("ERM (grayscale)", "(73.0, +1.0)"),
+    ]
