@@ -76,7 +76,7 @@ def load(config: ConfigDict) -> Dataset:
         TARGET: _split_sizes(min(config.rows, _MOST_TARGET_ROWS)),
     }
     parts = [
-        sample(each, [generator(config.seed, name).integers(2**32)], sum(sizes[name]))[0]
+        sample(each, [int(generator(config.seed, name).integers(2**32))], sum(sizes[name]))[0]
         for name, each in ((SOURCE, network), (TARGET, shifted))
     ]
     states = np.concatenate(parts)

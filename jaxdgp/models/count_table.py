@@ -3,6 +3,7 @@
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 from ml_collections import ConfigDict
 
 from jaxdgp.errors import InputError, require_range
@@ -28,7 +29,7 @@ def build(config: ConfigDict, spec: DataSpec) -> nn.Module:
     return CountTable(config.rows, spec.num_classes)
 
 
-def table_row(inputs: Array, addresses: Array) -> Array:
+def table_row(inputs: Array, addresses: ArrayLike) -> Array:
     """Each one-hot input's row of a table. No matrix product: an accelerator would round it."""
     return jnp.sum(inputs * addresses, -1).astype(jnp.int32)
 

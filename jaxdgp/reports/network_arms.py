@@ -63,7 +63,9 @@ class Entries:
     def by_noise(self) -> list[Data]:
         """At whichever size has most levels of noise."""
         starts = (each.data._replace(task=self.base.task) for each in self.all)
-        return sorted(max((self._varying("noise", start) for start in starts), key=len))
+        sweeps = [self._varying("noise", start) for start in starts]
+        longest = max(sweeps, key=len)
+        return sorted(longest)
 
 
 def sort_arms(study: StoredStudy) -> Entries | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from jaxdgp.reports import names, network_figures, text
 from jaxdgp.reports.estimate import cell
 from jaxdgp.reports.grid import ACCURACY, attributes_in, leakage
-from jaxdgp.reports.network_arms import ASSOCIATIONAL, CAUSAL, TRUE_TABLE, Entries, Entry
+from jaxdgp.reports.network_arms import ASSOCIATIONAL, CAUSAL, TRUE_TABLE, Data, Entries, Entry
 from jaxdgp.reports.network_figures import HOLDOUT
 from jaxdgp.reports.page import Bullets, Details, Section
 from jaxdgp.reports.tables import Cell, Table, interval_cell
@@ -48,7 +48,7 @@ def network_findings(entries: Entries) -> list[tuple[str, str]]:
     return found
 
 
-def _span(values: Mapping) -> str:
+def _span(values: Mapping[Data, float]) -> str:
     ends = (text.percent(pick(values.values())) for pick in (min, max))
     return " to ".join(dict.fromkeys(ends))
 
