@@ -52,9 +52,11 @@ class BareStep:
 
     def compile(self) -> "BareStep":
         """Traces and compiles now, on the clock. Returns itself."""
+        key = (self.cohort.program, self.plan.labels.shape)
+        if key not in _COMPILE_SECONDS:
+            self.cohort.program.run.clear_cache()  # A training loop may have compiled it already.
         started = time.perf_counter()
         compiled = self.lower().compile()
-        key = (self.cohort.program, self.plan.labels.shape)
         self._compiled = compiled, _COMPILE_SECONDS.setdefault(key, time.perf_counter() - started)
         return self
 

@@ -13,8 +13,10 @@ from jaxdgp.benchmarks import workloads
 from jaxdgp.benchmarks.step import BareStep
 from jaxdgp.benchmarks.streaming import streaming
 from jaxdgp.benchmarks.synthetic import DOMAINS, synthetic_recipe
-from jaxdgp.benchmarks.timing import Row, alternate, seconds_of, speed_against, spread
+from jaxdgp.benchmarks.timing import Row, Work, alternate, seconds_of, speed_against, spread
 from jaxdgp.errors import InputError
+from jaxdgp.training.recipe import Recipe
+from jaxdgp.types import TEST, VAL
 
 MODELS = ("mlp", "lenet", "resnet18", "densenet121")
 ATTACKS, ATTACK_STEPS = 54, 5000
@@ -35,7 +37,9 @@ class Options:
 Section = Callable[[Options], Iterator[Row]]
 
 
-def _compare(makers: Mapping[str, Callable[[], BareStep]], options: Options) -> Iterator[Row]:
+def _compare(
+    makers: Mapping[str, Callable[[], BareStep]], options: Options, turns: int = 1
+) -> Iterator[Row]:
     """Times steps in turn. ``speed`` is each one's examples a second over the first one's."""
     steps = {}
     for case, make in makers.items():
@@ -44,7 +48,7 @@ def _compare(makers: Mapping[str, Callable[[], BareStep]], options: Options) -> 
             steps[case] = make().compile()
         except InputError as error:
             yield {"case": case, "skipped": str(error)}
-    timings = alternate(steps, options.repeats)
+    timings = alternate(steps, options.repeats, turns)
     per_example = {case: timings[case].per(step.examples) for case, step in steps.items()}
     for case, step in steps.items():
         speed = speed_against(per_example[case], next(iter(per_example.values())))
@@ -52,7 +56,7 @@ def _compare(makers: Mapping[str, Callable[[], BareStep]], options: Options) -> 
 
 
 def _step(
-    model: str, method: str = "erm", runs: int = 1, size: int = 32, **overrides: object
+    model: str, method: str, overrides: Mapping[str, object], runs: int = 1, size: int = 32
 ) -> Callable[[], BareStep]:
     return lambda: BareStep(synthetic_recipe(model, method, overrides, size=size), runs=runs)
 
@@ -64,7 +68,7 @@ def models(options: Options) -> Iterator[Row]:
         cases.append(("resnet18", 224))
     for model, size in cases:
         makers = {
-            f"{model} {size} px {dtype}": _step(model, size=size, **{"model.dtype": dtype})
+            f"{model} {size} px {dtype}": _step(model, "erm", {"model.dtype": dtype}, size=size)
             for dtype in ("float32", "bfloat16")
         }
         yield from _compare(makers, options)
@@ -75,14 +79,17 @@ def methods(options: Options) -> Iterator[Row]:
     names = [name for name in registry.built_in("method") if name not in _NOT_FOR_IMAGES]
     names.sort(key=lambda name: name != "erm")
     for model in MODELS if options.full else ("lenet",):
-        yield from _compare({f"{model} {name}": _step(model, name) for name in names}, options)
+        # Short stretches in many turns, since most methods differ by a few percent.
+        short = {"train.steps": 12} if jax.default_backend() == "cpu" else {}
+        makers = {f"{model} {name}": _step(model, name, short) for name in names}
+        yield from _compare(makers, options, turns=9)
 
 
 def batches(options: Options) -> Iterator[Row]:
     """Batch sizes, against the default."""
     for model in ("lenet", "resnet18") if options.full else ("lenet",):
         makers = {
-            f"{model} {rows * DOMAINS} images": _step(model, **{"train.batch_size": rows})
+            f"{model} {rows * DOMAINS} images": _step(model, "erm", {"train.batch_size": rows})
             for rows in (16, 4, 64, 256)
         }
         yield from _compare(makers, options)
@@ -94,7 +101,7 @@ def devices(options: Options) -> Iterator[Row]:
     model = "resnet18" if options.full or jax.default_backend() != "cpu" else "lenet"
     makers = {
         f"{model} on {count}": _step(
-            model, **{"parallel.devices_per_run": count, "train.batch_size": 16 * count}
+            model, "erm", {"parallel.devices_per_run": count, "train.batch_size": 16 * count}
         )
         for count in counts
     }
@@ -106,22 +113,26 @@ def together(options: Options) -> Iterator[Row]:
     counts = (1, 4) if jax.default_backend() == "cpu" else (1, 8, 64)
     for model in ("mlp", "lenet"):
         makers = {
-            f"{model} x {runs}": _step(model, runs=runs, **{"parallel.devices_per_run": 1})
+            f"{model} x {runs}": _step(model, "erm", {"parallel.devices_per_run": 1}, runs)
             for runs in counts
         }
         yield from _compare(makers, options)
 
 
 def loop(options: Options) -> Iterator[Row]:
-    """A whole training loop of LeNet, with shuffling and validation, against the bare step."""
+    """Five epochs of LeNet's loop, set-up and shuffling included, against the bare step."""
     recipe = synthetic_recipe("lenet", overrides={"train.epochs": 5})
-    works = {"bare": BareStep(recipe), "loop": functools.partial(workloads.train_loop, recipe)}
-    timings = alternate(works, options.repeats)
-    yield {
-        "case": f"5 epochs of {DOMAINS} x 2,000",
-        **spread("step_ms", 1e3 * timings["loop"].seconds),
-        **speed_against(timings["loop"], timings["bare"]),
+    splits = np.where(recipe.dataset.splits == VAL, TEST, recipe.dataset.splits)
+    unvalidated = Recipe(recipe.config, dataclasses.replace(recipe.dataset, splits=splits))
+    works: dict[str, Work] = {
+        "with validation": functools.partial(workloads.train_loop, recipe),
+        "bare step": BareStep(recipe),
+        "without validation": functools.partial(workloads.train_loop, unvalidated),
     }
+    timings = alternate(works, options.repeats)
+    for case, timing in timings.items():
+        speed = speed_against(timing, timings["bare step"])
+        yield {"case": case, **spread("step_ms", 1e3 * timing.seconds), **speed}
 
 
 def scaling(options: Options) -> Iterator[Row]:

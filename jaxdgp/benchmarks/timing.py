@@ -14,7 +14,7 @@ Work = Callable[[], float]
 # One line of a benchmark's results, as JSON values.
 Row = dict[str, Any]
 
-_SECONDS_A_TURN = 0.3
+_SECONDS_A_REPEAT = 0.3
 # A thread pool spins for a while after its work, and would slow whoever comes next.
 _SECONDS_BETWEEN_TURNS = 0.02
 
@@ -45,15 +45,18 @@ def speed_against(ours: Timing, other: Timing) -> Row:
     return spread("speed", other.seconds / ours.seconds)
 
 
-def alternate(works: Mapping[str, Work], repeats: int) -> dict[str, Timing]:
-    """Times each work ``repeats`` times, in turn, after a call that is not timed."""
+def alternate(works: Mapping[str, Work], repeats: int, turns: int = 1) -> dict[str, Timing]:
+    """Times each work ``repeats`` times, in turn, after a call that is not timed.
+
+    A repeat is the median of ``turns`` shorter turns. Telling works a few percent apart on a shared
+    machine takes turns that are shorter than its drift.
+    """
     for work in works.values():
         work()
-    seconds: dict[str, list[float]] = {name: [] for name in works}
-    for _ in range(repeats):
-        for name, work in works.items():
-            seconds[name].append(_turn(work))
-    return {name: Timing(np.array(values)) for name, values in seconds.items()}
+    seconds = np.empty((repeats, turns, len(works)))
+    for repeat, turn in np.ndindex(repeats, turns):
+        seconds[repeat, turn] = [_turn(work, _SECONDS_A_REPEAT / turns) for work in works.values()]
+    return dict(zip(works, map(Timing, np.median(seconds, 1).T), strict=True))
 
 
 def seconds_of(work: Callable[[], object]) -> float:
@@ -62,11 +65,11 @@ def seconds_of(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def _turn(work: Work) -> float:
+def _turn(work: Work, least: float) -> float:
     time.sleep(_SECONDS_BETWEEN_TURNS)
     started, units = time.perf_counter(), 0.0
     elapsed = -math.inf
-    while elapsed < _SECONDS_A_TURN:
+    while elapsed < least:
         units += work()
         elapsed = time.perf_counter() - started
     return elapsed / units

@@ -62,6 +62,7 @@ def average_pool(x: Array) -> Array:
     return x.reshape(count, height // 2, 2, width // 2, 2, channels).mean((2, 4))
 
 
+@jax.jit
 def pooled_convolutions(x: Array, layers: Sequence[tuple[Array, Array]]) -> Array:
     """For each kernel and bias in turn: an unpadded convolution, ReLU and 2 x 2 max-pooling."""
     if _takes_cpu_path(x):

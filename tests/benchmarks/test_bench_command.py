@@ -16,7 +16,7 @@ SMALL = ["--config.data.per_domain=40", "--config.model.hidden=64,32", "--repeat
 
 @pytest.fixture(autouse=True)
 def _short_turns(monkeypatch):
-    monkeypatch.setattr(timing, "_SECONDS_A_TURN", 0)
+    monkeypatch.setattr(timing, "_SECONDS_A_REPEAT", 0)
 
 
 def bench(capsys, *flags):

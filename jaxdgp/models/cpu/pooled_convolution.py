@@ -25,7 +25,8 @@ def pooled_convolutions(x: Array, layers: Sequence[tuple[Array, Array]]) -> Arra
     """See `jaxdgp.models.ops.pooled_convolutions`."""
     count, height, width, _ = x.shape
     shape = (height, width)
-    x = materialise(materialise(x).transpose(3, 1, 2, 0).reshape(-1, count))
+    # A transpose with nothing fused into it is several times faster.
+    x = materialise(materialise(x.transpose(0, 3, 1, 2).reshape(count, -1)).T)
     for kernel, bias in layers:
         x = _layer(shape, x, kernel, bias)
         shape = _pooled(shape, len(kernel))
