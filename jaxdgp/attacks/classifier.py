@@ -15,6 +15,8 @@ from jaxdgp.attacks.arrays import Array, namespace
 Layers = tuple[tuple[Array, Array], ...]
 
 _IMPOSSIBLE = -1e9
+# With only four units in a layer, all of them could otherwise start dead.
+_INITIAL_BIAS = 0.1
 
 
 def fit_classifier(
@@ -47,10 +49,10 @@ def fit_classifier(
     rows, features = inputs.shape
     mask = jnp.ones(rows, bool) if mask is None else jnp.asarray(mask, bool)
     widths = (features, *hidden, classes)
-    # One draw serves all, since each costs compile time. Under JAX's default generator a longer
-    # draw extends a shorter one, so padding leaves the order and the weights as they were.
+    # One flat draw serves all, since each costs compile time. Under JAX's default generator a
+    # longer draw extends a shorter one, so padding leaves the order and the weights as they were.
     scales = _initial_scales(widths)
-    noise = jax.random.uniform(key, (max(rows, len(scales)), 2))
+    noise = jax.random.uniform(key, (2 * max(rows, len(scales)),)).reshape(-1, 2)
     count = jnp.maximum(mask.sum(), 1)
     order = jnp.argsort(jnp.where(mask, noise[:rows, 0], 2))
     order = order[jnp.arange(rows + batch_size) % count]
@@ -78,10 +80,6 @@ def classifier_logits(layers: Layers, inputs: Array) -> Array:
         inputs = xp.maximum(inputs @ kernel.T + bias, 0)
     kernel, bias = layers[-1]
     return inputs @ kernel.T + bias
-
-
-# With only four units in a layer, all of them could otherwise start dead.
-_INITIAL_BIAS = 0.1
 
 
 def _initial_scales(widths: Sequence[int]) -> np.ndarray:

@@ -49,6 +49,8 @@ class Settings:
         settings = dataclasses.replace(self, attacks=config.attacks, **chosen)
         if not isinstance(settings.seed, int | np.integer):
             raise InputError(f"The seed must be a whole number, not {settings.seed!r}.")
+        if not isinstance(settings.delta, int | float | np.floating):
+            raise InputError(f"delta must be a number, not {settings.delta!r}.")
         require_range("The seed", settings.seed, 0, 2**63)
         require_range("delta", settings.delta, 0, 1)
         if settings.target_objects is not None:

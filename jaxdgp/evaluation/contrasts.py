@@ -240,7 +240,7 @@ def _size_notes(contrasts: Sequence[Contrast], size: int) -> list[str]:
         if not contrast.has_halves
     ]
     short = [
-        f"{contrast.name} {len(contrast.fit_set) // 2:,} and {len(contrast.score_set) // 2:,}"
+        f"{len(contrast.fit_set) // 2:,} and {len(contrast.score_set) // 2:,} on `{contrast.name}`"
         for contrast in contrasts
         if contrast.has_halves and min(len(contrast.fit_set), len(contrast.score_set)) < 2 * size
     ]

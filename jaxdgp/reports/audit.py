@@ -140,7 +140,7 @@ def _who(evidence: Evidence) -> Section:
     return Section(
         "Who is exposed",
         [
-            f"{records} That file names records: keep it as private as the data.",
+            f"{records} Keep `records.csv` as private as the data.",
             "These groups have the strongest evidence of being told apart. Their intervals do not "
             "allow for the number of groups, so one in forty lies above chance by luck. They point "
             "to where to look, and do not count for the verdict."

@@ -10,7 +10,7 @@ CONTRASTS = {
     "iid": ("Memorisation alone", "training records", "unseen records of the same domains"),
     "shift": ("Shift alone", "unseen records of the training domains", "unseen records elsewhere"),
     "ood": ("Both together", "training records", "records of other domains"),
-    "all": ("All rows", "members", "non-members"),
+    "all": ("Members against non-members", "members", "non-members"),
 }
 
 ATTACKS = {**names.ATTACKS, "baseline": "Label alone (baseline)"}
