@@ -8,7 +8,7 @@ EXTRAS = {
     "cuda": ["jax[cuda12]"],
     "tpu": ["jax[tpu]"],
     "gcs": ["gcsfs"],
-    "causal": ["pgmpy>=1.0"],
+    "causal": ["pgmpy>=1.1"],
     "dp": ["dp-accounting>=0.5"],
     "dicom": ["pydicom>=3"],
     "pretrained": ["huggingface-hub>=0.30", "safetensors>=0.4"],

@@ -29,7 +29,7 @@ def wait_for(condition, process):
     while not condition():
         assert process.poll() is None, process.communicate()[1]
         assert time.monotonic() < deadline
-        time.sleep(0.002)
+        time.sleep(0.005)
 
 
 def history(folder):

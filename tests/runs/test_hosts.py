@@ -3,9 +3,18 @@ import signal
 
 import pytest
 
+import jaxdgp
 from jaxdgp.cli.main import main
 from tests.runs.processes import checkpoints, history, results, start, start_hosts, wait_for
-from tests.support import METHODS, assert_close_histories, finish, free_port, tiny_command
+from tests.support import (
+    METHODS,
+    assert_close_histories,
+    finish,
+    free_port,
+    start_python,
+    tiny_command,
+    tiny_config,
+)
 
 
 def assert_close_runs(folder, alone):
@@ -13,32 +22,46 @@ def assert_close_runs(folder, alone):
     assert results(folder) == pytest.approx(results(alone), rel=1e-3, abs=2e-3, nan_ok=True)
 
 
-def assert_two_hosts_match_one(method, tmp_path, **keys):
-    if method == "dp_sgd":
-        keys["method__secret_noise"] = False
+# Each host trains every case in turn, since starting a process costs more than a tiny run.
+HOST = """
+import sys
+import jaxdgp
+from jaxdgp.runtime import hosts
+from tests.runs.test_hosts import case_config
+
+port, index, folder, *cases = sys.argv[1:]
+hosts.start(f"127.0.0.1:{port}", 2, int(index), 600)
+for case in cases:
+    jaxdgp.train(case_config(case), f"{folder}/{case}")
+"""
+
+
+def case_config(case):
+    if case == "streamed":
+        return tiny_config("irm", parallel__data_memory_mb=0.008)
+    return tiny_config(case, **({"method__secret_noise": False} if case == "dp_sgd" else {}))
+
+
+@pytest.mark.parametrize(
+    "cases",
+    [["irm", "matchdg", "streamed"], pytest.param(METHODS, marks=pytest.mark.slow)],
+    ids=["some", "all"],
+)
+def test_two_hosts_of_two_devices_match_one_process(cases, tmp_path):
+    port = free_port()
     # The second host is given a folder of its own, which it must never touch.
-    commands = [tiny_command(tmp_path / name, method, **keys) for name in ("first", "second")]
-    outputs = [finish(process)[0] for process in start_hosts(*commands)]
-    assert main(tiny_command(tmp_path / "alone", method, **keys)) == 0
-    assert_close_runs(tmp_path / "first", tmp_path / "alone")
-    devices = json.loads((tmp_path / "first" / "run.json").read_text())["devices"]
-    assert (devices["hosts"], devices["per_run"]) == (2, 4)
-    assert ["report.html" in output for output in outputs] == [True, False]
+    hosts = [
+        start_python("-c", HOST, port, index, tmp_path / name, *cases, devices=2)
+        for index, name in enumerate(("first", "second"))
+    ]
+    for process in hosts:
+        finish(process)
     assert not (tmp_path / "second").exists()
-
-
-def test_two_hosts_match_one_on_matchdg(tmp_path):
-    assert_two_hosts_match_one("matchdg", tmp_path)
-
-
-def test_two_hosts_match_one_on_irm_with_streamed_data(tmp_path):
-    assert_two_hosts_match_one("irm", tmp_path, parallel__data_memory_mb=0.008)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("method", [name for name in METHODS if name != "matchdg"])
-def test_two_hosts_match_one(method, tmp_path):
-    assert_two_hosts_match_one(method, tmp_path)
+    for case in cases:
+        jaxdgp.train(case_config(case), tmp_path / case)
+        assert_close_runs(tmp_path / "first" / case, tmp_path / case)
+        devices = json.loads((tmp_path / "first" / case / "run.json").read_text())["devices"]
+        assert (devices["hosts"], devices["per_run"]) == (2, 4)
 
 
 @pytest.mark.parametrize("victim", [1, pytest.param(0, marks=pytest.mark.slow)])
@@ -51,8 +74,10 @@ def test_a_dead_host_ends_the_other_and_both_resume(victim, tmp_path):
     hosts[victim].kill()
     finish(hosts[victim], -signal.SIGKILL)
     assert "contact with another host" in finish(hosts[1 - victim], 1)[1].splitlines()[-1]
-    messages = [finish(process)[1] for process in start_hosts(*commands)]
-    assert "resumes at step" in messages[0]
+    leader, other = map(finish, start_hosts(*commands))
+    assert "resumes at step" in leader[1]
+    assert "report.html" in leader[0]
+    assert not other[0].count("report.html")
     calm = tiny_command(tmp_path / "calm", "irm", train__epochs=12)
     for process in start_hosts(calm, calm):
         finish(process)
