@@ -16,6 +16,9 @@ def get_config(method: str = "erm") -> ConfigDict:
     weights = {"random_match": 10.0, "irm": 10.0, "matchdg": 50.0, "hybrid": 1.0}
     if method in weights:
         config.method.penalty_weight = weights[method]
+    if method == "matchdg":
+        # The paper's X-ray rate. At the default, a weight of 50 can drive the loss to NaN.
+        config.optim.learning_rate = 0.001
     if method == "hybrid":
         config.method.augment_weight = 50.0
     if method in ("matchdg", "hybrid"):

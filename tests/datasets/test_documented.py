@@ -123,3 +123,12 @@ def test_chest_xray_trains_and_reports_with_densenet(tmp_path):
         tmp_path, "--config.methods=erm,hybrid", "--config.per_method.hybrid.method.match_epochs=1"
     )
     assert [config["model"]["name"] for config in configs] == ["densenet121"] * 2
+
+
+def test_the_spurious_shift_costs_erm_accuracy_on_the_stand_ins_target(data_dir):
+    scores = {}
+    for shift in (True, False):
+        overrides = {"data.shift": shift, "train.epochs": 5, "attacks.steps": 0}
+        scores[shift] = jaxdgp.train(jaxdgp.get_config("pneumonia_sites", overrides), f"{shift}")
+    assert scores[True]["accuracy/holdout"] > 0.95
+    assert scores[True]["accuracy/ood"] < 0.6 < 0.8 < scores[False]["accuracy/ood"]
