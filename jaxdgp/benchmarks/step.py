@@ -54,7 +54,8 @@ class BareStep:
         """Traces and compiles now, on the clock. Returns itself."""
         key = (self.cohort.program, self.plan.labels.shape)
         if key not in _COMPILE_SECONDS:
-            self.cohort.program.run.clear_cache()  # A training loop may have compiled it already.
+            # A training loop may have compiled it already.
+            self.cohort.program.run.clear_cache()  # type: ignore[attr-defined]
         started = time.perf_counter()
         compiled = self.lower().compile()
         self._compiled = compiled, _COMPILE_SECONDS.setdefault(key, time.perf_counter() - started)

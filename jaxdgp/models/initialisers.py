@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import numpy as np
@@ -11,11 +12,16 @@ from jax import Array
 from jax.typing import ArrayLike
 
 Shape = tuple[int, ...]
-Initialiser = Callable[[Array, Shape], ArrayLike]
+# Gives a NumPy array for a concrete key, and a JAX array under a transformation.
+Initialiser = Callable[[Array, Shape], Any]
+
+
+def filled(shape: Shape | int, value: float) -> Any:
+    return np.full(shape, value, np.float32)
 
 
 def constant(value: float) -> Initialiser:
-    return lambda key, shape: np.full(shape, value, np.float32)
+    return lambda key, shape: filled(shape, value)
 
 
 def uniform(bound: float) -> Initialiser:
@@ -27,7 +33,7 @@ def normal(deviation: float) -> Initialiser:
 
 
 def _on_host(draw: Callable[[np.random.Generator, Shape], np.ndarray]) -> Initialiser:
-    def initialise(key: Array, shape: Shape) -> ArrayLike:
+    def initialise(key: Array, shape: Shape) -> Any:
         def seeded(seed: ArrayLike) -> np.ndarray:
             return draw(np.random.default_rng(np.asarray(seed)), shape)
 

@@ -8,7 +8,6 @@ import math
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxdgp.models import initialisers, ops
@@ -70,8 +69,8 @@ class Norm(nn.Module):
             groups = wide.reshape(len(x), -1, _GROUPS, channels // _GROUPS)
             groups = jax.nn.standardize(groups, (1, 3), epsilon=_EPSILON)
             return (groups.reshape(x.shape) * scale + bias).astype(x.dtype)
-        running_mean = self.variable("batch_stats", "mean", np.zeros, channels, np.float32)
-        running_var = self.variable("batch_stats", "var", np.ones, channels, np.float32)
+        running_mean = self.variable("batch_stats", "mean", initialisers.filled, channels, 0)
+        running_var = self.variable("batch_stats", "var", initialisers.filled, channels, 1)
         mean, var = running_mean.value, running_var.value
         if train:
             # Both sums in one pass, and no centred copy of the activations.
