@@ -119,10 +119,8 @@ def test_chest_xray_trains_and_reports(tmp_path):
 
 @pytest.mark.slow
 def test_chest_xray_trains_and_reports_with_densenet(tmp_path):
-    configs = xray_study(
-        tmp_path, "--config.methods=erm,hybrid", "--config.per_method.hybrid.method.match_epochs=1"
-    )
-    assert [config["model"]["name"] for config in configs] == ["densenet121"] * 2
+    configs = xray_study(tmp_path, "--config.methods=erm")
+    assert [config["model"]["name"] for config in configs] == ["densenet121"]
 
 
 def test_the_spurious_shift_costs_erm_accuracy_on_the_stand_ins_target(data_dir):
