@@ -94,11 +94,12 @@ def main(argv: Sequence[str]) -> int:
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt as error:
         stop = error if isinstance(error, Interrupted) else Interrupted(signal.SIGINT)
-        print(stop, file=sys.stderr)
+        resumable = argv[0] in ("train", "study")
+        print(stop if resumable else "Interrupted.", file=sys.stderr)
         return 128 + stop.signal_number
     except Exception as error:
         if hosts.is_lost_host(error):
-            hosts.abandon()
+            hosts.abandon(f"Lost contact with another host ({str(error).splitlines()[0][:300]})")
         raise
 
 

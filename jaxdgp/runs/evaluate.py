@@ -58,12 +58,13 @@ def measure_stability(
     trainee: Trainee, predictions: Predictions
 ) -> tuple[list[Measure], list[str]]:
     dataset = trainee.recipe.dataset
+    augmented = functools.partial(_logits, trainee, augmented=True)
     return stability_measures(
         predictions,
         sources=dataset.sources,
         targets=dataset.targets,
         target_objects=dataset.target_objects,
-        augmented_logits=dataset.image and functools.partial(_logits, trainee, augmented=True),
+        augmented_logits=None if dataset.image is None else augmented,
     )
 
 

@@ -146,7 +146,8 @@ class Run:
         declared = [Measure(*item) for item in trainee.declared["metrics"].items()]
         notes += trainee.declared["notes"]
         for note in evaluate.penalty_notes(trainee):
-            _LOG.warning("%s: %s", self.job.name, note)
+            if hosts.is_leader():
+                _LOG.warning("%s: %s", self.job.name, note)
             notes.append(note)
         if self.job.attack:
             sensitivity, caveats = sensitivity_measures(trainee)

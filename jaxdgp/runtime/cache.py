@@ -12,7 +12,8 @@ def enable_compilation_cache() -> None:
 
     A cache runs what it holds, so it lies in the user's own folder and never in a work folder.
     """
-    if jax.config.jax_compilation_cache_dir or not jax.config.jax_enable_compilation_cache:
+    settings = jax.config.values
+    if settings["jax_compilation_cache_dir"] or not settings["jax_enable_compilation_cache"]:
         return
     folder = Path(platformdirs.user_cache_dir("jaxdgp")) / "compiled"
     try:

@@ -21,7 +21,7 @@ from jaxdgp.errors import InputError, RunFailed
 T = TypeVar("T")
 
 
-def abandon(cause: str = "Lost contact with another host") -> NoReturn:
+def abandon(cause: str) -> NoReturn:
     """Exits at once with status 1, because an orderly exit would wait for the other hosts."""
     advice = "Start the same command again on every host: it goes on from the last checkpoint."
     os.write(2, f"error: {cause}. {advice}\n".encode())
@@ -99,23 +99,23 @@ def largest(*values: int) -> tuple[int, ...]:
     """The maximum of each value over all hosts."""
     if count() == 1:
         return values
-    from jax.experimental import multihost_utils
+    from jaxdgp.runtime.mesh import maximum_over_hosts
 
-    return tuple(multihost_utils.process_allgather(np.array(values, np.int32)).max(0).tolist())
+    return tuple(maximum_over_hosts(np.array(values, np.uint32)).tolist())
 
 
 def share_bytes(data: bytes) -> bytes:
     """The leader's ``data``, on every host."""
     if count() == 1:
         return data
-    from jax.experimental import multihost_utils
+    from jaxdgp.runtime.mesh import maximum_over_hosts
 
     (size,) = largest(len(data) if is_leader() else 0)
-    # A few sizes, for few compilations; 32-bit words, because the sum behind it would widen bytes.
+    # A few sizes, for few compilations. The other hosts give zeros, so the maximum is the leader's.
     buffer = np.zeros(1 << max(12, size.bit_length()), np.uint8)
     if is_leader():
         buffer[:size] = np.frombuffer(data, np.uint8)
-    return multihost_utils.broadcast_one_to_all(buffer.view(np.uint32)).tobytes()[:size]
+    return maximum_over_hosts(buffer.view(np.uint32)).tobytes()[:size]
 
 
 def from_leader(work: Callable[[], T]) -> T:

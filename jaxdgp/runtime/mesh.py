@@ -1,11 +1,12 @@
 """The mesh of devices, ``(runs, rows)``, and moving arrays to and from it."""
 
+import functools
 import os
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
-from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxdgp.errors import InputError
@@ -45,13 +46,44 @@ def place(tree: Any, where: NamedSharding) -> Any:
     return jax.tree.map(one, tree)
 
 
+def in_order(result: Any) -> Any:
+    """Pass through it the result of every program that spans hosts.
+
+    On CPUs, two such programs may run at once, and their messages then get mixed up. So there it
+    waits for the result. Accelerators keep programs in order by themselves.
+    """
+    overlaps = jax.process_count() > 1 and jax.default_backend() == "cpu"
+    return jax.block_until_ready(result) if overlaps else result
+
+
+@functools.cache
+def _replicating(function: Callable[[jax.Array], jax.Array], mesh: Mesh) -> Callable[..., Any]:
+    return jax.jit(function, out_shardings=sharding(mesh))
+
+
+def _unchanged(array: jax.Array) -> jax.Array:
+    return array
+
+
+def _maximum(array: jax.Array) -> jax.Array:
+    return array.max(0)
+
+
+def maximum_over_hosts(array: np.ndarray) -> np.ndarray:
+    """The largest of the values that the hosts give, element by element."""
+    mesh = make_mesh(1, jax.process_count())
+    shape = (mesh.size, *array.shape)
+    stacked = jax.make_array_from_callback(shape, sharding(mesh, ROWS), lambda _: array[None])
+    return np.array(in_order(_replicating(_maximum, mesh)(stacked)))
+
+
 def fetch(tree: Any) -> Any:
     """Whole copies on this host, which a later donation cannot touch. Every host must call it."""
 
-    def one(array: jax.Array) -> np.ndarray:
+    def one(array: Any) -> np.ndarray:
         if array.is_fully_addressable or array.is_fully_replicated:
             return np.array(array)
-        return np.array(multihost_utils.process_allgather(array, tiled=True))
+        return np.array(in_order(_replicating(_unchanged, array.sharding.mesh)(array)))
 
     return jax.tree.map(one, tree)
 

@@ -9,7 +9,7 @@ from jax import Array
 from jax.sharding import Mesh
 
 from jaxdgp.methods.phase import Batch
-from jaxdgp.runtime.mesh import RUNS, fetch, place, sharding
+from jaxdgp.runtime.mesh import RUNS, fetch, in_order, place, sharding
 from jaxdgp.training.feed import Feed
 from jaxdgp.training.program import get_program, steps_per_dispatch
 from jaxdgp.training.trainee import Trainee
@@ -59,8 +59,8 @@ class Cohort:
     def dispatch(self, plan: Batch, loaded: Batch) -> None:
         """Starts a stretch, and waits for the one before. Nothing comes back to the host."""
         count = plan.labels.shape[1]
-        self.state, metrics = self.program.run(
-            self.state, self.feed.store, loaded, np.int32(count), self.numbers
+        self.state, metrics = in_order(
+            self.program.run(self.state, self.feed.store, loaded, np.int32(count), self.numbers)
         )
         if self._unsettled:
             jax.block_until_ready(self._unsettled[-1][1])

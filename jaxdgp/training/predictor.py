@@ -10,7 +10,7 @@ from jax import Array
 from ml_collections import ConfigDict
 
 from jaxdgp.models.classifier import build_model
-from jaxdgp.runtime.mesh import ROWS, make_mesh, place, sharding
+from jaxdgp.runtime.mesh import ROWS, in_order, make_mesh, place, sharding
 from jaxdgp.training.recipe import model_signature
 from jaxdgp.transforms.images import augment, prepare
 from jaxdgp.types import DataSpec
@@ -68,7 +68,8 @@ class Predictor:
                 by_row,
                 lambda share, at=at: read(rows[at[share[0]]]),  # type: ignore[misc]
             )
-            outputs = self._apply(variables, inputs, place(at, by_row) if augmented else None)
+            views = place(at, by_row) if augmented else None
+            outputs = in_order(self._apply(variables, inputs, views))
             if results:  # One batch ahead of the devices, so that inputs do not pile up.
                 results[-1] = np.asarray(results[-1])
             results.append(getattr(outputs, layer))

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -81,7 +82,7 @@ class Recipe:
     def _length(self, phase: Phase) -> Length:
         rows = phase.batch_size or self.config.train.batch_size
         steps_per_epoch = -(-int(np.bincount(self.sources.domains).max()) // rows)
-        given = phase if phase.epochs or phase.steps else self.config.train
+        given: Any = phase if phase.epochs or phase.steps else self.config.train
         return Length(rows, steps_per_epoch, given.steps or given.epochs * steps_per_epoch)
 
     def numbers(self, index: int) -> dict[str, dict[str, np.generic]]:

@@ -86,7 +86,7 @@ class Update:
             memory = optax.tree.where(restart, optimiser.init(state.params), memory)
         updates, memory = optimiser.update(gradients, memory, state.params)
         params = optax.apply_updates(state.params, updates)
-        new = State(state.index + 1, params, statistics, memory, method_state)  # type: ignore[arg-type]
+        new = State(state.index + 1, params, statistics, memory, method_state)
         return new, {**metrics, "loss": value}
 
     def _context(
