@@ -43,7 +43,7 @@ def apply_overrides(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigD
         if (owner, leaf) == ("method", "name"):
             raise InputError(f"{key} cannot be set. Choose the method as --config=NAME:{value}.")
         if leaf == "name" and owner in ("data", "model"):
-            _swap_options(section, section_defaults(owner, str(value)))
+            _swap_options(section, owner, str(value))
         if owner == "train" and leaf in _RIVALS and value is not None:
             rival = ".".join([*parents, _RIVALS[leaf]])
             if convert(rival, overrides.get(rival), int) is not None:
@@ -54,12 +54,15 @@ def apply_overrides(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigD
     return config
 
 
-def _swap_options(section: ConfigDict, defaults: ConfigDict) -> None:
+def _swap_options(section: ConfigDict, owner: str, name: str) -> None:
+    """Takes the new component's options. Of those that both have, a value that was set stays."""
+    old, new = section_defaults(owner, section.name), section_defaults(owner, name)
     with section.unlocked():
-        for key in set(section) - set(defaults):
-            del section[key]
-        for key in set(defaults) - set(section):
-            section[key] = defaults.get_ref(key)
+        for key in list(section):
+            if key not in new or section[key] == old.get(key):
+                del section[key]
+        for key in set(new) - set(section):
+            section[key] = new.get_ref(key)
 
 
 def unknown_key(key: str, config: ConfigDict) -> InputError:

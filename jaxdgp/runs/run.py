@@ -73,7 +73,7 @@ class Run:
         self.dataset = load_dataset(job.config.data)
         self.recipe = Recipe(job.config, self.dataset)
         self.identity = training_identity(job.config, self.dataset)
-        self.evaluation = evaluation_identity(job.config, job.variant)
+        self.evaluation = evaluation_identity(job.config, self.dataset, job.variant)
         self._lock = lock_for(self.folder)
         self._record: dict[str, Any] = {}
 

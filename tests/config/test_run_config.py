@@ -54,6 +54,11 @@ def test_another_model_brings_its_own_options():
     assert "hidden" not in config.model
 
 
+def test_another_dataset_brings_its_defaults_and_keeps_what_was_set():
+    data = jaxdgp.get_config("rotated_mnist", {"data.name": "rotated_fashion"}).data
+    assert (data.per_domain, data.image_size) == (10_000, 224)
+
+
 @pytest.mark.parametrize(
     ("name", "overrides", "message"),
     [

@@ -75,6 +75,16 @@ def test_changed_attack_keys_redo_only_the_evaluation(finished):
     assert after["accuracy/ood"] == before["accuracy/ood"]
 
 
+@pytest.mark.usefixtures("no_training")
+def test_renamed_classes_redo_only_the_evaluation(finished, monkeypatch):
+    data = dataclasses.replace(
+        run.load_dataset(tiny_config().data), class_names=tuple("abcdefghij")
+    )
+    monkeypatch.setattr(run, "load_dataset", lambda _: data)
+    jaxdgp.train(tiny_config(), finished)
+    assert record(finished)["dataset"]["class_names"] == list("abcdefghij")
+
+
 def test_another_run_is_refused_with_the_keys_that_differ(finished, tmp_path, monkeypatch):
     before = record(finished)
     with pytest.raises(InputError, match=r"train\.epochs was 3 and is now 4"):

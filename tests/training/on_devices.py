@@ -1,5 +1,6 @@
 """Work for a process with simulated devices. Prints its findings as JSON."""
 
+import contextlib
 import json
 import math
 import re
@@ -8,6 +9,7 @@ import sys
 
 import jax
 
+from jaxdgp.models.ops import force_path
 from jaxdgp.training.cohort import Cohort
 from jaxdgp.training.feed import Feed
 from jaxdgp.training.layout import make_layout, runs_at_once
@@ -35,14 +37,18 @@ def histories(methods):
 
 
 def collectives(cases):
-    """For each ``model:method:phase``, the shapes of what crosses devices in its compiled step."""
-    found, rows = {}, ROWS_PER_DEVICE * jax.device_count()
-    for case in cases:
-        model, method, phase = case.split(":")
-        extra = {"model__name": model, "data__image_size": 32} if model else {}
-        config = tiny_config(method, train__batch_size=rows, **extra)
-        if "match_batch_size" in config.method:
-            config.method.match_batch_size = rows
+    return {case: crossing(*case.split(":")) for case in cases}
+
+
+def crossing(model, method, phase):
+    """How many values cross between devices in a compiled step."""
+    rows = ROWS_PER_DEVICE * jax.device_count()
+    extra = {"model__name": model, "data__image_size": 32} if model else {}
+    config = tiny_config(method, train__batch_size=rows, **extra)
+    if "match_batch_size" in config.method:
+        config.method.match_batch_size = rows
+    # ResNet-18 as a pod runs it. The CPU's path never sends the taps that only see padding.
+    with force_path("accelerator") if model == "resnet18" else contextlib.nullcontext():
         trainee = Trainee(make_recipe(config))
         if int(phase):
             trainee.phase = int(phase)
@@ -50,22 +56,20 @@ def collectives(cases):
         layout = make_layout(trainee.recipe, 1)
         cohort = Cohort([trainee], Feed([trainee.recipe], layout.mesh), *layout)
         _, loaded = next(cohort.stretches(1))
-        lowered = cohort.program.run.lower(
-            cohort.state, cohort.feed.store, loaded, 1, cohort.numbers
-        )
-        shapes = [
-            [int(size) for size in sizes.split(",") if size]
-            for result, _ in COLLECTIVE.findall(lowered.compile().as_text())
-            for sizes in re.findall(r"\[([\d,]*)\]", result)
-        ]
-        per_example = [s for s in shapes if any(size % ROWS_PER_DEVICE == 0 for size in s)]
-        found[case] = {
-            "devices": layout.mesh.size,
-            "parameters": sum(leaf.size for leaf in jax.tree.leaves(trainee.state.params)),
-            "values": sum(map(math.prod, shapes)),
-            "values_per_example": sum(map(math.prod, per_example)) / (rows * 3),
-        }
-    return found
+        arguments = (cohort.state, cohort.feed.store, loaded, 1, cohort.numbers)
+        text = cohort.program.run.lower(*arguments).compile().as_text()
+    shapes = [
+        [int(size) for size in sizes.split(",") if size]
+        for result, _ in COLLECTIVE.findall(text)
+        for sizes in re.findall(r"\[([\d,]*)\]", result)
+    ]
+    per_example = [shape for shape in shapes if any(size % ROWS_PER_DEVICE == 0 for size in shape)]
+    return {
+        "devices": layout.mesh.size,
+        "parameters": sum(leaf.size for leaf in jax.tree.leaves(trainee.state.params)),
+        "values": sum(map(math.prod, shapes)),
+        "values_per_example": sum(map(math.prod, per_example)) / (rows * 3),
+    }
 
 
 if __name__ == "__main__":
