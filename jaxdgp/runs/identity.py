@@ -47,16 +47,21 @@ def training_identity(config: ConfigDict, dataset: Dataset) -> dict[str, Any]:
     return _as_json({**identity, FINGERPRINT: dataset.fingerprint})
 
 
-def evaluation_identity(config: ConfigDict, dataset: Dataset, variant: str) -> dict[str, Any]:
-    """The keys, and the parts of the data, that change the results of a trained model."""
+def naming_identity(dataset: Dataset) -> dict[str, str]:
+    """The parts of the data that change a trained model's results, and not its weights."""
     columns = (dataset.ids, *(dataset.attributes[name] for name in sorted(dataset.attributes)))
     names = repr([list(dataset.class_names), *(column.tolist() for column in columns)])
+    return {"ids and attributes": _hash(names.encode())}
+
+
+def evaluation_identity(config: ConfigDict, variant: str) -> dict[str, Any]:
+    """The keys that change the results of a trained model."""
     values = {
         key: value
         for key, value in flatten(config).items()
         if key.partition(".")[0] in _EVALUATION_SECTIONS or key in _EVALUATION_KEYS
     }
-    return _as_json({**values, "variant": variant, "ids and attributes": _hash(names.encode())})
+    return _as_json({**values, "variant": variant})
 
 
 def differences(

@@ -21,7 +21,12 @@ from jaxdgp.evaluation.privacy import evaluate_privacy
 from jaxdgp.evaluation.sensitivity import sensitivity_measures
 from jaxdgp.reports.run import write_run_report
 from jaxdgp.runs import evaluate, folder
-from jaxdgp.runs.identity import differences, evaluation_identity, training_identity
+from jaxdgp.runs.identity import (
+    differences,
+    evaluation_identity,
+    naming_identity,
+    training_identity,
+)
 from jaxdgp.runs.keeper import FolderKeeper
 from jaxdgp.runs.references import read_references, train_references
 from jaxdgp.runtime import hosts
@@ -73,7 +78,9 @@ class Run:
         self.dataset = load_dataset(job.config.data)
         self.recipe = Recipe(job.config, self.dataset)
         self.identity = training_identity(job.config, self.dataset)
-        self.evaluation = evaluation_identity(job.config, self.dataset, job.variant)
+        self.evaluation = evaluation_identity(job.config, job.variant) | naming_identity(
+            self.dataset
+        )
         self._lock = lock_for(self.folder)
         self._record: dict[str, Any] = {}
 
