@@ -63,7 +63,7 @@ def add_host_flags(parser: argparse.ArgumentParser) -> None:
         type=int,
         default=300,
         metavar="SECONDS",
-        help="how long to wait for all hosts to arrive (default: 300); a fifth of it for a silent one",
+        help="the wait for all hosts to arrive (default: 300); a fifth of it for a silent one",
     )
 
 

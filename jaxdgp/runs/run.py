@@ -88,7 +88,7 @@ class Run:
         folder.check_folder(self.folder, self.job.config, self.identity)
 
     def claim(self) -> str:
-        """``claimed``, ``skipped`` if the run is finished, or ``busy`` if another process has it."""
+        """``claimed``, ``skipped`` if it is finished, or ``busy`` if another process has it."""
         return hosts.from_leader(self._claim)
 
     def _claim(self) -> str:

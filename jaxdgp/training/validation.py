@@ -12,7 +12,7 @@ from jaxdgp.types import VAL
 
 
 def validate(recipe: Recipe, variables: Any, metric: str) -> float | None:
-    """``accuracy/val`` or ``match/top10``; NaN for outputs that are not finite; None without rows."""
+    """``accuracy/val`` or ``match/top10``; NaN if outputs are not finite; None without rows."""
     dataset = recipe.dataset
     rows = dataset.source_rows(VAL)
     if not len(rows):

@@ -11,7 +11,7 @@ _CROP_ASPECT = 4 / 3
 
 
 def prepare(inputs: Array, image: ImageFormat | None) -> Array:
-    """``uint8`` ``[..., height, width, channels]``, resized and normalised. A table passes as is."""
+    """``uint8`` ``[..., height, width, channels]``, resized and normalised. Tables pass as is."""
     inputs = inputs.astype(jnp.float32)
     if image is None:
         return inputs

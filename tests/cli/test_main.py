@@ -54,7 +54,8 @@ def test_help_and_list_import_nothing_heavy():
     program = """
 import contextlib, sys
 from jaxdgp.cli.main import main
-for command in ([], *([name, "--help"] for name in "train study audit predict report bench".split())):
+names = "train study audit predict report bench".split()
+for command in ([], *([name, "--help"] for name in names)):
     with contextlib.suppress(SystemExit):
         main(command)
 assert main(["list"]) == 0
