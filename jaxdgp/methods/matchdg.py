@@ -3,8 +3,6 @@
 Mahajan, Tople and Sharma, Domain Generalization using Causal Matching, 2021.
 """
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from ml_collections import ConfigDict
@@ -77,8 +75,11 @@ def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
 def matched_loss(step: Step, batch: Batch, outputs: Outputs, layer: str) -> Loss:
     """The second phase's loss. Half of the slots are matched; the rest show every example."""
     domains = len(batch.domains) // 2
-    views = (jnp.stack(jnp.split(a, 2, 1)) for a in (outputs.logits, batch.labels, batch.mask))
-    risk = jnp.sum(jax.vmap(cross_entropy)(*views))
+    matched, plain = (
+        cross_entropy(outputs.logits[:, half], batch.labels[:, half], batch.mask[:, half])
+        for half in (slice(domains), slice(domains, None))
+    )
+    risk = matched + plain
     penalty = match_penalty(getattr(outputs, layer)[:, :domains], batch.mask[:, :domains])
     value = risk + step.numbers["penalty_weight"] * step.progress * penalty
     return Loss(value, metrics={"cross_entropy": risk, "penalty": penalty})

@@ -96,7 +96,7 @@ def test_lines_count_titles_empty_rows_and_line_breaks_in_cells(table):
         ("a,A \n1,2\n", "both called"),
         (b"PK\x03\x04....", "Excel"),
         (b"\x00\x01\x02\x81", "not text"),
-        (gzip.compress(CLEAN.encode())[:-9], "cut off"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut off"),
     ],
 )
 def test_a_broken_file_is_refused_with_the_cause(table, content, message):
