@@ -53,7 +53,7 @@ def _sweeps() -> Iterator[dict[str, Any]]:
         yield {"name": f"rows{rows}", "data.rows": rows}
     for noise in (0.1, 0.3, 0.6, 1.0):
         yield from _with_control(f"noise{noise:g}", {"data.rows": 100_000, "data.noise": noise})
-    for epsilon in (0.001, 0.003, 0.01, 0.1, 1.0):
+    for epsilon in (0.0001, 0.001, 0.003, 0.01, 0.1, 1.0):
         yield _causal(f"epsilon{epsilon:g}", {"method.epsilon": epsilon})
 
 
