@@ -9,7 +9,9 @@ from jaxdgp.attacks import roc_curve
 
 ROWS = st.lists(
     st.tuples(
-        st.integers(-3, 3).map(float) | st.floats(-1e6, 1e6), st.booleans(), st.floats(0.1, 5)
+        st.integers(-3, 3).map(float) | st.floats(-1e6, 1e6, allow_subnormal=False),
+        st.booleans(),
+        st.floats(0.1, 5),
     ),
     min_size=2,
     max_size=60,

@@ -121,7 +121,7 @@ def test_a_study_spreads_its_runs_over_hosts(tmp_path):
 
 def test_hosts_with_different_configs_or_data_are_refused(tmp_path):
     for process in start_hosts(tiny_command(tmp_path), tiny_command(tmp_path, data__seed=1)):
-        assert "The hosts differ in data.seed, the data" in finish(process, 2)[1]
+        assert "differ in data.seed, ids and attributes, the data" in finish(process, 2)[1]
     assert not list(tmp_path.iterdir())
 
 

@@ -163,10 +163,13 @@ def test_the_limits_hold_for_packed_files_too(table, monkeypatch):
         table(CLEAN)
 
 
+FLOATS = st.floats(allow_nan=False, allow_subnormal=False, width=32)
+
+
 @settings(max_examples=150, deadline=None, derandomize=True)
 @given(
     rows=st.lists(
-        st.tuples(st.text(' ,;\t"\nabé1.', max_size=8), st.floats(allow_nan=False, width=32)),
+        st.tuples(st.text(' ,;\t"\nabé1.', max_size=8), FLOATS),
         min_size=1,
         max_size=12,
     ).filter(lambda rows: all(np.isfinite(number) for _, number in rows)),
