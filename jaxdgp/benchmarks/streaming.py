@@ -1,5 +1,7 @@
 """Training on data that is streamed from a disk, against the same data held on the devices."""
 
+import contextlib
+import copy
 import dataclasses
 import tempfile
 from collections.abc import Iterator
@@ -20,11 +22,11 @@ from jaxdgp.training.trainee import Trainee
 if TYPE_CHECKING:
     from jaxdgp.benchmarks.suite import Options
 
-_STORED = (224, 224, 3)
+_STEPS_A_TURN = 18
 
 
-class _Epochs:
-    """Each call trains one epoch, and notes the process's memory after every dispatch."""
+class _Training:
+    """Each call takes some steps, and notes the process's memory after every dispatch."""
 
     def __init__(self, recipe: Recipe) -> None:
         layout = make_layout(recipe, 1)
@@ -32,32 +34,58 @@ class _Epochs:
         self.memory: list[int] = []
 
     def __call__(self) -> int:
-        cohort = self._cohort
-        for plan, loaded in cohort.stretches(cohort.step + cohort.length.steps_per_epoch):
+        cohort, per_epoch = self._cohort, self._cohort.length.steps_per_epoch
+        steps = min(_STEPS_A_TURN, per_epoch - cohort.step % per_epoch)
+        for plan, loaded in cohort.stretches(cohort.step + steps):
             cohort.dispatch(plan, loaded)
             self.memory.append(psutil.Process().memory_info().rss)
         cohort.settle()
-        return cohort.length.steps_per_epoch
+        return steps
 
 
 def streaming(options: "Options") -> Iterator[Row]:
-    """ResNet-18 at 32 px on large stored images, four times the memory allowed for data."""
-    small = synthetic_recipe("resnet18", per_domain=320)
+    """Training at 32 px, on four times the memory allowed for data."""
+    yield _speed(32, 15_000, options.repeats)
+    if options.full:
+        # The worst case: the memory allowed holds a few batches, so a dispatch takes one step.
+        yield _speed(224, 320, options.repeats)
+    yield _memory(32, 15_000)
+
+
+@contextlib.contextmanager
+def _recipes(model: str, side: int, per_domain: int) -> Iterator[tuple[str, Recipe, Recipe]]:
+    """A name, and a resident and a streamed recipe, for random images on a disk."""
+    small = synthetic_recipe(model, per_domain=per_domain)
     with tempfile.TemporaryDirectory() as folder:
         path, rng = Path(folder) / "inputs.npy", np.random.default_rng(0)
-        np.save(path, rng.integers(0, 256, (len(small.dataset.labels), *_STORED), np.uint8))
+        np.save(path, rng.integers(0, 256, (len(small.dataset.labels), side, side, 3), np.uint8))
         dataset = dataclasses.replace(small.dataset, inputs=np.load(path, mmap_mode="r"))
-        size = len(small.rows) * dataset.inputs[:1].nbytes
-        resident = _Epochs(Recipe(small.config, dataset))
-        resident()
-        small.config.parallel.data_memory_mb = size / 4 / 2**20
-        streamed = _Epochs(Recipe(small.config, dataset))
-        timings = alternate({"streamed": streamed, "resident": resident}, options.repeats)
-    # From the third dispatch, when the step's own buffers exist. Kept pages would add `size`.
-    memory = streamed.memory[2:]
-    yield {
-        "case": f"resnet18, {size / 2**20:.0f} MB streamed through {size / 4 / 2**20:.0f} MB",
+        megabytes = len(small.rows) * dataset.inputs[:1].nbytes / 2**20
+        limited = copy.deepcopy(small.config)
+        limited.parallel.data_memory_mb = megabytes / 4
+        name = f"{model}, {megabytes:.0f} MB of {side} px through {megabytes / 4:.0f} MB"
+        yield name, Recipe(small.config, dataset), Recipe(limited, dataset)
+
+
+def _speed(side: int, per_domain: int, repeats: int) -> Row:
+    with _recipes("resnet18", side, per_domain) as (name, resident, streamed):
+        works = {"streamed": _Training(streamed), "resident": _Training(resident)}
+        timings = alternate(works, repeats)
+    return {
+        "case": name,
         **spread("step_ms", 1000 * timings["streamed"].seconds),
         **speed_against(timings["streamed"], timings["resident"]),
-        "memory_growth_bytes": max(memory) - memory[0],
     }
+
+
+def _memory(side: int, per_domain: int) -> Row:
+    """Over an epoch of the MLP, whose own buffers are too small to hide a growth."""
+    # Compiled on other data, so that the baseline holds the step and no page of this data.
+    with _recipes("mlp", side, per_domain) as (_, _, streamed):
+        _Training(streamed)()
+    with _recipes("mlp", side, per_domain) as (name, _, streamed):
+        before = psutil.Process().memory_info().rss
+        training, steps = _Training(streamed), 0
+        while steps < streamed.lengths[0].steps_per_epoch:
+            steps += training()
+    return {"case": name, "memory_growth_bytes": max(training.memory) - before}
