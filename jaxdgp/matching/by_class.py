@@ -3,10 +3,14 @@
 Each class is padded to one of a few sizes, so that other classes and seeds reuse the compiled code.
 """
 
+import jax
 import numpy as np
 
 from jaxdgp.matching.nearest import nearest_matches
 from jaxdgp.matching.ranks import match_ranks
+
+_COSTLY_PRODUCT = 2**28
+_ALIGNMENT = 64
 
 
 def padded_size(count: int) -> int:
@@ -17,9 +21,19 @@ def padded_size(count: int) -> int:
     return -(-count // grain) * grain
 
 
+def _room(count: int, width: int) -> int:
+    """The rows to pad a class to. Where padding would cost more than compiling, hardly any."""
+    return -(-count // 8) * 8 if count**2 * width > _COSTLY_PRODUCT else padded_size(count)
+
+
 def _padded(values: np.ndarray, rows: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows, repeated to ``size``, and labels that set the repeats apart."""
-    return values[np.resize(rows, size)], (np.arange(size) >= len(rows)).astype(np.int32)
+    # XLA reads an aligned array on the host in place, and copies any other.
+    length = size * values[0].nbytes
+    memory = np.empty(length + _ALIGNMENT, np.uint8)
+    aligned = memory[-memory.ctypes.data % _ALIGNMENT :][:length].view(values.dtype)
+    taken = values.take(np.resize(rows, size), 0, aligned.reshape(size, -1), mode="clip")
+    return taken, (np.arange(size) >= len(rows)).astype(np.int32)
 
 
 def ranks_by_class(
@@ -27,8 +41,12 @@ def ranks_by_class(
 ) -> tuple[np.ndarray, np.ndarray]:
     """`match_ranks`, and beside each rank the one that chance gives."""
     classes = [np.flatnonzero(labels == label) for label in np.unique(labels)]
-    size = padded_size(max(map(len, classes)))
-    found = [match_ranks(queries[np.resize(r, size)], *_padded(matches, r, size)) for r in classes]
+    size = _room(max(map(len, classes)), queries.shape[1])
+    found: list[jax.Array] = []
+    for rows in classes:
+        found.append(match_ranks(_padded(queries, rows, size)[0], *_padded(matches, rows, size)))
+        # One class ahead of the device, so that the copies stay in the processor's cache.
+        jax.block_until_ready(found[-2:-1])
     ranks, chance = np.empty(len(labels)), np.empty(len(labels))
     for rows, class_ranks in zip(classes, found, strict=True):
         ranks[rows], chance[rows] = np.asarray(class_ranks)[: len(rows)], (len(rows) + 1) / 2
@@ -42,7 +60,7 @@ def nearest_rows(
 
     ``largest`` bounds the length of both, over all the calls that should share compiled code.
     """
-    size = padded_size(largest)
+    size = _room(largest, features.shape[1])
     query_features, query_labels = _padded(features, queries, size)
     candidate_features, candidate_labels = _padded(features, candidates, size)
     nearest = nearest_matches(query_features, candidate_features, query_labels, candidate_labels)

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdgp.matching.distances import reduce_distances
+from jaxdgp.matching.distances import Row, reduce_distances
 
 
 @jax.jit
@@ -20,7 +20,8 @@ def nearest_matches(
       candidate_labels: ``[m]`` integer classes.
     """
 
-    def nearest(distances: Array, _: Array) -> Array:
-        return jnp.where(jnp.min(distances) < jnp.inf, jnp.argmin(distances), -1)
+    def nearest(row: Row) -> Array:
+        distances = jnp.where(row.same_class, row.offsets - row.products, jnp.inf)
+        return jnp.where(row.same_class.any(), jnp.argmin(distances), -1)
 
     return reduce_distances(nearest, queries, candidates, query_labels, candidate_labels)

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdgp.matching.distances import reduce_distances
+from jaxdgp.matching.distances import Row, reduce_distances
 
 
 @jax.jit
@@ -20,8 +20,11 @@ def match_ranks(queries: Array, matches: Array, labels: Array) -> Array:
       labels: ``[n]`` integer classes.
     """
 
-    def rank(distances: Array, index: Array) -> Array:
-        own = distances[index]
-        return 0.5 + jnp.sum(jnp.where(distances < own, 1.0, jnp.where(distances == own, 0.5, 0.0)))
+    def rank(row: Row) -> Array:
+        distances = row.offsets - row.products
+        own = row.offsets[row.query_index] - row.products[row.query_index]
+        # Counted in halves, as integers: a choice between floats would compile to branches.
+        halves = (distances < own).astype(jnp.int32) + (distances <= own)
+        return (1 + jnp.sum(halves * row.same_class)) / 2
 
     return reduce_distances(rank, queries, matches, labels, labels)
