@@ -45,7 +45,7 @@ setup(
         "jaxdgp.experiments",
     ],
     package_dir={"jaxdgp.configs": "configs", "jaxdgp.experiments": "experiments"},
-    package_data={"jaxdgp": ["py.typed"], "jaxdgp.reports": ["templates/*", "*.csv", "*.json"]},
+    package_data={"jaxdgp": ["py.typed"], "jaxdgp.reports": ["templates/*", "*.json"]},
     install_requires=[
         "etils[epath]>=1.12",
         "flax>=0.12",

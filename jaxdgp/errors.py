@@ -23,13 +23,19 @@ class Interrupted(KeyboardInterrupt):
         self.signal_number = signal_number
 
 
+def some(items: Iterable[object], most: int = 5) -> str:
+    """The first few items, and how many more there are."""
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
 def unknown(what: str, name: object, choices: Iterable[object]) -> InputError:
     """The error for a name that is not among ``choices``, with the nearest one."""
     names = [str(choice) for choice in choices]
     nearest = difflib.get_close_matches(str(name), names, n=1)
     hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
-    listed = ", ".join(names[:40]) + (f" and {len(names) - 40} more" if len(names) > 40 else "")
-    return InputError(f"Unknown {what} '{name}'.{hint} Choices: {listed or 'none'}.")
+    return InputError(f"Unknown {what} '{name}'.{hint} Choices: {some(names, 40) or 'none'}.")
 
 
 def require_choice(what: str, value: object, choices: Iterable[object]) -> None:

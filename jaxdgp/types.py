@@ -12,6 +12,8 @@ import numpy as np
 TRAIN, VAL, TEST = "train", "val", "test"
 # Target rows with a spurious attribute permuted. They count for `accuracy/ood_permuted` alone.
 PERMUTED = "permuted"
+# The splits of a target that count for OOD accuracy, by `Dataset.target_objects`.
+TARGET_SPLITS = {"same": (TRAIN,), "fresh": (TEST,), "all": (TRAIN, VAL, TEST)}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -1,11 +1,13 @@
 """Tiny runs, and real processes, for tests of several packages."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import jaxdgp
@@ -73,13 +75,9 @@ def make_recipe(config, dataset=None):
 
 def fit(*recipes):
     """Trains recipes together, without folders, and returns their trainees."""
-    from jaxdgp.training.layout import make_layout
-    from jaxdgp.training.loop import train_together
-    from jaxdgp.training.trainee import Trainee
+    from jaxdgp.training.loop import train_in_memory
 
-    keepers = [Forgetful(Trainee(recipe)) for recipe in recipes]
-    train_together(keepers, make_layout(recipes[0], len(recipes)), "test")
-    return [keeper.trainee for keeper in keepers]
+    return train_in_memory(recipes, "test")
 
 
 def assert_close_histories(first, second):
@@ -113,6 +111,34 @@ def finish(process, status=0):
         process.kill()
     assert process.returncode == status, messages
     return output, messages
+
+
+def resnet_tensors():
+    """A ResNet-18 of three classes, written out by torchvision's names and shapes."""
+    rng, found = np.random.default_rng(0), {}
+
+    def add(conv, norm, *shape):
+        found[f"{conv}.weight"] = (rng.random(shape, np.float32) - 0.5) / 20
+        for name in ("weight", "bias", "running_mean", "running_var"):
+            found[f"{norm}.{name}"] = rng.random(shape[0], np.float32)
+        found[f"{norm}.num_batches_tracked"] = np.array(7)
+
+    add("conv1", "bn1", 64, 3, 7, 7)
+    inputs = 64
+    for layer, block in np.ndindex(4, 2):
+        name, outputs = f"layer{layer + 1}.{block}", 64 << layer
+        add(f"{name}.conv1", f"{name}.bn1", outputs, inputs, 3, 3)
+        add(f"{name}.conv2", f"{name}.bn2", outputs, outputs, 3, 3)
+        if inputs != outputs:
+            add(f"{name}.downsample.0", f"{name}.downsample.1", outputs, inputs, 1, 1)
+        inputs = outputs
+    return found | {"fc.weight": rng.random((3, 512), np.float32), "fc.bias": np.ones(3, "f2")}
+
+
+def blocks(page, language):
+    """The fenced code of a page of the manual, by its name or path."""
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    return re.findall(rf"```(?:{language})\n(.*?)```", text, re.S)
 
 
 def free_port():

@@ -1,19 +1,32 @@
-"""The manual stays true: its links lead somewhere, its commands are valid, its snippets run."""
+"""The manual stays true: its links lead somewhere, its tables are current, its examples run."""
 
+import json
 import re
+import runpy
 import shlex
+from pathlib import Path
 
+import numpy as np
 import pytest
 
+from jaxdgp.benchmarks import against_torch, timing
+from jaxdgp.benchmarks.synthetic import synthetic_recipe
 from jaxdgp.cli.main import main
-from tests.support import ROOT
+from jaxdgp.config.overrides import flatten
+from jaxdgp.models import pretrained
+from jaxdgp.reports import figures
+from jaxdgp.tables.write import write_columns
+from tests.support import ROOT, blocks, resnet_tensors
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-by_name = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.S)
+# These have tests of their own in tests/datasets, which write the files that the pages show.
+RUN_ELSEWHERE = ("extending.md", "own-data.md")
+NEED_DATA = ("README.md", "attacks.md", "causal.md", "datasets.md", "performance.md")
+NEED_DATA += ("results.md", "studies.md")
+# CI itself runs `make test`, and tests/test_packaging.py installs a copy and runs the demo's study.
+NOT_OURS = ("make demo", "make test", "pip install .", "wait")
+SMALLEST = {"data.per_domain": 50, "data.rows": 200, "train.batch_size": 10, "train.epochs": 1}
+SMALLEST |= {"train.steps": 2, "attacks.steps": 0, "attacks.reference_models": 2}
 
 
 def anchors(page):
@@ -21,7 +34,7 @@ def anchors(page):
     return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}
 
 
-@by_name
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for link in re.findall(r"\]\((?!http)([^)\s]+)\)", page.read_text(encoding="utf-8")):
         path, _, anchor = link.partition("#")
@@ -30,19 +43,91 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), link
 
 
-# The tests of that page write its files first, and then run its commands.
+def test_the_tables_are_those_of_the_stored_results():
+    rewritten = runpy.run_path(str(ROOT / "docs" / "tables.py"))["rewritten"]
+    for page in PAGES:
+        assert rewritten(page) == page.read_text(encoding="utf-8"), "run python docs/tables.py"
+    shown = "".join(re.findall(r"<!-- table: command.*", "".join(map(Path.read_text, PAGES))))
+    for source in (ROOT / "experiments" / "results").glob("*/source.json"):
+        assert f" {source.parent.name} " in shown
+
+
+def smaller(words, capsys):
+    """Flags that shrink a command's data and training. As printed, its config must resolve too."""
+    if words[0] == "bench":
+        only = "--suite" in words and not any(word.startswith("--only") for word in words)
+        return ["--repeats=1", *["--only=devices"] * only]
+    if words[0] == "audit":
+        return ["--config.attacks.steps=0"]
+    if words[0] not in ("train", "study"):
+        return []
+    capsys.readouterr()
+    assert main([*words, "--print-config"]) == 0
+    config = json.loads(capsys.readouterr().out)
+    run, prefix = (config["run"], "run.") if "run" in config else (config, "")
+    values = flatten(run)
+    if values["train.steps"]:
+        del values["train.epochs"]
+    flags = {prefix + k: size for k, size in SMALLEST.items() if (values.get(k) or 0) > size}
+    if "run" in config:
+        flags |= {"seeds": 0, "variants": "()", "search.trials": min(config["search"]["trials"], 2)}
+        if not any(word.startswith("--config.methods") for word in words):
+            flags["methods"] = config["methods"][-1 if config["sweep"] else 0]
+        elif "matchdg" in config["methods"]:
+            flags["per_method.matchdg.method.match_epochs"] = 1
+    return [f"--config.{key}={value}" for key, value in flags.items()]
+
+
+def write_audit_inputs():
+    rng, rows = np.random.default_rng(0), 400
+    ids, logits = np.arange(rows), rng.normal(size=(3, rows, 2))
+    columns = {"id": ids, "label": ids % 2, "member": ids // 2 % 2, "sex": ids // 4 % 2}
+    columns |= {
+        "domain": np.full(rows, "a"),
+        "logit_0": logits[0, :, 0],
+        "logit_1": logits[0, :, 1],
+    }
+    write_columns("predictions.csv", columns)
+    np.savez("references.npz", logits=logits[1:], member=[ids < 200, ids >= 200], id=ids)
+
+
+@pytest.fixture
+def small_world(tmp_path, monkeypatch):
+    """No hub, no long timing, and the files that the reader is assumed to have."""
+    monkeypatch.chdir(tmp_path)
+    write_audit_inputs()
+    # Drawing would take most of the time, and tests/reports covers it.
+    monkeypatch.setattr(figures, "_compose", lambda *_: None)
+    monkeypatch.setattr(figures, "_save", lambda *_: b"")
+    monkeypatch.setattr(timing, "_SECONDS_A_REPEAT", 0)
+
+    def small_recipe(model, method="erm", overrides=None, size=None):
+        return synthetic_recipe("lenet", method, overrides, per_domain=20)
+
+    def random_weights(name):
+        pytest.importorskip("safetensors.numpy").save_file(resnet_tensors(), "hub.safetensors")
+        return Path("hub.safetensors").absolute()
+
+    monkeypatch.setattr(against_torch, "synthetic_recipe", small_recipe)
+    monkeypatch.setattr(pretrained, "_download", random_weights)
+
+
+@pytest.mark.usefixtures("small_world")
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if p.name != "extending.md"], ids=lambda p: p.name
+    "page",
+    [p for p in PAGES if p.name not in RUN_ELSEWHERE and blocks(p, "bash|python")],
+    ids=lambda page: page.name,
 )
-def test_commands_name_real_flags_configs_and_keys(page):
+def test_commands_and_snippets_run(page, capsys, request):
+    if page.name in NEED_DATA:
+        request.getfixturevalue("data_dir")
     for line in "".join(blocks(page, "bash")).replace("\\\n", " ").splitlines():
         words = shlex.split(line.removesuffix("&"), comments=True)
-        if words[:1] == ["jaxdgp"] and words[1] in ("train", "study"):
-            assert main([*words[1:], "--print-config"]) == 0, line
-
-
-@pytest.mark.parametrize("name", ["methods.md", "reference.md"])
-def test_snippets_run(name, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (snippet,) = blocks(ROOT / "docs" / name, "python")
-    exec(snippet, {})
+        if " ".join(words) not in NOT_OURS:
+            words = words[words.index("jaxdgp") + 1 :]
+            assert main([*words, *smaller(words, capsys)]) == 0, line
+    for snippet in blocks(page, "python"):
+        exec(snippet, names := {})
+        if "get_config" in names:
+            Path("study.py").write_text(snippet)
+            assert main(["study", "--config=study.py", "--print-config"]) == 0

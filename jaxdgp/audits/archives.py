@@ -105,10 +105,7 @@ def _check_header(
 ) -> None:
     name = entry.filename.removesuffix(".npy")
     with archive.open(entry) as packed:
-        if np.lib.format.read_magic(packed) == (1, 0):
-            shape, _, dtype = np.lib.format.read_array_header_1_0(packed)
-        else:
-            shape, _, dtype = np.lib.format.read_array_header_2_0(packed)
+        shape, _, dtype = files.read_array_header(packed)
     if dtype.hasobject:
         raise InputError(
             f"The array '{name}' of {path} is pickled, and opening a pickle can run any code. "

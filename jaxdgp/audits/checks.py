@@ -1,16 +1,14 @@
 """From what a user gave to `Predictions`, or to one error that names the row and column."""
 
-import unicodedata
-
 import numpy as np
 
 from jaxdgp.audits.given import Given, as_flags, as_text, refuse_first, require_size
 from jaxdgp.audits.labels import class_indices, class_names
 from jaxdgp.audits.outputs import sums_to_one, to_logits
+from jaxdgp.datasets.features import spelling
 from jaxdgp.errors import InputError
 from jaxdgp.evaluation.columns import encode, first_rows
 from jaxdgp.evaluation.predictions import COLUMNS
-from jaxdgp.tables.table import fold
 from jaxdgp.types import TEST, TRAIN, Predictions
 
 
@@ -86,7 +84,7 @@ def _spelling_notes(name: str, column: np.ndarray) -> list[str]:
     """Values are compared as typed, so a slip of the keyboard would make a site of its own."""
     spellings: dict[str, str] = {}
     for value in np.unique(column).tolist():
-        first = spellings.setdefault(fold(unicodedata.normalize("NFKC", value)).rstrip("."), value)
+        first = spellings.setdefault(spelling(value), value)
         if first != value:
             return [
                 f"'{name}' holds both {first!r} and {value!r}, which count as two values. If they "

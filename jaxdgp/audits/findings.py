@@ -18,7 +18,7 @@ from jaxdgp.evaluation.contrasts import seen_objects
 from jaxdgp.evaluation.intervals import count_units
 from jaxdgp.evaluation.privacy import Privacy, evaluate_privacy
 from jaxdgp.evaluation.scores import is_correct
-from jaxdgp.types import TEST, TRAIN, Measure, Predictions, References
+from jaxdgp.types import TARGET_SPLITS, TEST, TRAIN, Measure, Predictions, References
 
 _LOG = logging.getLogger(__name__)
 _FEW_UNITS = 100
@@ -54,7 +54,7 @@ class Settings:
         require_range("The seed", settings.seed, 0, 2**63)
         require_range("delta", settings.delta, 0, 1)
         if settings.target_objects is not None:
-            require_choice("target objects", settings.target_objects, ("fresh", "same", "all"))
+            require_choice("target objects", settings.target_objects, TARGET_SPLITS)
         return settings
 
 

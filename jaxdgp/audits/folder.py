@@ -27,7 +27,8 @@ _CURVE_POINTS, _LOWEST_RATE = 151, 1e-5
 def claim_folder(workdir: files.PathLike, inputs: Sequence[files.PathLike] = ()) -> files.Path:
     """Makes the folder, unless the audit would write over anything but an earlier audit."""
     folder = files.make_workdir(workdir)
-    taken = [name for name in ("run.json", "study.json", *_OURS) if (folder / name).exists()]
+    files.refuse_other_kinds(folder, "audit")
+    taken = [name for name in _OURS if (folder / name).exists()]
     if taken and taken[0] != "audit.json":
         raise InputError(
             f"{folder} holds {taken[0]}, which no audit wrote. Choose another --workdir, so that "

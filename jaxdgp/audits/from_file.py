@@ -59,8 +59,7 @@ def _run_settings(run: files.Path) -> Settings:
     record, config = files.read_record(run / "run.json"), files.read_json(run / "config.json")
     _LOG.info("Using the seed, attack settings and reference models of the run in %s.", run)
     settings = Settings()
-    for key, value in config["attacks"].items():
-        settings.attacks[key] = tuple(value) if isinstance(value, list) else value
+    settings.attacks.update(files.with_tuples(config["attacks"]))
     if not record.get("attacked", True):
         settings.attacks.reference_models = 0
     results = read_results(run / "results.csv") if (run / "results.csv").exists() else []

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxdgp.audits.given import Given, as_text, refuse_first
-from jaxdgp.errors import InputError
+from jaxdgp.errors import InputError, some
 from jaxdgp.evaluation.columns import encode
 from jaxdgp.tables.table import fold
 
@@ -18,7 +18,7 @@ def class_names(given: Given, count: int) -> tuple[str, ...]:
     if len(given.classes) != count or len(set(given.classes)) != count:
         raise InputError(
             f"The scores are of {count} classes, so they need {count} different class names, in "
-            f"the order of their columns, not: {_listed(given.classes)}."
+            f"the order of their columns, not: {some(given.classes, 20)}."
         )
     return given.classes
 
@@ -49,7 +49,7 @@ def class_indices(given: Given, labels: np.ndarray, names: Sequence[str]) -> np.
             "labels, list the classes in the order of the score columns: --classes=A,B."
         )
     else:
-        why = f"That label is not among the classes: {_listed(names)}."
+        why = f"That label is not among the classes: {some(names, 20)}."
     refuse_first(indices < 0, labels, "labels", given.locate, why)
     return indices
 
@@ -59,7 +59,3 @@ def _loosely(label: str) -> str:
         return f"{float(label.replace(',', '.')):.15g}"
     except ValueError:
         return fold(label)
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:20]) + (f" and {len(names) - 20} more" if len(names) > 20 else "")

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from jaxdgp.errors import InputError, require_choice, unknown
+from jaxdgp.tables.metrics import flag_of
 
 _LOG = logging.getLogger(__name__)
 
@@ -61,7 +62,7 @@ def breaches(limits: Sequence[Limit], metrics: Mapping[str, float]) -> list[str]
                 f"--fail-above cannot be checked, since this data does not give that metric. "
                 f"{unknown('metric', metric, shown)}"
             )
-        if "/tpr@" in metric and metrics.get(metric.replace("/tpr@", "/flagged@")):
+        if metrics.get(flag_of(metric)):
             _LOG.warning("The limit on %s rests on too few non-members to be reliable.", metric)
         if metrics[metric] > limit:
             found.append(f"{metric} is {metrics[metric]:.4g}, above the limit of {limit:g}.")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxdgp.audits.given import Given
-from jaxdgp.errors import InputError
+from jaxdgp.errors import InputError, some
 from jaxdgp.evaluation.columns import MOST_NUMBERS
 from jaxdgp.evaluation.predictions import COLUMNS
 from jaxdgp.storage import files
@@ -64,7 +64,7 @@ def read_table_file(
 
 
 def unused_note(names: Sequence[str]) -> str:
-    listed = ", ".join(f"'{name}'" for name in names[:12]) + (", ..." if len(names) > 12 else "")
+    listed = some((f"'{name}'" for name in names), 12)
     return (
         f"Not used: {listed}. A patient belongs in 'group', a site in 'domain', and "
         "`--attribute` attacks any other column."

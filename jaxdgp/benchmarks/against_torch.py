@@ -2,7 +2,7 @@
 
 import functools
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import jax
 import numpy as np
@@ -55,11 +55,13 @@ def torch_large(options: Options) -> Iterator[Row]:
     yield from compare_step(ours, ("tuned",), min(options.repeats, 3), "resnet18 224 px")
 
 
-def gpu_table(repeats: int, size: int = 224, runs: int = 64) -> Iterator[Row]:
-    overrides = {**_ONE_DEVICE, "model.dtype": "bfloat16"}
+def gpu_table(
+    repeats: int, size: int = 224, runs: int = 64, changes: Mapping[str, object] = _ONE_DEVICE
+) -> Iterator[Row]:
+    overrides = {**changes, "model.dtype": "bfloat16"}
     ours = BareStep(synthetic_recipe("resnet18", overrides=overrides, size=size))
     yield from compare_step(ours, ("eager", "compiled"), repeats, f"resnet18 {size} px bfloat16")
-    ours = BareStep(synthetic_recipe("lenet", overrides=_ONE_DEVICE), runs=runs)
+    ours = BareStep(synthetic_recipe("lenet", overrides=changes), runs=runs)
     name = f"{runs} lenets on {ours.devices} device{'s' * (ours.devices > 1)}"
     yield from compare_step(ours, ("eager", "tuned"), repeats, name)
 

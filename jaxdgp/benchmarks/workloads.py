@@ -11,28 +11,13 @@ from jaxdgp.benchmarks.synthetic import CLASSES, DOMAINS
 from jaxdgp.matching.by_class import ranks_by_class
 from jaxdgp.methods.pairing import nearest_table
 from jaxdgp.methods.phase import Sources
-from jaxdgp.training.layout import make_layout
-from jaxdgp.training.loop import train_together
+from jaxdgp.training.loop import train_in_memory
 from jaxdgp.training.recipe import Recipe
-from jaxdgp.training.trainee import Trainee
-
-
-class _NoFolder:
-    """A keeper that stores nothing."""
-
-    def __init__(self, trainee: Trainee) -> None:
-        self.trainee = trainee
-
-    def epoch_ended(self) -> None: ...
-
-    def save(self) -> None: ...
-
-    def wait(self) -> None: ...
 
 
 def train_loop(recipe: Recipe) -> int:
     """Trains a new model, validating after each epoch. Returns the number of steps."""
-    train_together([_NoFolder(Trainee(recipe))], make_layout(recipe, 1), "Training")
+    train_in_memory([recipe], "Training")
     return sum(length.steps for length in recipe.lengths)
 
 

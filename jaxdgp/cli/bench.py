@@ -52,11 +52,12 @@ def _check_flags(args: argparse.Namespace) -> None:
 
 def _one_config(args: argparse.Namespace) -> dict[str, Any]:
     from jaxdgp.config.run import get_config, resolve
+    from jaxdgp.storage import files
 
     config = resolve(get_config(args.config, args.overrides))
     if args.print_config:
         return config.to_dict()
-    trace = _trace_folder(args.trace) if args.trace else None
+    trace = Path(files.make_workdir(args.trace, "--trace")) if args.trace else None
 
     from jaxdgp.benchmarks import display
     from jaxdgp.benchmarks.step import BareStep, measure_recipe
@@ -84,17 +85,6 @@ def _one_config(args: argparse.Namespace) -> dict[str, Any]:
         if trace is not None:
             print(f"The trace is under {trace}.")
     return result
-
-
-def _trace_folder(path: str) -> Path:
-    folder = Path(path).expanduser().absolute()
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(
-            f"Cannot write to {folder}: {error.strerror}. Choose another --trace."
-        ) from error
-    return folder
 
 
 def _suite(args: argparse.Namespace) -> dict[str, Any]:

@@ -33,10 +33,7 @@ def main(args: argparse.Namespace) -> int:
     if out.exists() and not _holds_predictions(out.read_bytes()):
         raise InputError(f"{out} exists and holds something else. Choose another --out.")
     model = load_model(args.run, trust_code=args.trust_code)
-    try:
-        files.make_workdir(out.parent)
-    except InputError as error:
-        raise InputError(str(error).replace("--workdir", "--out")) from error
+    files.make_workdir(out.parent, "--out")
     result = model.predict(args.input if len(args.input) > 1 else args.input[0])
     header = ["id", "prediction", *(f"prob_{name}" for name in result.class_names)]
     rows = zip(

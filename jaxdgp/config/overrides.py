@@ -7,10 +7,8 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from jaxdgp.config.defaults import section_defaults
-from jaxdgp.config.values import convert, split_values
+from jaxdgp.config.values import convert
 from jaxdgp.errors import InputError
-
-__all__ = ["apply_overrides", "flatten", "split_values", "unknown_key"]
 
 _RIVALS = {"epochs": "steps", "steps": "epochs"}
 

@@ -13,8 +13,6 @@ from jaxdgp.config.overrides import apply_overrides, flatten, unknown_key
 from jaxdgp.config.values import convert
 from jaxdgp.errors import InputError, require_choice, require_positive, require_range
 
-__all__ = ["complete", "get_config", "resolve", "run_config"]
-
 _LARGEST_SEED = 2**31 - 1
 _POSITIVE = (
     "train.epochs",

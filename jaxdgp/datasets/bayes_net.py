@@ -14,8 +14,8 @@ from jaxdgp.datasets.bif import read_network
 from jaxdgp.datasets.folders import data_folder
 from jaxdgp.datasets.graph import Graph
 from jaxdgp.datasets.networks import Network, sample
-from jaxdgp.datasets.splits import generator
 from jaxdgp.errors import InputError, require_choice, require_range, unknown
+from jaxdgp.seeding import generator
 from jaxdgp.types import TEST, TRAIN, VAL, Dataset
 
 # Each network's default outcome. None of these has children.

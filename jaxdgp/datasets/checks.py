@@ -2,12 +2,12 @@
 
 import functools
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from jaxdgp.errors import InputError, require_choice, require_range
-from jaxdgp.types import PERMUTED, TEST, TRAIN, VAL, Dataset
+from jaxdgp.errors import InputError, require_choice, require_range, some
+from jaxdgp.types import PERMUTED, TARGET_SPLITS, TEST, TRAIN, VAL, Dataset
 
 _LOG = logging.getLogger(__name__)
 LARGEST_SIDE = 4096
@@ -18,13 +18,6 @@ def warn_once(message: str) -> str:
     """Warns, and returns the message. A study loads its data for every seed and target."""
     _LOG.warning("%s", message)
     return message
-
-
-def some(items: Iterable[object], most: int = 5) -> str:
-    """The first few items, and how many more there are."""
-    names = [str(item) for item in items]
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
 
 
 def check_roles(sources: Sequence[str], targets: Sequence[str]) -> None:
@@ -54,7 +47,7 @@ def check_dataset(dataset: Dataset, name: str) -> None:
         if message := fault(dataset):
             raise InputError(f"In the dataset '{name}', {message}; see docs/extending.md.")
     check_roles(dataset.sources, dataset.targets)
-    require_choice("target_objects", dataset.target_objects, ("all", "fresh", "same"))
+    require_choice("target_objects", dataset.target_objects, TARGET_SPLITS)
     if dataset.image is not None and dataset.image.size is not None:
         require_range("data.image_size", dataset.image.size, 1, LARGEST_SIDE)
     _check_rows(dataset)
@@ -119,7 +112,7 @@ def _check_rows(dataset: Dataset) -> None:
     for source in dataset.sources:
         if not len(dataset.rows(source, TRAIN)):
             raise InputError(f"The source '{source}' has no training rows. Add some, or drop it.")
-    scored = {"same": [TRAIN], "fresh": [TEST], "all": [TRAIN, VAL, TEST]}[dataset.target_objects]
+    scored = TARGET_SPLITS[dataset.target_objects]
     for target in dataset.targets:
         if not any(len(dataset.rows(target, split)) for split in scored):
             raise InputError(f"The target '{target}' has no rows to score. Add some, or drop it.")

@@ -21,9 +21,9 @@ from jaxdgp.datasets.folders import data_folder, stamp
 from jaxdgp.datasets.forms import local_path
 from jaxdgp.datasets.hospitals import balanced, hospital_config, hospital_dataset
 from jaxdgp.datasets.roles import choose_roles
-from jaxdgp.datasets.splits import generator
 from jaxdgp.datasets.xray_labels import Listing
 from jaxdgp.errors import InputError, require_choice, require_range
+from jaxdgp.seeding import generator
 from jaxdgp.types import Dataset
 
 

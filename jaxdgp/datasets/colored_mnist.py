@@ -9,8 +9,8 @@ from ml_collections import ConfigDict
 
 from jaxdgp.datasets.checks import check_roles
 from jaxdgp.datasets.idx import read_training_set
-from jaxdgp.datasets.splits import generator
 from jaxdgp.errors import InputError, require_range
+from jaxdgp.seeding import generator
 from jaxdgp.types import TEST, TRAIN, VAL, Dataset, ImageFormat
 
 _TRAINING_DIGITS = 50_000

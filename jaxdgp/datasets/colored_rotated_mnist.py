@@ -8,8 +8,8 @@ from PIL import ImageColor
 
 from jaxdgp.datasets import rotated_mnist
 from jaxdgp.datasets.rotations import check_rotations
-from jaxdgp.datasets.splits import generator
-from jaxdgp.types import PERMUTED, TEST, TRAIN, Dataset
+from jaxdgp.seeding import generator
+from jaxdgp.types import PERMUTED, TARGET_SPLITS, Dataset
 
 _COLOURS = ("red", "blue", "green", "orange", "yellow", "brown", "pink", "magenta", "olive", "cyan")
 _COLOURED_SHARE = 0.7
@@ -28,8 +28,8 @@ def load(config: ConfigDict) -> Dataset:
             generator(config.seed, f"colour {angle}").random(len(rows)) < _COLOURED_SHARE
         )
     # The permuted rows are the very rows behind OOD accuracy, so the two differ by colour alone.
-    scored = TRAIN if config.target_objects == "same" else TEST
-    again = np.flatnonzero(np.isin(grey.domains, grey.targets) & (grey.splits == scored))
+    scored = np.isin(grey.splits, TARGET_SPLITS[config.target_objects])
+    again = np.flatnonzero(np.isin(grey.domains, grey.targets) & scored)
     rows = np.concatenate([np.arange(len(coloured)), again])
     permuted = np.arange(len(rows)) >= len(coloured)
     colours = np.where(coloured[rows], (grey.labels[rows] + permuted) % 10, 10)

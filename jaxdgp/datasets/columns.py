@@ -5,11 +5,11 @@ import unicodedata
 import numpy as np
 from ml_collections import ConfigDict
 
-from jaxdgp.datasets.checks import some, warn_once
+from jaxdgp.datasets.checks import warn_once
 from jaxdgp.datasets.collection import Collection
 from jaxdgp.datasets.features import spelling
 from jaxdgp.datasets.roles import in_order
-from jaxdgp.errors import InputError, require_choice, unknown
+from jaxdgp.errors import InputError, require_choice, some, unknown
 
 _MOST_CLASSES_OF_FEW_ROWS = 20
 

@@ -18,10 +18,10 @@ from PIL import Image
 
 from jaxdgp.datasets import pixels
 from jaxdgp.datasets.collection import Pictures
-from jaxdgp.datasets.folders import cache_folder, drafted, stamp
+from jaxdgp.datasets.folders import stamp
 from jaxdgp.errors import InputError
 from jaxdgp.progress import progress
-from jaxdgp.types import ImageFormat
+from jaxdgp.storage.files import cache_folder, drafted
 
 _LOG = logging.getLogger(__name__)
 _T = TypeVar("_T")
@@ -142,19 +142,17 @@ def _write(pictures: Pictures, largest: int, images: Path, index: Path) -> None:
             return pixels.fit(Image.frombytes(mode, size, scratch.read(length)), *shape)
 
         _save(images, (len(order), *shape), map(final, order))
-    with drafted(index) as draft, open(draft, "wb") as file:
+    with drafted(index, InputError) as draft, open(draft, "wb") as file:
         np.save(file, np.stack([order, np.array(hashes, np.int64)[order]]))
 
 
 def _save(path: Path, shape: tuple[int, ...], blocks: Iterable[np.ndarray]) -> None:
     """Writes a ``.npy`` file piece by piece: a full disk would kill a process that maps it."""
-    with drafted(path) as draft, open(draft, "wb") as file:
+    with drafted(path, InputError) as draft, open(draft, "wb") as file:
         header = {"descr": "|u1", "fortran_order": False, "shape": shape}
         np.lib.format.write_array_header_1_0(file, header)
         for block in blocks:
             file.write(block.tobytes())
-        file.flush()
-        os.fsync(file.fileno())
 
 
 def derive(
@@ -189,10 +187,3 @@ def derive(
         return np.load(path, mmap_mode="r")
     _save(path, shape, blocks())
     return np.load(path, mmap_mode="r")
-
-
-def imagenet_format(images: np.ndarray, size: int, flip: bool) -> ImageFormat:
-    """ImageNet's normalisation: pretrained weights expect it, and it is fitted on no row."""
-    if images.shape[-1] == 1:
-        return ImageFormat(size=size, mean=(0.449,), std=(0.226,), flip=flip)
-    return ImageFormat(size=size, mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225), flip=flip)

@@ -5,9 +5,10 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from jaxdgp.datasets.folders import cache_folder, data_folder, drafted
+from jaxdgp.datasets.folders import data_folder
 from jaxdgp.errors import InputError
 from jaxdgp.progress import progress
+from jaxdgp.storage.files import cache_folder, drafted
 
 _LOG = logging.getLogger(__name__)
 _TIMEOUT_SECONDS = 30
@@ -36,7 +37,7 @@ def fetch(name: str, urls: Sequence[str], sound: Callable[[Path], bool]) -> Path
     for url in urls:
         _LOG.info("Downloading %s to %s", url, path)
         try:
-            with drafted(path) as draft:
+            with drafted(path, InputError) as draft:
                 _download(url, draft, path.name)
                 if not sound(draft):
                     raise _Failed("the download is damaged: its checksum is wrong")

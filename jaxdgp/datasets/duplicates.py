@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxdgp.datasets.checks import some
-from jaxdgp.errors import InputError
+from jaxdgp.errors import InputError, some
 
 
 def copies(hashes: np.ndarray) -> list[np.ndarray]:

@@ -15,8 +15,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from jaxdgp.datasets.checks import some
-from jaxdgp.errors import InputError
+from jaxdgp.errors import InputError, some
 from jaxdgp.tables.table import Table, fold
 
 _T = TypeVar("_T")

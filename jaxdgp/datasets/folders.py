@@ -1,20 +1,12 @@
-"""Where data and decoded copies of it lie on this machine."""
+"""Where data lies on this machine, and whether it has changed."""
 
 import contextlib
 import hashlib
 import os
-import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
-import platformdirs
-
-from jaxdgp.errors import InputError
-
-
-def cache_folder() -> Path:
-    """The user's own cache folder. Unlike the data folder, it is ours to write to."""
-    return Path(platformdirs.user_cache_dir("jaxdgp"))
+from jaxdgp.storage.files import cache_folder
 
 
 def data_folder() -> Path:
@@ -32,20 +24,3 @@ def stamp(files: Iterable[str | Path]) -> str:
             times = (stat.st_mtime_ns, stat.st_ctime_ns)
             digest.update(ascii((os.path.abspath(file), stat.st_size, times)).encode())
     return digest.hexdigest()
-
-
-@contextlib.contextmanager
-def drafted(path: Path) -> Iterator[Path]:
-    """Yields a draft to write, which becomes ``path`` only if the block ends well."""
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield draft
-            os.replace(draft, path)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {path}: {error.strerror or error}. Free some space or mend the folder."
-        ) from error

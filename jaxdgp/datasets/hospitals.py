@@ -6,8 +6,9 @@ import numpy as np
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from jaxdgp.datasets.decoding import derive, imagenet_format
+from jaxdgp.datasets.decoding import derive
 from jaxdgp.datasets.geometry import shift_down
+from jaxdgp.datasets.pixels import imagenet_format
 from jaxdgp.datasets.roles import rows_in_use
 from jaxdgp.datasets.splits import link, split_rows
 from jaxdgp.types import Dataset

@@ -12,13 +12,12 @@ import numpy as np
 from PIL import Image
 
 from jaxdgp.datasets import features, pixels, tfds_data
-from jaxdgp.datasets.checks import some
 from jaxdgp.datasets.collection import Pictures, memory_table, picture_files
 from jaxdgp.datasets.decoding import decode_each
 from jaxdgp.datasets.forms import local_path, read_collection
 from jaxdgp.datasets.npz import array_pictures, as_features
 from jaxdgp.datasets.tree import find_images
-from jaxdgp.errors import InputError
+from jaxdgp.errors import InputError, some
 from jaxdgp.tables.table import Table
 from jaxdgp.types import DataSpec
 

@@ -6,13 +6,13 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 
 from jaxdgp.datasets import pixels
 from jaxdgp.datasets.collection import Collection, Pictures, memory_table
 from jaxdgp.errors import InputError, require_choice
+from jaxdgp.storage.files import read_array_header
 
 _BYTES_AT_ONCE = 16 << 20
 
@@ -30,15 +30,9 @@ def _archive(path: Path) -> Iterator[zipfile.ZipFile]:
         ) from error
 
 
-def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
-    if np.lib.format.read_magic(file) == (1, 0):
-        return np.lib.format.read_array_header_1_0(file)
-    return np.lib.format.read_array_header_2_0(file)
-
-
 def _blocks(path: Path, name: str) -> Iterator[np.ndarray]:
     with _archive(path) as archive, archive.open(f"{name}.npy") as file:
-        shape, by_column, dtype = _header(file)
+        shape, by_column, dtype = read_array_header(file)
         if dtype.hasobject:
             raise InputError(
                 f"The array '{name}' of {path} is pickled, and loading it could run code. "
@@ -59,7 +53,7 @@ def read_npz(path: Path, inputs: str | None, usual: str | None) -> Collection:
         for member in archive.namelist():
             if member.endswith(".npy"):
                 with archive.open(member) as file:
-                    shapes[member.removesuffix(".npy")] = _header(file)[0]
+                    shapes[member.removesuffix(".npy")] = read_array_header(file)[0]
     wide = [name for name, shape in shapes.items() if len(shape) > 1 and shape[1:] != (1,)]
     inputs = inputs or (usual if usual in shapes else None)
     if inputs is not None:

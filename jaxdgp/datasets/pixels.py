@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from jaxdgp.errors import InputError, import_extra
+from jaxdgp.types import ImageFormat
 
 MOST_PIXELS = 64_000_000
 DICOM_SUFFIXES = (".dcm", ".dicom")
@@ -126,3 +127,10 @@ def _read_dicom(path: Path) -> np.ndarray:
         values = values + np.float32(2 ** (bits - 1))
     values = to_bytes(values, 2**bits - 1)
     return 255 - values if record.PhotometricInterpretation == "MONOCHROME1" else values
+
+
+def imagenet_format(images: np.ndarray, size: int, flip: bool) -> ImageFormat:
+    """ImageNet's normalisation: pretrained weights expect it, and it is fitted on no row."""
+    if images.shape[-1] == 1:
+        return ImageFormat(size=size, mean=(0.449,), std=(0.226,), flip=flip)
+    return ImageFormat(size=size, mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225), flip=flip)

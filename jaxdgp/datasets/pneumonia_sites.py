@@ -15,8 +15,8 @@ from ml_collections import ConfigDict
 from jaxdgp.datasets.downloads import fetch
 from jaxdgp.datasets.hospitals import balanced, hospital_config, hospital_dataset
 from jaxdgp.datasets.roles import choose_roles
-from jaxdgp.datasets.splits import generator
 from jaxdgp.errors import InputError
+from jaxdgp.seeding import generator
 from jaxdgp.types import Dataset
 
 URL = "https://zenodo.org/records/10519652/files/pneumoniamnist.npz?download=1"

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from ml_collections import ConfigDict
 
-from jaxdgp.datasets.checks import check_roles, some
-from jaxdgp.datasets.splits import generator, stratified_order
-from jaxdgp.errors import InputError, require_choice, require_positive
+from jaxdgp.datasets.checks import check_roles
+from jaxdgp.datasets.splits import stratified_order
+from jaxdgp.errors import InputError, require_choice, require_positive, some
+from jaxdgp.seeding import generator
 from jaxdgp.types import TRAIN
 
 

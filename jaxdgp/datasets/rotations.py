@@ -10,8 +10,9 @@ from ml_collections.config_dict import placeholder
 
 from jaxdgp.datasets.checks import check_roles
 from jaxdgp.datasets.geometry import rotate
-from jaxdgp.datasets.splits import generator, stratified_order
+from jaxdgp.datasets.splits import stratified_order
 from jaxdgp.errors import InputError, require_choice
+from jaxdgp.seeding import generator
 from jaxdgp.types import TEST, TRAIN, VAL, Dataset, ImageFormat
 
 

@@ -1,17 +1,12 @@
 """Deals rows into training, validation and test splits."""
 
-import zlib
 from collections.abc import Sequence
 
 import numpy as np
 import scipy.sparse
 
+from jaxdgp.seeding import generator
 from jaxdgp.types import TEST, TRAIN, VAL
-
-
-def generator(seed: int, purpose: str) -> np.random.Generator:
-    """A stream of its own for each purpose, so that one draw never moves another."""
-    return np.random.default_rng([seed, zlib.crc32(purpose.encode())])
 
 
 def stratified_order(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from jaxdgp.datasets import pixels
-from jaxdgp.datasets.checks import some, warn_once
+from jaxdgp.datasets.checks import warn_once
 from jaxdgp.datasets.collection import Collection, memory_table, picture_files, printable
-from jaxdgp.errors import InputError
+from jaxdgp.errors import InputError, some
 
 
 def _is_hidden(name: str) -> bool:

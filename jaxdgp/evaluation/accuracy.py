@@ -9,9 +9,7 @@ from jaxdgp import attacks
 from jaxdgp.evaluation import intervals
 from jaxdgp.evaluation.columns import unit_codes
 from jaxdgp.evaluation.intervals import Estimate
-from jaxdgp.types import PERMUTED, TEST, TRAIN, VAL, Measure, Predictions
-
-_TARGET_SPLITS = {"same": (TRAIN,), "fresh": (TEST,), "all": (TRAIN, VAL, TEST)}
+from jaxdgp.types import PERMUTED, TARGET_SPLITS, TEST, TRAIN, VAL, Measure, Predictions
 
 
 def accuracy_measures(
@@ -52,7 +50,7 @@ def accuracy_measures(
         score(name, in_source & (splits == split))
     for source in sources:
         score(f"holdout/{source}", (domains == source) & (splits == TEST))
-    counted, permuted = np.isin(splits, _TARGET_SPLITS[target_objects]), splits == PERMUTED
+    counted, permuted = np.isin(splits, TARGET_SPLITS[target_objects]), splits == PERMUTED
     mean_of_targets("ood", counted, [score(f"ood/{t}", counted & (domains == t)) for t in targets])
     mean_of_targets(
         "ood_permuted", permuted, [score("", permuted & (domains == t)) for t in targets]

@@ -7,9 +7,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from jaxdgp.evaluation import intervals
-from jaxdgp.evaluation.columns import MOST_NUMBERS, encode, generator
+from jaxdgp.evaluation.columns import MOST_NUMBERS, encode
 from jaxdgp.evaluation.contrasts import Design
 from jaxdgp.evaluation.learners import Learner, Task
+from jaxdgp.seeding import generator
 from jaxdgp.types import TEST, TRAIN, Measure, Predictions
 
 MOST_VALUES = 50

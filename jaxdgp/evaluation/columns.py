@@ -1,7 +1,5 @@
 """Turns the columns of predictions into integer codes."""
 
-import zlib
-
 import numpy as np
 
 from jaxdgp.types import Dataset, Predictions
@@ -24,11 +22,6 @@ def unit_codes(data: Predictions | Dataset) -> np.ndarray:
     """What counts as independent: the patient, else the object, else the row."""
     column = data.objects if data.groups is None else data.groups
     return np.arange(len(data.labels)) if column is None else encode(column)[0]
-
-
-def generator(seed: int, purpose: str) -> np.random.Generator:
-    """A stream of its own for each purpose, so that adding one never changes another."""
-    return np.random.default_rng([seed, zlib.crc32(purpose.encode())])
 
 
 def shuffled_ranks(cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxdgp.evaluation.columns import encode, first_rows, generator, shuffled_ranks, unit_codes
+from jaxdgp.evaluation.columns import encode, first_rows, shuffled_ranks, unit_codes
 from jaxdgp.evaluation.intervals import Ranking
+from jaxdgp.seeding import generator
 from jaxdgp.types import TEST, TRAIN, Predictions
 
 _RARE_PATTERN = 10

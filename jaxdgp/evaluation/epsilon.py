@@ -5,8 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import special
 
-from jaxdgp.evaluation.columns import generator, shuffled_ranks
+from jaxdgp.evaluation.columns import shuffled_ranks
 from jaxdgp.evaluation.contrasts import Contrast, Sample
+from jaxdgp.seeding import generator
 
 _CUTS_PER_TAIL = 40
 

@@ -10,8 +10,8 @@ from ml_collections import ConfigDict
 
 from jaxdgp import attacks
 from jaxdgp.attacks.classifier import Layers
-from jaxdgp.evaluation.columns import generator
 from jaxdgp.evaluation.scores import in_blocks, probabilities
+from jaxdgp.seeding import generator
 from jaxdgp.types import Predictions
 
 
@@ -89,7 +89,15 @@ def _fit_all(
     def fit(key: jax.Array, inputs: jax.Array, answers: jax.Array, mask: jax.Array) -> Layers:
         key = jax.random.wrap_key_data(key, impl="threefry2x32")
         return attacks.fit_classifier(
-            key, inputs, answers, classes, mask, hidden, steps, batch_size, learning_rate
+            key,
+            inputs,
+            answers,
+            mask,
+            classes=classes,
+            hidden=hidden,
+            steps=steps,
+            batch_size=batch_size,
+            learning_rate=learning_rate,
         )
 
     return jax.vmap(fit)(keys, inputs, answers, mask)

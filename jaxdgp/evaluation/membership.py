@@ -7,8 +7,8 @@ import numpy as np
 from scipy import special
 
 from jaxdgp.evaluation import intervals, thresholds
-from jaxdgp.evaluation.columns import generator
 from jaxdgp.evaluation.contrasts import Contrast, Sample
+from jaxdgp.seeding import generator
 from jaxdgp.types import Measure
 
 RATES = (0.01, 0.001)

@@ -6,9 +6,10 @@ import numpy as np
 
 from jaxdgp import attacks
 from jaxdgp.evaluation import intervals
-from jaxdgp.evaluation.columns import encode, first_rows, generator, unit_codes
+from jaxdgp.evaluation.columns import encode, first_rows, unit_codes
 from jaxdgp.evaluation.contrasts import Design, Sample
 from jaxdgp.evaluation.scores import margins
+from jaxdgp.seeding import generator
 from jaxdgp.types import TEST, TRAIN, Dataset, Predictions, References
 
 REFERENCE_ATTACKS = ("lira", "lira_offline", "rmia")

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from jaxdgp.evaluation.columns import unit_codes
 from jaxdgp.matching.by_class import ranks_by_class
-from jaxdgp.types import PERMUTED, TEST, TRAIN, Measure, Predictions
+from jaxdgp.types import TARGET_SPLITS, TEST, Measure, Predictions
 
 # Queries, their matches, the rows that they stand for, and which of those rows are scored.
 _Pair = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
@@ -32,9 +33,7 @@ def stability_measures(
     assert predictions.domains is not None
     assert predictions.splits is not None
     splits = predictions.splits
-    wanted = {"same": splits == TRAIN, "fresh": splits == TEST}.get(
-        target_objects, splits != PERMUTED
-    )
+    wanted = np.isin(splits, TARGET_SPLITS[target_objects])
     rows = {
         name: np.flatnonzero(wanted & (predictions.domains == name))
         for name in (*sources, *targets)
@@ -81,8 +80,7 @@ def _measures(predictions: Predictions, pairs: list[_Pair]) -> list[Measure]:
         ranks, chance = ranks_by_class(queries, matches, predictions.labels[rows])
         parts.append((ranks[scored], chance[scored], rows[scored]))
     ranks, chance, rows = map(np.concatenate, zip(*parts, strict=True))
-    owners = predictions.objects if predictions.groups is None else predictions.groups
-    _, units = np.unique(rows if owners is None else owners[rows], return_inverse=True)
+    _, units = np.unique(unit_codes(predictions)[rows], return_inverse=True)
     return [
         _mean("match/mean_rank", ranks, units, (1.0, np.inf)),
         Measure("match/chance_rank", float(chance.mean())),

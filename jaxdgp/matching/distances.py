@@ -44,4 +44,6 @@ def reduce_distances(
 
     rows = (queries, query_labels, jnp.arange(len(queries)))
     block = max(64, _DISTANCES_PER_BLOCK // len(candidates))
-    return jax.vmap(one)(rows) if block >= len(queries) else jax.lax.map(one, rows, batch_size=block)
+    return (
+        jax.vmap(one)(rows) if block >= len(queries) else jax.lax.map(one, rows, batch_size=block)
+    )

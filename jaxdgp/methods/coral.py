@@ -9,7 +9,7 @@ from jaxdgp.errors import InputError, require_range
 from jaxdgp.losses import coral_penalty, cross_entropy
 from jaxdgp.methods.phase import Batch, Loss, Phase, Step
 from jaxdgp.methods.shared import OPTIMISER_SPACE, SearchSpace, require_two_sources
-from jaxdgp.types import DataSpec
+from jaxdgp.types import Dataset, DataSpec
 
 
 def default_config() -> ConfigDict:
@@ -20,13 +20,16 @@ def search_space() -> SearchSpace:
     return {**OPTIMISER_SPACE, "method.penalty_weight": ("log_uniform", 0.1, 10.0)}
 
 
+def check(config: ConfigDict, dataset: Dataset) -> None:
+    if config.train.batch_size < 2:
+        raise InputError("coral needs a train.batch_size of at least 2 for its covariances.")
+
+
 def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
     require_two_sources(config, spec)
     require_range("method.penalty_weight", config.penalty_weight, 0)
 
     def loss(step: Step, batch: Batch) -> Loss:
-        if len(batch.labels) < 2:
-            raise InputError("coral needs a train.batch_size of at least 2 for its covariances.")
         outputs = step.forward(batch.inputs)
         risk = cross_entropy(outputs.logits, batch.labels, batch.mask)
         penalty = coral_penalty(outputs.features, batch.mask)

@@ -14,7 +14,7 @@ from jaxdgp.errors import InputError, require_range
 from jaxdgp.losses import cross_entropy, irm_penalty
 from jaxdgp.methods.phase import Batch, Loss, Phase, Step
 from jaxdgp.methods.shared import OPTIMISER_SPACE, SearchSpace
-from jaxdgp.types import DataSpec
+from jaxdgp.types import Dataset, DataSpec
 
 
 def default_config() -> ConfigDict:
@@ -35,6 +35,11 @@ def search_space() -> SearchSpace:
     return {**OPTIMISER_SPACE, "method.penalty_weight": ("log_uniform", 0.01, 100.0)}
 
 
+def check(config: ConfigDict, dataset: Dataset) -> None:
+    if config.method.split_batch and config.train.batch_size < 2:
+        raise InputError("method.split_batch needs a train.batch_size of at least 2.")
+
+
 def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
     keys = ("penalty_weight", "penalty_start_epoch", "early_penalty_weight")
     numbers = {key: config[key] for key in keys}
@@ -44,8 +49,6 @@ def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
     penalties = jax.vmap(functools.partial(irm_penalty, split_batch=config.split_batch), 1)
 
     def loss(step: Step, batch: Batch) -> Loss:
-        if config.split_batch and len(batch.labels) < 2:
-            raise InputError("method.split_batch needs a train.batch_size of at least 2.")
         logits = step.forward(batch.inputs).logits
         risk = cross_entropy(logits, batch.labels, batch.mask)
         penalty = jnp.mean(penalties(logits, batch.labels, batch.mask))

@@ -13,6 +13,7 @@ from jaxdgp.reports.audit_words import ATTACKS, CHECKS, CONTRASTS, UNITS
 from jaxdgp.reports.estimate import Estimate, cell
 from jaxdgp.reports.figures import GREY, Figure, Panel, style
 from jaxdgp.reports.tables import Cell, Table
+from jaxdgp.tables.metrics import attributes_in, flag_of
 from jaxdgp.tables.results import ResultRow
 
 _STYLES = {title: style(index) for index, title in enumerate(ATTACKS.values())}
@@ -43,7 +44,7 @@ class Evidence:
         return [attack for attack in ATTACKS if self.get(f"mi/{contrast}/{attack}/auc")]
 
     def is_flagged(self, metric: str, part: str = "") -> bool:
-        flag = self.get(metric.replace("/tpr@", "/flagged@"), part) if "/tpr@" in metric else None
+        flag = self.get(flag_of(metric), part)
         return bool(flag and flag.value)
 
     def cell(self, metric: str, part: str = "") -> Cell:
@@ -222,8 +223,4 @@ def attribute_table(evidence: Evidence) -> Table | None:
 
 
 def attribute_names(evidence: Evidence) -> list[str]:
-    return [
-        metric.removeprefix("ai/").removesuffix("/accuracy")
-        for metric, part in evidence.values
-        if metric.startswith("ai/") and metric.endswith("/accuracy") and not part
-    ]
+    return attributes_in(metric for metric, part in evidence.values if not part)

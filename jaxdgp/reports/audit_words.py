@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from jaxdgp.reports import names
+from jaxdgp.tables.metrics import flag_of
 from jaxdgp.types import Measure
 
 # For each contrast: its title, the side called "members", and the other side.
@@ -64,7 +65,7 @@ def terminal_table(measures: Iterable[Measure]) -> str:
     columns = {"accuracy": "Accuracy", "auc": "AUC", "tpr@0.01": "TPR@1%", "tpr@0.001": "TPR@0.1%"}
 
     def show(metric: str) -> str:
-        flagged = "@" in metric and values.get(metric.replace("/tpr@", "/flagged@"))
+        flagged = values.get(flag_of(metric))
         return f"{values[metric]:.4f}{'*' if flagged else ' '}" if metric in values else "- "
 
     lines = [

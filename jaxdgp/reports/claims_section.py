@@ -30,14 +30,14 @@ def claims_section(study: StoredStudy) -> Section | None:
             f"judged here among {text.listing(grid.labels.values())}: on their own contrast, "
             "`ood`, and then on `iid`, which has no shift. A verdict is about this study's data "
             "and model.",
-            _verdicts(judged),
+            verdict_table(judged),
             Details("The rules", [Bullets([f"{c.statement}. {c.rule}" for c in judged])]),
-            _marks(grid, found[0] if found else {}),
+            marks_table(grid, found[0] if found else {}),
         ],
     )
 
 
-def _verdicts(judged: list[claims.Claim]) -> Table:
+def verdict_table(judged: list[claims.Claim]) -> Table:
     def show(verdict: claims.Verdict | None) -> Cell:
         if verdict is None:
             return Cell(text.MISSING)
@@ -58,7 +58,7 @@ def _verdicts(judged: list[claims.Claim]) -> Table:
     return Table("claims", caption, ["Claim", "As in the paper", "On iid"], rows, text_columns=3)
 
 
-def _marks(grid: Grid, setting: Setting) -> Table:
+def marks_table(grid: Grid, setting: Setting) -> Table:
     rows = []
     for title, metric, sign, published in _ROWS:
         marks = claims.marks(grid, metric, sign)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from jaxdgp.reports import names, text
 from jaxdgp.reports.tables import Cell, interval_cell
+from jaxdgp.tables.metrics import flag_of, is_fraction
 
 
 class Estimate(NamedTuple):
@@ -24,12 +25,6 @@ class Estimate(NamedTuple):
         return self.low is not None and self.low > level
 
 
-def is_fraction(metric: str) -> bool:
-    """Whether a metric is shown as a percentage."""
-    shares = ("accuracy/", "balanced_accuracy/", "auc/", "mi/", "ai/", "match/top")
-    return metric.startswith(shares)
-
-
 def cell(estimate: Estimate | None, metric: str, *, signed: bool = False) -> Cell:
     """A table's cell, in the unit and precision of its metric."""
     if estimate is None:
@@ -46,7 +41,7 @@ def cell(estimate: Estimate | None, metric: str, *, signed: bool = False) -> Cel
 def flagged_cell(values: Mapping[str, Estimate], metric: str) -> Cell:
     """The cell of ``metric``, marked if it is a rate that the evaluation flagged."""
     shown = cell(values.get(metric), metric)
-    flag = values.get(metric.replace("/tpr@", "/flagged@")) if "/tpr@" in metric else None
+    flag = values.get(flag_of(metric))
     return shown._replace(value=shown.value + names.FLAG) if flag and flag.value else shown
 
 

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from jaxdgp.reports import inference, text
-from jaxdgp.reports.estimate import is_fraction, spoken
-from jaxdgp.reports.grid import ACCURACY, RANK, Arm, Grid, attributes_in, is_imbalanced, leakage
+from jaxdgp.reports.estimate import spoken
+from jaxdgp.reports.grid import ACCURACY, RANK, Arm, Grid, is_imbalanced, leakage
 from jaxdgp.reports.inference import LEVEL, Test
 from jaxdgp.reports.stored_study import StoredStudy
+from jaxdgp.tables.metrics import attributes_in, is_fraction
 
 Finding = tuple[str, str]
 

@@ -3,14 +3,13 @@
 import dataclasses
 import functools
 import math
+import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from jaxdgp.reports import names, text
 from jaxdgp.reports.estimate import Estimate
-from jaxdgp.tables.results import ResultRow, SummaryRow
-
-MEAN_TARGET = "mean"
+from jaxdgp.tables.results import MEAN_TARGET, ResultRow, SummaryRow
 
 ACCURACY = "accuracy/ood"
 RANK = "match/mean_rank"
@@ -35,18 +34,21 @@ class Arm(NamedTuple):
         return parts[1:-1]
 
 
+# By arm and metric, each seed's own estimate.
+Seeds = dict[Arm, dict[str, dict[int, Estimate]]]
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Grid:
     """Estimates by arm and metric.
 
     Attributes:
       counts: how many seeds stand behind each estimate.
-      seeds: by arm and metric, each seed's own estimate.
     """
 
     estimates: Mapping[Arm, Mapping[str, Estimate]]
     counts: Mapping[Arm, Mapping[str, int]]
-    seeds: Mapping[Arm, Mapping[str, Mapping[int, Estimate]]]
+    seeds: Seeds
 
     @classmethod
     def of_summary(cls, rows: Iterable[SummaryRow]) -> "Grid":
@@ -59,6 +61,17 @@ class Grid:
                 estimates.setdefault(arm, {})[row.metric] = estimate
                 counts.setdefault(arm, {})[row.metric] = row.n
         return cls(estimates, counts, {})
+
+    def with_seeds(self, seeds: Seeds) -> "Grid":
+        estimates = {arm: dict(each) for arm, each in self.estimates.items()}
+        # The summary has no slices, and no interval for one seed's mean over targets.
+        for arm, each in estimates.items():
+            for metric, values in seeds.get(arm, {}).items():
+                if len(values) == 1 and each.get(metric, Estimate(0)).low is None:
+                    (each[metric],) = values.values()
+                elif metric.endswith(":unbalanced"):
+                    each[metric] = Estimate(statistics.fmean(e.value for e in values.values()))
+        return Grid(estimates, self.counts, seeds)
 
     @property
     def arms(self) -> list[Arm]:
@@ -129,15 +142,6 @@ def estimates_of(rows: Iterable[ResultRow]) -> dict[str, Estimate]:
         for row in rows
         if not math.isnan(row.value)
     }
-
-
-def attributes_in(metrics: Iterable[str]) -> list[str]:
-    """The attributes that were attacked."""
-    return [
-        metric.removeprefix("ai/").removesuffix("/accuracy")
-        for metric in metrics
-        if metric.startswith("ai/") and metric.endswith("/accuracy")
-    ]
 
 
 def targets_in(metrics: Iterable[str]) -> list[str]:

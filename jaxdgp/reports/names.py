@@ -1,5 +1,7 @@
 """What reports call methods, attacks, contrasts and selection rules."""
 
+from jaxdgp.tables.results import TARGET_ORACLE
+
 METHODS = {
     "erm": "ERM",
     "random_match": "Random-Match",
@@ -82,12 +84,11 @@ OTHERS = {
     "privacy/epsilon_lower_bound": "Epsilon, lower bound by attack",
 }
 
-ORACLE = "target_oracle"
 ORACLE_WARNING = "Oracle: trials were chosen by their target accuracy."
 SELECTIONS = {
     "source_validation": "validation accuracy on the source domains",
     "leave_one_source_out": "accuracy on each source domain when it is left out of training",
-    ORACLE: "accuracy on the target domains (an oracle)",
+    TARGET_ORACLE: "accuracy on the target domains (an oracle)",
 }
 
 TARGET_OBJECTS = {

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from jaxdgp.reports import names, network_figures, text
 from jaxdgp.reports.estimate import cell
-from jaxdgp.reports.grid import ACCURACY, attributes_in, leakage
+from jaxdgp.reports.grid import ACCURACY, leakage
 from jaxdgp.reports.network_arms import ASSOCIATIONAL, CAUSAL, TRUE_TABLE, Data, Entries, Entry
 from jaxdgp.reports.network_figures import HOLDOUT
 from jaxdgp.reports.page import Bullets, Details, Section
 from jaxdgp.reports.tables import Cell, Table, interval_cell
+from jaxdgp.tables.metrics import attributes_in
 
 # Theorem 3 compares learners under one scale of Laplace noise. Any would give the same ratio.
 _EQUAL_NOISE = 0.01

@@ -11,9 +11,10 @@ import numpy as np
 from PIL import Image
 
 from jaxdgp import registry
+from jaxdgp.config.overrides import flatten
 from jaxdgp.reports import names, text
 from jaxdgp.reports.page import Block, Code, Details, Facts, Gallery, Section
-from jaxdgp.reports.stored import StoredRun, dotted
+from jaxdgp.reports.stored import StoredRun
 from jaxdgp.reports.tables import Table
 
 _MOST_DOMAINS = 21
@@ -98,7 +99,7 @@ def _mosaic(images: np.ndarray) -> bytes:
 
 def config_section(config: Mapping[str, Any], runs: Sequence[StoredRun]) -> Section:
     """The config of a run or a study, and on what its runs were made."""
-    lines = [f"{key} = {show_value(key, value)}" for key, value in dotted(config).items()]
+    lines = [f"{key} = {show_value(key, value)}" for key, value in flatten(config).items()]
     blocks: list[Block | None] = [
         Facts(dict(_environment(runs))) if runs else None,
         Details(

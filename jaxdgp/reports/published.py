@@ -6,13 +6,13 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from jaxdgp.config.overrides import flatten
 from jaxdgp.reports import names, provenance, text
-from jaxdgp.reports.estimate import is_fraction
-from jaxdgp.reports.grid import Arm
+from jaxdgp.reports.grid import Arm, Grid
 from jaxdgp.reports.page import Bullets, Details, Notice, Section
-from jaxdgp.reports.stored import dotted
 from jaxdgp.reports.stored_study import Finished, StoredStudy
 from jaxdgp.reports.tables import Cell, Table
+from jaxdgp.tables.metrics import is_fraction
 
 Setting = Mapping[str, Any]
 
@@ -52,12 +52,6 @@ def published_section(study: StoredStudy) -> Section | None:
     if (found := setting_of(study)) is None:
         return None
     setting, runs = found
-    rows: list[Sequence[str | Cell]] = []
-    for index, key in enumerate(setting["methods"]):
-        if arms := [arm for arm in study.grid.arms if _key(arm) == key]:
-            variant = f" ({arms[0].setting})" if arms[0].setting else ""
-            cells = (_compare(study, arms, column, index) for column in setting["values"])
-            rows.append([names.method(arms[0].method) + variant, *cells])
     by_source: dict[str, list[str]] = {}
     for column in setting["values"]:
         by_source.setdefault(column["source"], []).append(column["title"])
@@ -67,13 +61,7 @@ def published_section(study: StoredStudy) -> Section | None:
         for source, titles in by_source.items()
     ]
     differences = _differences(setting, runs)
-    table = Table(
-        "published",
-        "Our mean, and in small type the published value and ours minus it. Accuracies in percent."
-        + (f" Not like for like: {differences}." if differences else ""),
-        ["Method", *(column["title"] for column in setting["values"])],
-        rows,
-    )
+    table = published_table(study.grid, setting, differences)
     warning = Notice(
         "This is not the published setting.",
         "The dataset and the domains are the same. The caption lists what differs.",
@@ -83,10 +71,26 @@ def published_section(study: StoredStudy) -> Section | None:
     return Section("Published results", [warning if differences else None, *blocks])
 
 
-def _compare(study: StoredStudy, arms: Sequence[Arm], column: Setting, index: int) -> Cell:
+def published_table(grid: Grid, setting: Setting, differences: str = "") -> Table:
+    rows: list[Sequence[str | Cell]] = []
+    for index, key in enumerate(setting["methods"]):
+        if arms := [arm for arm in grid.arms if _key(arm) == key]:
+            variant = f" ({arms[0].setting})" if arms[0].setting else ""
+            cells = (_compare(grid, arms, column, index) for column in setting["values"])
+            rows.append([names.method(arms[0].method) + variant, *cells])
+    return Table(
+        "published",
+        "Our mean, and in small type the published value and ours minus it. Accuracies in percent."
+        + (f" Not like for like: {differences}." if differences else ""),
+        ["Method", *(column["title"] for column in setting["values"])],
+        rows,
+    )
+
+
+def _compare(grid: Grid, arms: Sequence[Arm], column: Setting, index: int) -> Cell:
     metric, theirs = column["metric"], column["row"][index]
     arm = next((arm for arm in arms if arm.target == column.get("target", arm.target)), None)
-    estimate = study.grid.get(arm, metric) if arm else None
+    estimate = grid.get(arm, metric) if arm else None
     if estimate is None:
         return Cell(text.MISSING, f"({text.number(theirs)})")
     # Rounded first, so that the three printed numbers agree.
@@ -96,7 +100,7 @@ def _compare(study: StoredStudy, arms: Sequence[Arm], column: Setting, index: in
 
 
 def _differences(setting: Setting, runs: Sequence[Finished]) -> str:
-    configs = [dotted(run.stored.config) for run in runs]
+    configs = [flatten(run.stored.config) for run in runs]
     found = []
     for key, wanted in setting["config"].items():
         others = {

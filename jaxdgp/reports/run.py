@@ -7,21 +7,14 @@ from jaxdgp.errors import InputError
 from jaxdgp.reports import names, panels, provenance, text
 from jaxdgp.reports.estimate import Estimate, cell, flagged_cell, spoken
 from jaxdgp.reports.figures import Figure
-from jaxdgp.reports.grid import (
-    ACCURACY,
-    RANK,
-    attributes_in,
-    estimates_of,
-    is_imbalanced,
-    leakage,
-    targets_in,
-)
+from jaxdgp.reports.grid import ACCURACY, RANK, estimates_of, is_imbalanced, leakage, targets_in
 from jaxdgp.reports.history import history_panels
 from jaxdgp.reports.inference import excess
 from jaxdgp.reports.page import Bullets, Details, Findings, Section, write_page
 from jaxdgp.reports.stored import StoredRun
 from jaxdgp.reports.tables import Table
 from jaxdgp.storage import files
+from jaxdgp.tables.metrics import attributes_in
 from jaxdgp.tables.results import read_results
 
 Values = Mapping[str, Estimate]

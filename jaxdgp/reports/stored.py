@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import json
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -48,14 +47,3 @@ class StoredRun:
     def examples(self) -> dict[str, np.ndarray] | None:
         path = self.folder / "examples.npz"
         return files.read_arrays(path) if self.shows_examples and path.exists() else None
-
-
-def dotted(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """A stored config's values by dotted key."""
-    values: dict[str, Any] = {}
-    for key, value in config.items():
-        if isinstance(value, Mapping):
-            values |= dotted(value, f"{prefix}{key}.")
-        else:
-            values[f"{prefix}{key}"] = value
-    return values

@@ -10,17 +10,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from jaxdgp.errors import InputError
-from jaxdgp.reports import names, text
+from jaxdgp.reports import text
 from jaxdgp.reports.estimate import Estimate
-from jaxdgp.reports.grid import MEAN_TARGET, Arm, Grid, estimates_of
+from jaxdgp.reports.grid import Arm, Grid, Seeds, estimates_of
 from jaxdgp.reports.stored import StoredRun
 from jaxdgp.storage import files
-from jaxdgp.tables.results import ResultRow, read_results, read_summary
+from jaxdgp.tables.results import MEAN_TARGET, TARGET_ORACLE, ResultRow, read_results, read_summary
 from jaxdgp.tables.write import unguard
 
 BASELINE = "erm"
-
-Seeds = dict[Arm, dict[str, dict[int, Estimate]]]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -60,7 +58,7 @@ class StoredStudy:
 
     @property
     def is_oracle(self) -> bool:
-        return self.record["selection"] == names.ORACLE
+        return self.record["selection"] == TARGET_ORACLE
 
     @property
     def in_turn(self) -> bool:
@@ -106,15 +104,7 @@ class StoredStudy:
                 seeds.setdefault(run.arm, {}).setdefault(metric, {})[run.entry["seed"]] = estimate
         if self.in_turn:
             seeds |= self._means_over_targets(seeds)
-        estimates = {arm: dict(each) for arm, each in summary.estimates.items()}
-        # The summary has no slices, and no interval for one seed's mean over targets.
-        for arm, each in estimates.items():
-            for metric, values in seeds.get(arm, {}).items():
-                if len(values) == 1 and each.get(metric, Estimate(0)).low is None:
-                    (each[metric],) = values.values()
-                elif metric.endswith(":unbalanced"):
-                    each[metric] = Estimate(statistics.fmean(e.value for e in values.values()))
-        return Grid(estimates, summary.counts, seeds)
+        return summary.with_seeds(seeds)
 
     def _means_over_targets(self, seeds: Seeds) -> Seeds:
         values: dict[tuple[Arm, str, int], list[Estimate]] = {}

@@ -6,19 +6,11 @@ from collections.abc import Iterator, Mapping
 from jaxdgp.reports import names, text
 from jaxdgp.reports.estimate import cell, flagged_cell
 from jaxdgp.reports.findings import against_baseline
-from jaxdgp.reports.grid import (
-    ACCURACY,
-    RANK,
-    Arm,
-    Grid,
-    attributes_in,
-    is_imbalanced,
-    leakage,
-    targets_in,
-)
+from jaxdgp.reports.grid import ACCURACY, RANK, Arm, Grid, is_imbalanced, leakage, targets_in
 from jaxdgp.reports.inference import LEVEL
 from jaxdgp.reports.stored_study import StoredStudy
 from jaxdgp.reports.tables import Cell, Table
+from jaxdgp.tables.metrics import attributes_in
 
 _HEADLINE = {
     ACCURACY: "Target accuracy",

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from jaxdgp.reports import names, text
-from jaxdgp.reports.estimate import is_fraction
 from jaxdgp.reports.grid import ACCURACY, RANK, Arm, Grid, leakage
-from jaxdgp.tables.results import SummaryRow
+from jaxdgp.tables.metrics import is_fraction
+from jaxdgp.tables.results import TARGET_ORACLE, SummaryRow
 
 _COLUMNS = {
     ACCURACY: "Target acc.",
@@ -38,7 +38,7 @@ def summary_table(rows: Iterable[SummaryRow]) -> str:
     if any(metric.startswith("mi/") for metric in columns):
         notes.append("MI: membership inference by the loss attack; chance is 50.")
         notes.append("iid is memorisation, shift is the change of domain, ood mixes both.")
-    if any(row.selection == names.ORACLE for row in rows):
+    if any(row.selection == TARGET_ORACLE for row in rows):
         notes.append(names.ORACLE_WARNING)
     return "\n".join([*lines, "", *notes])
 

@@ -32,9 +32,7 @@ def read_run(folder: files.Path) -> dict[str, Any] | None:
 
 def check_folder(folder: files.Path, config: ConfigDict, identity: Mapping[str, Any]) -> None:
     """Refuses a folder that holds the work of another run."""
-    for kind in ("study", "audit"):
-        if (folder / f"{kind}.json").exists():
-            raise InputError(f"{folder} holds a {kind}'s results. Choose another --workdir.")
+    files.refuse_other_kinds(folder, "run")
     record = read_run(folder)
     # A run that failed before it saved anything leaves nothing to lose.
     if record is None or (record["status"] == "failed" and not _has_checkpoint(folder)):
@@ -67,12 +65,8 @@ def code_path(folder: files.Path, kind: str) -> files.Path:
 
 def read_interface(folder: files.Path) -> Interface:
     stored = files.read_json(folder / "model.json")
-
-    def with_tuples(values: dict[str, Any]) -> dict[str, Any]:
-        return {key: tuple(v) if isinstance(v, list) else v for key, v in values.items()}
-
-    spec = with_tuples(stored["spec"])
-    spec["image"] = spec["image"] and ImageFormat(**with_tuples(spec["image"]))
+    spec = files.with_tuples(stored["spec"])
+    spec["image"] = spec["image"] and ImageFormat(**files.with_tuples(spec["image"]))
     return Interface(DataSpec(**spec), tuple(stored["class_names"]), stored["encoding"])
 
 

@@ -17,8 +17,6 @@ from jaxdgp.runtime.cache import enable_compilation_cache
 from jaxdgp.training.layout import can_join, make_layout, runs_at_once
 from jaxdgp.training.loop import train_together
 
-__all__ = ["Job", "Outcome", "check", "execute"]
-
 _LOG = logging.getLogger(__name__)
 
 

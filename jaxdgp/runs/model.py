@@ -82,7 +82,7 @@ class Model:
         )
 
 
-def load_model(workdir: files.PathLike, trust_code: bool = False) -> Model:
+def load_model(workdir: files.PathLike, *, trust_code: bool = False) -> Model:
     """The model of a trained run. It needs the run's folder alone, not its data.
 
     Args:
@@ -108,13 +108,13 @@ def load_model(workdir: files.PathLike, trust_code: bool = False) -> Model:
             section["name"] = str(_own_code(folder, Path(scratch), trust_code))
         # A key that the folder lacks is newer than the run, and had its default.
         config = section_defaults("model", section["name"]).to_dict()
-        config |= {key: tuple(v) if isinstance(v, list) else v for key, v in section.items()}
+        config |= files.with_tuples(section)
         predictor = get_predictor(ConfigDict(config), interface.spec)
     return Model(interface, predictor, read_model(folder))
 
 
 def _require_run(folder: files.Path) -> None:
-    if (folder / "study.json").exists():
+    if files.kind_of(folder) == "study":
         runs = folder / "runs"
         names = sorted(entry.name for entry in runs.iterdir()) if runs.exists() else []
         example = f", such as {runs / names[0]}" if names else ""

@@ -18,9 +18,9 @@ from jaxdgp.evaluation.accuracy import accuracy_measures
 from jaxdgp.evaluation.networks import network_measures
 from jaxdgp.evaluation.predictions import write_predictions
 from jaxdgp.evaluation.privacy import evaluate_privacy
-from jaxdgp.evaluation.sensitivity import sensitivity_measures
 from jaxdgp.reports.run import write_run_report
 from jaxdgp.runs import evaluate, folder
+from jaxdgp.runs.examples import example_images
 from jaxdgp.runs.identity import (
     differences,
     evaluation_identity,
@@ -28,7 +28,9 @@ from jaxdgp.runs.identity import (
     training_identity,
 )
 from jaxdgp.runs.keeper import FolderKeeper
+from jaxdgp.runs.notes import exposure_notes, penalty_notes
 from jaxdgp.runs.references import read_references, train_references
+from jaxdgp.runs.sensitivity import sensitivity_measures
 from jaxdgp.runtime import hosts
 from jaxdgp.runtime.mesh import ROWS
 from jaxdgp.storage import files
@@ -152,7 +154,7 @@ class Run:
         stability, notes = evaluate.measure_stability(trainee, predictions)
         declared = [Measure(*item) for item in trainee.declared["metrics"].items()]
         notes += trainee.declared["notes"]
-        for note in evaluate.penalty_notes(trainee):
+        for note in penalty_notes(trainee):
             if hosts.is_leader():
                 _LOG.warning("%s: %s", self.job.name, note)
             notes.append(note)
@@ -168,7 +170,7 @@ class Run:
             self._record["times"] |= {"finished": _now(), "evaluate_seconds": seconds}
             self._record["kept"] = {key: trainee.kept[key] for key in ("epoch", "step")}
             self._record["attacked"] = self.job.attack
-            exposure = evaluate.exposure_notes(trainee)
+            exposure = exposure_notes(trainee)
             self._record["notes"] = [*self.dataset.notes, *exposure, *notes, *privacy_notes]
             # Gone first, so that a stop before the new one is drawn cannot leave the old in place.
             (self.folder / "report.html").unlink(missing_ok=True)
@@ -209,7 +211,7 @@ class Run:
         write_predictions(self.folder / "predictions.npz", predictions)
         folder.write_history(self.folder, trainee.history)
         if dataset.image is not None and (dataset.public or job.config.report.examples):
-            files.write_arrays(self.folder / "examples.npz", evaluate.example_images(dataset))
+            files.write_arrays(self.folder / "examples.npz", example_images(dataset))
         else:
             (self.folder / "examples.npz").unlink(missing_ok=True)
         labels = {

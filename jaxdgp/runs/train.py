@@ -8,8 +8,8 @@ from ml_collections import ConfigDict
 from jaxdgp import registry
 from jaxdgp.config.run import resolve
 from jaxdgp.errors import InputError, RunFailed
-from jaxdgp.runs.jobs import Job, check, execute
-from jaxdgp.runs.run import Run
+from jaxdgp.runs.jobs import check, execute
+from jaxdgp.runs.run import Job, Run
 from jaxdgp.runtime import hosts
 from jaxdgp.storage import files
 from jaxdgp.tables.results import read_results

@@ -1,10 +1,10 @@
 """The persistent compilation cache."""
 
 import os
-from pathlib import Path
 
 import jax
-import platformdirs
+
+from jaxdgp.storage.files import cache_folder
 
 
 def enable_compilation_cache() -> None:
@@ -15,7 +15,7 @@ def enable_compilation_cache() -> None:
     settings = jax.config.values
     if settings["jax_compilation_cache_dir"] or not settings["jax_enable_compilation_cache"]:
         return
-    folder = Path(platformdirs.user_cache_dir("jaxdgp")) / "compiled"
+    folder = cache_folder() / "compiled"
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError:

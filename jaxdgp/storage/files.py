@@ -1,19 +1,23 @@
 """Reads and writes the files of a work folder, so that each appears whole or not at all."""
 
+import contextlib
 import io
 import json
 import os
+import pathlib
 import uuid
 import zipfile
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import IO, Any, TypeVar
 
 import numpy as np
+import platformdirs
 from etils.epath import Path as Path
 
 from jaxdgp.errors import InputError, RunFailed, import_extra
 
 PathLike = str | os.PathLike[str]
+_AnyPath = TypeVar("_AnyPath", Path, pathlib.Path)
 
 # The version of run, study and audit folders. Raise it only together with a migration.
 FORMAT = 1
@@ -36,7 +40,7 @@ def as_path(path: PathLike) -> Path:
     return Path(path)
 
 
-def make_workdir(path: PathLike) -> Path:
+def make_workdir(path: PathLike, flag: str = "--workdir") -> Path:
     """Creates a work folder, and proves that it can be written before any long work starts."""
     folder = as_path(path)
     probe = folder / f".probe-{uuid.uuid4().hex}"
@@ -46,7 +50,7 @@ def make_workdir(path: PathLike) -> Path:
         probe.unlink()
     except OSError as error:
         raise InputError(
-            f"Cannot write to {folder}: {error.strerror or error}. Choose another --workdir."
+            f"Cannot write to {folder}: {error.strerror or error}. Choose another {flag}."
         ) from error
     return folder
 
@@ -56,27 +60,40 @@ def entries(folder: Path) -> list[Path]:
     return list(folder.iterdir()) if folder.exists() else []
 
 
-def write_bytes(path: Path, data: bytes) -> None:
-    """Writes a file whole. A bucket has no rename, but publishes an object only when complete."""
-    draft = path if is_bucket(path) else path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
+def cache_folder() -> pathlib.Path:
+    """The user's own cache folder. Unlike the data folder, it is ours to write to."""
+    return pathlib.Path(platformdirs.user_cache_dir("jaxdgp"))
+
+
+@contextlib.contextmanager
+def drafted(path: _AnyPath, failure: type[Exception] = RunFailed) -> Iterator[_AnyPath]:
+    """Yields a draft to write, which becomes ``path`` only if the block ends well.
+
+    A bucket has no rename, but publishes an object only when complete.
+    """
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         if is_bucket(path):
-            path.write_bytes(data)
+            yield path
             return
+        draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
         try:
-            with open(draft, "wb") as file:
-                file.write(data)
-                file.flush()
+            yield draft
+            with open(draft, "r+b") as file:
                 os.fsync(file.fileno())
             os.replace(draft, path)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
-        raise RunFailed(
+        raise failure(
             f"Cannot write {path}: {error.strerror or error}. Earlier files are unharmed. "
             "Free some space or mend the folder, then run the same command again."
         ) from error
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    with drafted(path) as draft:
+        draft.write_bytes(data)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -106,6 +123,18 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
         raise InputError(f"Cannot read {path}: {error}. Restore it from a copy.") from error
 
 
+def read_array_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """An NPY file's shape, whether it is stored by column, and its type. Nothing is unpacked."""
+    if np.lib.format.read_magic(file) == (1, 0):
+        return np.lib.format.read_array_header_1_0(file)
+    return np.lib.format.read_array_header_2_0(file)
+
+
+def with_tuples(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Values read from JSON, which turns tuples into lists."""
+    return {key: tuple(v) if isinstance(v, list) else v for key, v in values.items()}
+
+
 def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
@@ -113,6 +142,17 @@ def read_json(path: Path) -> Any:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
     except ValueError as error:
         raise InputError(f"{path} is not valid JSON: {error}. Mend or restore it.") from error
+
+
+def kind_of(folder: Path) -> str | None:
+    """Whose results a folder holds: ``study``, ``run`` or ``audit``."""
+    kinds = ("study", "run", "audit")
+    return next((kind for kind in kinds if (folder / f"{kind}.json").exists()), None)
+
+
+def refuse_other_kinds(folder: Path, kind: str) -> None:
+    if (found := kind_of(folder)) not in (None, kind):
+        raise InputError(f"{folder} holds the results of one {found}. Choose another --workdir.")
 
 
 def write_record(path: Path, record: Mapping[str, Any]) -> None:

@@ -2,32 +2,26 @@
 
 import dataclasses
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from tqdm import tqdm
 
+from jaxdgp.benchmarks.step import BareStep
+from jaxdgp.benchmarks.timing import alternate, seconds_of
 from jaxdgp.evaluation.privacy import evaluate_privacy
 from jaxdgp.models.classifier import loops_well
 from jaxdgp.progress import progress
-from jaxdgp.runs.jobs import Job
-from jaxdgp.runs.run import Run
+from jaxdgp.runs.run import Job, Run
 from jaxdgp.studies.gather import standing
 from jaxdgp.studies.record import show
 from jaxdgp.studies.run import needing_work
 from jaxdgp.studies.study import Study
-from jaxdgp.training.cohort import Cohort
-from jaxdgp.training.feed import Feed
-from jaxdgp.training.layout import make_layout, runs_at_once
+from jaxdgp.training.layout import runs_at_once
 from jaxdgp.training.predictor import get_predictor
 from jaxdgp.training.recipe import Recipe
-from jaxdgp.training.trainee import Trainee
 from jaxdgp.types import TRAIN, VAL, Predictions
-
-_SECONDS_PER_PHASE = 0.3
-_PREDICTED_ROWS = 256
 
 
 class Pace(NamedTuple):
@@ -94,42 +88,25 @@ def run_seconds(recipe: Recipe, pace: Pace) -> float:
     return sum(length.steps * seconds for length, seconds in steps) + rows * pace.row
 
 
-def _seconds(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    jax.block_until_ready(work())
-    return time.perf_counter() - started
-
-
 def _pace(recipe: Recipe, width: int) -> Pace:
     began = time.perf_counter()
     if not loops_well(recipe.config.model, recipe.dataset.spec):
         # Matching all rows with a large model would take minutes.
         few = [recipe.dataset.rows(name, TRAIN)[:32] for name in recipe.dataset.sources]
         recipe = Recipe(recipe.config, recipe.dataset, np.concatenate(few))
-    layout, trainee, steps, timed = make_layout(recipe, width), Trainee(recipe), [], 0.0
-    feed = Feed([recipe], layout.mesh)
-    variables = trainee.state.variables()
+    steps, timed = [], 0.0
     for phase in range(len(recipe.phases)):
-        if phase:
-            trainee.phase, trainee.kept_variables = phase, variables
-            trainee.start_phase()
-        cohort = Cohort([trainee], feed, *layout)
-        plan, loaded = next(cohort.stretches(cohort.length.steps_per_epoch))
-
-        def dispatch(cohort: Cohort = cohort, plan: Any = plan, loaded: Any = loaded) -> Any:
-            cohort.dispatch(plan, loaded)
-            return cohort.state
-
-        _seconds(dispatch)
-        times = [_seconds(dispatch)]
-        while sum(times) < _SECONDS_PER_PHASE:
-            times.append(_seconds(dispatch))
-        steps.append(float(np.median(times)) / plan.labels.shape[1] / width)
-        timed += sum(times) + times[0]
+        step = BareStep(recipe, phase, width)
+        step()
+        again = time.perf_counter()
+        steps.append(alternate({"step": step}, 1)["step"].median / width)
+        timed += time.perf_counter() - again + steps[-1] * width * step.steps
+    variables = step.cohort.trainees[0].state.variables()
     predict = get_predictor(recipe.config.model, recipe.dataset.spec)
-    rows = recipe.rows[:_PREDICTED_ROWS]
+    rows = np.resize(recipe.rows, 2 * predict.batch)
     _, warm = (
-        _seconds(lambda: predict(variables, recipe.dataset.take, rows, "logits")) for _ in range(2)
+        seconds_of(lambda: predict(variables, recipe.dataset.take, rows, "logits"))
+        for _ in range(2)
     )
     return Pace(time.perf_counter() - began - timed - 2 * warm, tuple(steps), warm / len(rows))
 
@@ -156,4 +133,4 @@ def _time_attacks(job: Job) -> tuple[float, float]:
             references=None,
         )
 
-    return _seconds(attack), _seconds(attack)
+    return seconds_of(attack), seconds_of(attack)

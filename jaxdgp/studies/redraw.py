@@ -17,17 +17,16 @@ def report(workdir: files.PathLike) -> files.Path:
         raise InputError(f"There is no folder {folder}. Give a --workdir that was used before.")
     if not folder.is_dir():
         raise InputError(f"{folder} is a file. Give the folder of a run, a study or an audit.")
-    kinds = [kind for kind in ("study", "run", "audit") if (folder / f"{kind}.json").exists()]
-    if not kinds:
+    if (kind := files.kind_of(folder)) is None:
         raise InputError(
             f"{folder} has no study.json, run.json or audit.json. "
             "Give the --workdir of `jaxdgp study`, `train` or `audit`."
         )
     files.make_workdir(folder)
-    if kinds[0] == "study":
+    if kind == "study":
         report_study(folder)
         return folder / "report.html"
-    if kinds[0] == "run":
+    if kind == "run":
         from jaxdgp.reports.run import write_run_report
 
         return write_run_report(folder)

@@ -10,7 +10,8 @@ from ml_collections import ConfigDict
 from jaxdgp.errors import InputError, RunFailed
 from jaxdgp.progress import progress
 from jaxdgp.runs.identity import differences, evaluation_identity
-from jaxdgp.runs.jobs import Job, execute
+from jaxdgp.runs.jobs import execute
+from jaxdgp.runs.run import Job
 from jaxdgp.runtime import hosts
 from jaxdgp.storage import files
 from jaxdgp.studies.gather import read_runs, standing

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from jaxdgp.studies.record import PlannedRun
+from jaxdgp.tables.results import TARGET_ORACLE
 
 SOURCE_VALIDATION = "source_validation"
 LEAVE_ONE_SOURCE_OUT = "leave_one_source_out"
-TARGET_ORACLE = "target_oracle"
 # What a run that holds a source out scores on that source's validation split.
 HELD_OUT_ACCURACY = "accuracy/held_out"
 # The metric that each rule maximises.

@@ -8,8 +8,8 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from jaxdgp.config.overrides import flatten
-from jaxdgp.errors import InputError
-from jaxdgp.runs.jobs import Job, check
+from jaxdgp.runs.jobs import check
+from jaxdgp.runs.run import Job
 from jaxdgp.runtime import hosts
 from jaxdgp.storage import files
 from jaxdgp.studies import per_method
@@ -31,19 +31,12 @@ class Study:
     def __init__(self, config: ConfigDict, workdir: files.PathLike) -> None:
         self.config = resolve_study(config)
         self.folder = files.as_path(workdir)
-        hosts.from_leader(self._refuse_other_kinds)
+        hosts.from_leader(lambda: files.refuse_other_kinds(self.folder, "study"))
         self._planned = plan(self.config)
         self._earlier: list[PlannedRun] = []
         self.jobs = self._jobs(self._planned.runs)
         check(list(self.jobs.values()))
         self.adopt_earlier_runs()
-
-    def _refuse_other_kinds(self) -> None:
-        for kind in ("run", "audit"):
-            if (self.folder / f"{kind}.json").exists():
-                raise InputError(
-                    f"{self.folder} holds the results of one {kind}. Choose another --workdir."
-                )
 
     def _jobs(self, runs: Iterable[PlannedRun]) -> dict[str, Job]:
         by_name = {run.name: run for run in runs}

@@ -5,22 +5,8 @@ import statistics
 from collections.abc import Iterator, Mapping, Sequence
 
 from jaxdgp.studies.record import PlannedRun
-from jaxdgp.tables.results import ResultRow, SummaryRow
-
-MEAN_TARGET = "mean"
-
-
-def metric_range(metric: str) -> tuple[float, float]:
-    """The values that a metric can take."""
-    if metric.startswith("privacy/"):
-        return 0.0, math.inf
-    if metric.startswith("match/") and metric.endswith("_rank"):
-        return 1.0, math.inf
-    if metric.startswith("mi/") and metric.endswith("/advantage"):
-        return -1.0, 1.0
-    if metric.startswith(("accuracy/", "balanced_accuracy/", "auc/", "match/", "mi/", "ai/")):
-        return 0.0, 1.0
-    return -math.inf, math.inf
+from jaxdgp.tables.metrics import metric_range
+from jaxdgp.tables.results import MEAN_TARGET, ResultRow, SummaryRow
 
 
 def mean_and_interval(rows: Sequence[ResultRow]) -> tuple[float, float | None, float | None]:

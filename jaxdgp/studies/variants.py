@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 from jaxdgp import registry
-from jaxdgp.config.overrides import apply_overrides, flatten, split_values
+from jaxdgp.config.overrides import apply_overrides, flatten
+from jaxdgp.config.values import split_values
 from jaxdgp.errors import InputError, require_choice
 from jaxdgp.studies import per_method
 from jaxdgp.studies.record import join, part, show

@@ -10,6 +10,9 @@ from jaxdgp.errors import InputError
 from jaxdgp.storage import files
 from jaxdgp.tables.write import unguard, write_csv
 
+# In ``summary.csv``: the target of a mean over targets, and the selection that sees them.
+MEAN_TARGET, TARGET_ORACLE = "mean", "target_oracle"
+
 
 class ResultRow(NamedTuple):
     """One number of one run, with its 95% interval where it has one."""

@@ -11,7 +11,7 @@ from jaxdgp.runtime.mesh import make_mesh
 from jaxdgp.training.feed import data_budget
 from jaxdgp.training.recipe import Recipe
 
-_SMALL_MODELS = ("mlp", "lenet")
+_SMALL_MODELS = ("auto", "count_table", "lenet", "mlp")
 _SMALL_RUNS_PER_ACCELERATOR = 64
 
 

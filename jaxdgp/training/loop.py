@@ -9,7 +9,8 @@ from jaxdgp.progress import progress
 from jaxdgp.runtime import hosts, signals
 from jaxdgp.training.cohort import Cohort
 from jaxdgp.training.feed import Feed
-from jaxdgp.training.layout import Layout
+from jaxdgp.training.layout import Layout, make_layout
+from jaxdgp.training.recipe import Recipe
 from jaxdgp.training.trainee import Trainee
 
 
@@ -25,6 +26,19 @@ class Keeper(Protocol):
 
     def wait(self) -> None:
         """Returns once every checkpoint is whole."""
+
+
+class _InMemory:
+    """A keeper that stores nothing."""
+
+    def __init__(self, trainee: Trainee) -> None:
+        self.trainee = trainee
+
+    def epoch_ended(self) -> None: ...
+
+    def save(self) -> None: ...
+
+    def wait(self) -> None: ...
 
 
 class _Alarm:
@@ -81,6 +95,13 @@ def train_together(keepers: Sequence[Keeper], layout: Layout, title: str) -> Non
         (number,) = hosts.largest(signal())
     if number:
         raise Interrupted(number)
+
+
+def train_in_memory(recipes: Sequence[Recipe], title: str) -> list[Trainee]:
+    """Trains recipes together, with no folder: after an interruption they start again."""
+    keepers = [_InMemory(Trainee(recipe)) for recipe in recipes]
+    train_together(keepers, make_layout(recipes[0], len(recipes)), title)
+    return [keeper.trainee for keeper in keepers]
 
 
 def _train_until(

@@ -1,10 +1,8 @@
 """The examples of the manual run as they are printed."""
 
-import re
-
 import pytest
 
-from tests.support import ROOT
+from tests.support import blocks
 
 
 @pytest.fixture
@@ -12,8 +10,7 @@ def example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def run(page, word):
-        text = (ROOT / "docs" / page).read_text(encoding="utf-8")
-        (code,) = [c for c in re.findall(r"```python\n(.*?)```", text, re.S) if word in c]
+        (code,) = [each for each in blocks(page, "python") if word in each]
         names = {}
         exec(code, names)
         return code, names["result"]

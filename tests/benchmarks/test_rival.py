@@ -107,14 +107,15 @@ def test_both_sides_attackers_learn_as_much():
 
 @pytest.mark.slow
 def test_the_gpu_table_runs_in_miniature_on_the_accelerator_path():
+    """On a CPU, `torch.compile` needs a C++ compiler and some minutes."""
     with ops.force_path("accelerator"):
-        rows = list(against_torch.gpu_table(repeats=1, size=8, runs=2))
+        rows = list(against_torch.gpu_table(1, 8, 2, {"train.steps": 1, "train.batch_size": 1}))
     assert [row["case"].rpartition(" ")[2] for row in rows] == [
         "eager",
         "compiled",
         "eager",
         "tuned",
     ]
-    assert [row["examples_per_step"] for row in rows] == [80, 80, 160, 160]
+    assert [row["examples_per_step"] for row in rows] == [5, 5, 10, 10]
     for row in rows:
         assert row["speed"] == pytest.approx(row["torch_step_ms"] / row["step_ms"])

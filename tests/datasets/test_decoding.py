@@ -6,9 +6,9 @@ from PIL import Image
 
 from jaxdgp.datasets import decoding, pixels
 from jaxdgp.datasets.collection import picture_files
-from jaxdgp.datasets.folders import cache_folder
 from jaxdgp.datasets.geometry import rotate
 from jaxdgp.errors import InputError
+from jaxdgp.storage.files import cache_folder
 from tests.datasets.support import examples, write_tree
 
 

@@ -1,7 +1,6 @@
 """Runs what docs/extending.md and docs/own-data.md show, and the X-ray study."""
 
 import json
-import re
 import shlex
 import shutil
 from pathlib import Path
@@ -15,17 +14,12 @@ from jaxdgp.datasets.load import load_dataset
 from jaxdgp.evaluation.predictions import read_predictions
 from jaxdgp.tables.results import read_results, read_summary
 from tests.datasets.support import section, write_xrays
-
-DOCS = Path(__file__).parents[2] / "docs"
+from tests.support import blocks
 
 
 @pytest.fixture(autouse=True)
 def _elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.S)
 
 
 def run(block, *extra):

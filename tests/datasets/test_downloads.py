@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from jaxdgp.datasets import idx
-from jaxdgp.datasets.folders import cache_folder
 from jaxdgp.errors import InputError
+from jaxdgp.storage.files import cache_folder
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (3, 4, 5), np.uint8)
 IMAGES, LABELS = "train-images-idx3-ubyte", "train-labels-idx1-ubyte"

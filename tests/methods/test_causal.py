@@ -12,10 +12,10 @@ from jaxdgp.datasets.bif import read_network
 from jaxdgp.datasets.graph import Graph
 from jaxdgp.datasets.networks import sample
 from jaxdgp.errors import InputError
-from jaxdgp.evaluation.sensitivity import neighbouring_rows, sensitivity_measures
 from jaxdgp.methods.counts import count, laplace_counts, normalise
 from jaxdgp.methods.structure import bic, learnt_parents
 from jaxdgp.runs.evaluate import all_logits, members
+from jaxdgp.runs.sensitivity import neighbouring_rows, sensitivity_measures
 from jaxdgp.training.trainee import Trainee
 from tests.network_support import WET, network_config, write_garden
 from tests.support import fit, make_recipe

@@ -9,31 +9,14 @@ import pytest
 
 from jaxdgp.errors import InputError
 from jaxdgp.models.classifier import init_variables
+from tests.support import resnet_tensors
 
 safetensors = pytest.importorskip("safetensors.numpy")
 
 
 @pytest.fixture(scope="module")
 def tensors():
-    """A ResNet-18 of three classes, written out by torchvision's names and shapes."""
-    rng, found = np.random.default_rng(0), {}
-
-    def add(conv, norm, *shape):
-        found[f"{conv}.weight"] = rng.random(shape, np.float32)
-        for name in ("weight", "bias", "running_mean", "running_var"):
-            found[f"{norm}.{name}"] = rng.random(shape[0], np.float32)
-        found[f"{norm}.num_batches_tracked"] = np.array(7)
-
-    add("conv1", "bn1", 64, 3, 7, 7)
-    inputs = 64
-    for layer, block in np.ndindex(4, 2):
-        name, outputs = f"layer{layer + 1}.{block}", 64 << layer
-        add(f"{name}.conv1", f"{name}.bn1", outputs, inputs, 3, 3)
-        add(f"{name}.conv2", f"{name}.bn2", outputs, outputs, 3, 3)
-        if inputs != outputs:
-            add(f"{name}.downsample.0", f"{name}.downsample.1", outputs, inputs, 1, 1)
-        inputs = outputs
-    return found | {"fc.weight": rng.random((3, 512), np.float32), "fc.bias": np.ones(3, "f2")}
+    return resnet_tensors()
 
 
 def save(folder, tensors):

@@ -4,34 +4,20 @@ The true sensitivity is the largest move over all pairs of neighbouring datasets
 pairs can only fall short of it.
 """
 
-import dataclasses
-
 import jax
 import numpy as np
 from scipy import special
 
 from jaxdgp.errors import RunFailed
-from jaxdgp.evaluation.columns import generator
-from jaxdgp.training.layout import make_layout, runs_at_once
-from jaxdgp.training.loop import train_together
+from jaxdgp.seeding import generator
+from jaxdgp.training.layout import runs_at_once
+from jaxdgp.training.loop import train_in_memory
 from jaxdgp.training.predictor import get_predictor
 from jaxdgp.training.recipe import Recipe
 from jaxdgp.training.trainee import Trainee
 from jaxdgp.types import TEST, Measure
 
 _PROBED_ROWS = 4096
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class _InMemory:
-    """A keeper that stores nothing: after an interruption, the neighbours start again."""
-
-    trainee: Trainee
-
-    def epoch_ended(self) -> None:
-        pass
-
-    save = wait = epoch_ended
 
 
 def neighbouring_rows(recipe: Recipe, count: int) -> list[np.ndarray]:
@@ -64,15 +50,12 @@ def sensitivity_measures(trainee: Trainee) -> tuple[list[Measure], list[str]]:
     weights, outputs = [], []
     together = runs_at_once(recipe)
     for start in range(0, count, together):
-        recipes = (Recipe(recipe.config, recipe.dataset, r) for r in changed[start:][:together])
-        keepers = [_InMemory(Trainee(each)) for each in recipes]
-        title = f"neighbour {start + 1} of {count}"
-        train_together(keepers, make_layout(recipe, len(keepers)), title)  # type: ignore[arg-type]
-        for keeper in keepers:
-            if keeper.trainee.error:
-                raise RunFailed(f"A neighbour's model failed. {keeper.trainee.error}")
-            weights.append(_weight_distance(trainee, keeper.trainee))
-            outputs.append(_output_distance(trainee, keeper.trainee))
+        recipes = [Recipe(recipe.config, recipe.dataset, r) for r in changed[start:][:together]]
+        for neighbour in train_in_memory(recipes, f"neighbour {start + 1} of {count}"):
+            if neighbour.error:
+                raise RunFailed(f"A neighbour's model failed. {neighbour.error}")
+            weights.append(_weight_distance(trainee, neighbour))
+            outputs.append(_output_distance(trainee, neighbour))
     measures = [
         Measure("sensitivity/parameters", max(weights)),
         Measure("sensitivity/predictions", max(outputs)),

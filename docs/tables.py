@@ -1,0 +1,172 @@
+"""Rewrites the manual's tables of results from the figures in ``experiments/results``.
+
+    python docs/tables.py
+
+A page asks for a table with ``<!-- table: KIND STUDY ... -->``, and ends it with ``<!-- end -->``.
+A kind is a function in `KINDS`.
+"""
+
+import functools
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from jaxdgp.reports import claims, names, study_tables
+from jaxdgp.reports.claims_section import marks_table, verdict_table
+from jaxdgp.reports.estimate import flagged_cell
+from jaxdgp.reports.grid import ACCURACY, Arm, Grid, Seeds, estimates_of, leakage
+from jaxdgp.reports.published import Setting, load_published, published_table
+from jaxdgp.reports.tables import Cell, Table, to_markdown
+from jaxdgp.storage import files
+from jaxdgp.tables.results import MEAN_TARGET, read_results, read_summary
+
+DOCS = Path(__file__).parent
+RESULTS = DOCS.parent / "experiments" / "results"
+_BLOCK = re.compile(r"(<!-- table: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
+_HOLDOUT = "accuracy/holdout"
+_OUTCOMES = (
+    *("child-XrayReport", "sachs-Akt", "alarm-BP", "water-CKNI_12_45"),
+    *("child-ChestXray", "sachs-Mek", "alarm-HR", "water-CKNI_12_30"),
+)
+
+
+@functools.cache
+def _grid(study: str) -> Grid:
+    seeds: Seeds = {}
+    if (path := RESULTS / study / "results.csv").exists():
+        for row in read_results(path):
+            arm = Arm(row.method, row.variant, row.target)
+            for metric, estimate in estimates_of([row]).items():
+                seeds.setdefault(arm, {}).setdefault(metric, {})[row.seed] = estimate
+    return Grid.of_summary(read_summary(RESULTS / study / "summary.csv")).with_seeds(seeds)
+
+
+def _setting(study: str) -> Setting:
+    rows = read_summary(RESULTS / study / "summary.csv")
+    in_turn = any(row.target == MEAN_TARGET for row in rows)
+    (found,) = (
+        each
+        for each in load_published()["settings"]
+        if (each["dataset"], "in_turn" in each["domains"]) == (rows[0].dataset, in_turn)
+    )
+    return found
+
+
+def _markdown(table: Table) -> str:
+    """Without the caption: the page says it better."""
+    return to_markdown(table).partition("\n\n")[2].replace("\\[", "[").replace("\\]", "]")
+
+
+def _columns(grid: Grid, columns: Mapping[str, str], intervals: bool = True) -> str:
+    def show(arm: Arm, metric: str) -> Cell:
+        shown = flagged_cell(grid.estimates[arm], metric)
+        return shown if intervals else Cell(shown.value)
+
+    rows = [[grid.labels[arm], *(show(arm, metric) for metric in columns)] for arm in grid.arms]
+    return _markdown(Table("", "", ["Method", *columns.values()], rows))
+
+
+def command(*studies: str) -> str:
+    sources = (files.read_json(files.as_path(RESULTS / s / "source.json")) for s in studies)
+    lines = []
+    for source in sources:
+        lines.append("")
+        for word in source["command"].split():
+            if len(lines[-1]) + len(word) > 94:
+                lines[-1:] = [f"{lines[-1]}\\", "    "]
+            lines[-1] += f"{word} "
+    return "\n".join(["```bash", *map(str.rstrip, lines), "```\n"])
+
+
+def summary(study: str) -> str:
+    return _markdown(study_tables.summary(_grid(study).headline))
+
+
+def published(study: str) -> str:
+    return _markdown(published_table(_grid(study), _setting(study)))
+
+
+def verdicts(study: str) -> str:
+    return _markdown(verdict_table(claims.judge(claims.contenders(_grid(study)))))
+
+
+def marks(study: str) -> str:
+    return _markdown(marks_table(claims.contenders(_grid(study)), _setting(study)))
+
+
+def left_out(study: str) -> str:
+    table = study_tables.left_out(_grid(study))
+    rows = [[cell.value for cell in row] for row in table.cells]
+    return _markdown(Table("", "", [name.removeprefix("Target ") for name in table.header], rows))
+
+
+def references(study: str) -> str:
+    statistics = {"auc": "AUC", "tpr@0.01": "found at 1%"}
+    columns = {
+        f"mi/iid/{attack}/{statistic}": f"{names.ATTACKS[attack]}, {title}"
+        for statistic, title in statistics.items()
+        for attack in ("loss", "lira", "rmia")
+    }
+    return _columns(_grid(study), columns)
+
+
+def attacked(study: str) -> str:
+    columns = {_HOLDOUT: "Source holdout", ACCURACY: "Target", "auc/ood": "Target, AUC"}
+    columns |= {leakage(name): f"Attack, {name}" for name in names.CONTRASTS}
+    return _columns(_grid(study), columns, intervals=False)
+
+
+def private(study: str) -> str:
+    columns = {ACCURACY: "Target accuracy"}
+    columns |= {leakage(name): f"Attack, {name}" for name in names.CONTRASTS}
+    return _columns(_grid(study), columns)
+
+
+def _by_outcome(study: str, columns: Mapping[str, tuple[str, str, str]]) -> str:
+    """A column is a method, the end of its variant's name, and a metric."""
+    grid, rows = _grid(study), []
+    for outcome in _OUTCOMES:
+        variant = "base" if outcome == _OUTCOMES[0] else outcome
+        cells = (
+            flagged_cell(grid.estimates.get(Arm(method, variant + end, "P*"), {}), metric).value
+            for method, end, metric in columns.values()
+        )
+        rows.append([outcome.replace("-", ": "), *cells])
+    return _markdown(Table("", "", ["60,000 rows", *columns], rows))
+
+
+def networks(study: str) -> str:
+    attack = leakage("ood", "classifier")
+    columns = {
+        "Accuracy on P: causal": ("causal", "", _HOLDOUT),
+        "MLP": ("associational", "", _HOLDOUT),
+        "On P*: causal": ("causal", "", ACCURACY),
+        "true table": ("causal", "-true", ACCURACY),
+        "MLP ": ("associational", "", ACCURACY),
+        "Attack on P*: causal": ("causal", "", attack),
+        "true table ": ("causal", "-true", attack),
+        "MLP  ": ("associational", "", attack),
+    }
+    return _by_outcome(study, columns)
+
+
+KINDS = {
+    each.__name__: each
+    for each in (
+        *(command, summary, published, verdicts, marks),
+        *(left_out, references, attacked, private, networks),
+    )
+}
+
+
+def rewritten(page: Path) -> str:
+    def fill(block: re.Match[str]) -> str:
+        kind, *studies = block[2].split()
+        return block[1] + KINDS[kind](*studies) + block[3]
+
+    return _BLOCK.sub(fill, page.read_text(encoding="utf-8"))
+
+
+if __name__ == "__main__":
+    for page in DOCS.glob("*.md"):
+        page.write_text(rewritten(page), encoding="utf-8")

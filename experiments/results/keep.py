@@ -1,0 +1,65 @@
+"""Keeps a finished study's figures in this folder, for the manual's tables.
+
+python experiments/results/keep.py WORKDIR NAME "COMMAND" "HARDWARE"
+"""
+
+import re
+import sys
+from pathlib import Path
+
+from jaxdgp.reports.claims import contenders
+from jaxdgp.reports.stored_study import StoredStudy
+from jaxdgp.storage import files
+from jaxdgp.tables.results import (
+    ResultRow,
+    SummaryRow,
+    read_results,
+    read_summary,
+    write_results,
+    write_summary,
+)
+
+# The whole summary of a large study is over a megabyte.
+_SUMMARISED = re.compile(
+    r"accuracy/(train|val|holdout|ood.*)|(balanced_accuracy|auc)/ood|match/mean_rank"
+    r"|mi/\w+/(loss|classifier)/accuracy|mi/ood/bounded_loss/advantage|loss_gap/ood"
+    r"|(ai|privacy|sensitivity|structure)/.*"
+)
+_WITH_REFERENCES = re.compile(r"mi/iid/(loss|lira|rmia)/(accuracy|auc|(tpr|flagged)@.*)")
+# The claims are judged seed by seed.
+_BY_SEED = re.compile(
+    r"accuracy/ood(_permuted)?|match/mean_rank|mi/(ood|iid)/loss/accuracy|ai/\w+/accuracy"
+)
+
+
+def _rounded(row: ResultRow | SummaryRow) -> ResultRow | SummaryRow:
+    return row._make(float(f"{cell:.6g}") if isinstance(cell, float) else cell for cell in row)
+
+
+def keep_summary(summary: Path, folder: Path) -> None:
+    rows = read_summary(summary)
+    patterns = [_SUMMARISED, *[_WITH_REFERENCES] * any("/lira/" in row.metric for row in rows)]
+    kept = (row for row in rows if any(each.fullmatch(row.metric) for each in patterns))
+    write_summary(folder / "summary.csv", map(_rounded, kept))
+
+
+def keep(workdir: str, name: str, command: str, hardware: str) -> None:
+    study, folder = StoredStudy(files.as_path(workdir)), Path(__file__).parent / name
+    if unfinished := [row["run"] for row in study.standings if row["status"] != "finished"]:
+        sys.exit(f"{len(unfinished)} runs are not finished, such as {unfinished[0]}.")
+    keep_summary(Path(study.folder) / "summary.csv", folder)
+    if not study.in_turn:
+        rows = read_results(study.folder / "results.csv")
+        if contenders(study.grid) or any(row.metric == "ai/color/accuracy" for row in rows):
+            kept = (row for row in rows if _BY_SEED.fullmatch(row.metric))
+            write_results(folder / "results.csv", map(_rounded, kept))
+    source = {
+        "command": command,
+        "hardware": hardware,
+        "versions": study.finished[0].stored.record["versions"],
+    }
+    files.write_json(files.as_path(folder / "source.json"), source)
+
+
+if __name__ == "__main__":
+    keep(*sys.argv[1:])

@@ -1,0 +1,37 @@
+"""What a reader of the results must know about how a run's training went."""
+
+import numpy as np
+
+from jaxdgp.training.trainee import Trainee
+
+
+def exposure_notes(trainee: Trainee) -> list[str]:
+    """Sentences on rows shown more often than others, or never, since both bear on leakage."""
+    dataset, seen = trainee.recipe.dataset, trainee.kept_seen
+    domains = trainee.recipe.sources.domains
+    shown = np.bincount(domains, seen) / np.bincount(domains)
+    least = shown[shown > 0].min(initial=np.inf)
+    notes = [
+        f"Each row of the source {name} was shown about {times / least:.1f} times as often as "
+        "those of the largest source. Repeats raise memorisation."
+        for name, times in zip(dataset.sources, shown, strict=True)
+        if times / least >= 1.25
+    ]
+    if (unseen := np.mean(seen == 0)) >= 0.005:
+        notes.append(
+            f"The kept model was never shown {unseen:.0%} of the training rows. "
+            "They do not count as members."
+        )
+    return notes
+
+
+def penalty_notes(trainee: Trainee) -> list[str]:
+    """A sentence if the kept model comes from before a delayed penalty, so that it is ERM's."""
+    numbers = trainee.recipe.phases[-1].numbers
+    start = numbers.get("penalty_start_epoch", 0)
+    if trainee.kept["epoch"] > start or numbers.get("early_penalty_weight"):
+        return []
+    return [
+        f"The kept model never met its penalty, which starts after epoch {start}: it is ERM's. "
+        "Lower method.penalty_start_epoch, or train for longer."
+    ]
