@@ -29,6 +29,7 @@ _WITH_REFERENCES = re.compile(r"mi/iid/(loss|lira|rmia)/(accuracy|auc|(tpr|flagg
 # The claims are judged seed by seed.
 _BY_SEED = re.compile(
     r"accuracy/ood(_permuted)?|match/mean_rank|mi/(ood|iid)/loss/accuracy|ai/\w+/accuracy"
+    r"|mi/iid/lira/auc"
 )
 
 

@@ -10,7 +10,8 @@ from jaxdgp.reports.grid import ACCURACY, RANK, Arm, Grid, leakage
 from jaxdgp.reports.inference import LEVEL, Test
 
 HOLDS, FAILS, NOISY = "holds", "does not hold", "too noisy to say"
-CONTRASTS = ("ood", "iid")
+# The measures of leakage on which a claim is judged, in turn.
+LEAKAGES = {"ood": leakage("ood"), "iid": leakage("iid"), "lira": "mi/iid/lira/auc"}
 
 _COMPARED = ("erm", "random_match", "irm", "csd", "matchdg")
 # The paper uses Hybrid where the data has no perfect matches, and gives the two one column.
@@ -24,7 +25,7 @@ class Verdict(NamedTuple):
 
 
 class Claim(NamedTuple):
-    """A claim with its verdict on each contrast; under "" if it is not about membership."""
+    """A claim with its verdict on each of `LEAKAGES`; under "" if it is not about membership."""
 
     statement: str
     rule: str
@@ -53,7 +54,7 @@ def judge(grid: Grid) -> list[Claim]:
 
 def _claims(grid: Grid) -> Iterator[Claim]:
     def on_contrasts(verdict: Callable[[str], Verdict | None]) -> dict[str, Verdict]:
-        return {name: found for name in CONTRASTS if (found := verdict(leakage(name)))}
+        return {name: found for name, metric in LEAKAGES.items() if (found := verdict(metric))}
 
     def alone(verdict: Verdict | None) -> dict[str, Verdict]:
         return {"": verdict} if verdict else {}

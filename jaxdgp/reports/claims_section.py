@@ -43,19 +43,23 @@ def verdict_table(judged: list[claims.Claim]) -> Table:
             return Cell(text.MISSING)
         return Cell(verdict.outcome, f"({verdict.evidence})", verdict.outcome != claims.NOISY)
 
+    controls = {"iid": "On iid"}
+    if any("lira" in claim.verdicts for claim in judged):
+        controls["lira"] = "On iid, by LiRA"
     rows = [
         [
             c.statement,
             show(c.verdicts.get("ood") or c.verdicts.get("")),
-            show(c.verdicts.get("iid")),
+            *(show(c.verdicts.get(name)) for name in controls),
         ]
         for c in judged
     ]
     caption = (
-        "The paper's claims, judged on these results. Leakage is the accuracy of the loss attack. "
-        "Attribute inference has no contrast."
+        "The paper's claims, judged on these results. Leakage is the accuracy of the loss attack"
+        f"{', or the AUC of LiRA' * ('lira' in controls)}. Attribute inference has no contrast."
     )
-    return Table("claims", caption, ["Claim", "As in the paper", "On iid"], rows, text_columns=3)
+    header = ["Claim", "As in the paper", *controls.values()]
+    return Table("claims", caption, header, rows, text_columns=len(header))
 
 
 def marks_table(grid: Grid, setting: Setting) -> Table:

@@ -2,6 +2,7 @@ import pytest
 
 from jaxdgp.reports import claims
 from jaxdgp.reports.claims import FAILS, HOLDS, NOISY
+from jaxdgp.reports.claims_section import verdict_table
 
 OOD, IID, RANK = "mi/ood/loss/accuracy", "mi/iid/loss/accuracy", "match/mean_rank"
 METHODS = ("erm", "random_match", "irm", "csd", "matchdg", "perfect_match")
@@ -32,6 +33,13 @@ def outcomes(study):
 
 def test_claims_can_hold_on_one_contrast_and_fail_on_the_other(make_study):
     assert outcomes(study_of(make_study, WORLD)) == [(HOLDS, FAILS)] * 4 + [(HOLDS,)] * 2
+
+
+def test_lira_gets_a_verdict_of_its_own(make_study):
+    study = study_of(make_study, WORLD | {"mi/iid/lira/auc": WORLD[OOD]})
+    assert outcomes(study)[:4] == [(HOLDS, FAILS, HOLDS)] * 4
+    table = verdict_table(claims.judge(claims.contenders(study.grid)))
+    assert (table.header[-1], table.cells[0][-1].value) == ("On iid, by LiRA", HOLDS)
 
 
 def test_attribute_claims_can_fail(make_study):
