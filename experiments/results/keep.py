@@ -28,7 +28,7 @@ _SUMMARISED = re.compile(
 _WITH_REFERENCES = re.compile(r"mi/iid/(loss|lira|rmia)/(accuracy|auc|(tpr|flagged)@.*)")
 # The claims are judged seed by seed.
 _BY_SEED = re.compile(
-    r"accuracy/ood(_permuted)?|match/mean_rank|mi/(ood|iid)/loss/accuracy|ai/\w+/accuracy"
+    r"accuracy/ood(_permuted)?|match/mean_rank|mi/(ood|iid)/loss/accuracy|ai/\w+/logit_accuracy"
     r"|mi/iid/lira/auc"
 )
 
@@ -49,11 +49,12 @@ def keep(workdir: str, name: str, command: str, hardware: str) -> None:
     if unfinished := [row["run"] for row in study.standings if row["status"] != "finished"]:
         sys.exit(f"{len(unfinished)} runs are not finished, such as {unfinished[0]}.")
     keep_summary(Path(study.folder) / "summary.csv", folder)
-    if not study.in_turn:
+    if not study.in_turn and (
+        contenders(study.grid) or "accuracy/ood_permuted" in study.grid.metrics
+    ):
         rows = read_results(study.folder / "results.csv")
-        if contenders(study.grid) or any(row.metric == "ai/color/accuracy" for row in rows):
-            kept = (row for row in rows if _BY_SEED.fullmatch(row.metric))
-            write_results(folder / "results.csv", map(_rounded, kept))
+        kept = (row for row in rows if _BY_SEED.fullmatch(row.metric))
+        write_results(folder / "results.csv", map(_rounded, kept))
     source = {
         "command": command,
         "hardware": hardware,

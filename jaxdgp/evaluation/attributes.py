@@ -11,6 +11,7 @@ from jaxdgp.evaluation.columns import MOST_NUMBERS, encode
 from jaxdgp.evaluation.contrasts import Design
 from jaxdgp.evaluation.learners import Learner, Task
 from jaxdgp.seeding import generator
+from jaxdgp.tables.metrics import ATTRIBUTE_ATTACKS, LOGIT_ACCURACY
 from jaxdgp.types import TEST, TRAIN, Measure, Predictions
 
 MOST_VALUES = 50
@@ -68,13 +69,24 @@ class Inference:
     score_rows: np.ndarray
 
     def tasks(self, size: int, seed: int) -> dict[str, Task]:
-        """One attacker sees every value equally often; another sees them as they come."""
+        """One attacker sees every value equally often; another sees them as they come.
+
+        Each comes in two kinds. Probabilities near 0 and 1 hide most of what logits tell.
+        """
         rows = generator(seed, f"attribute {self.name}").permutation(self.fit_rows)
         by_value = [rows[self.codes[rows] == code] for code in range(self.codes.max() + 1)]
         share = max(min(2 * size // len(by_value), max(map(len, by_value))), 1)
         even = np.concatenate([np.resize(part, share) for part in by_value])
-        sets = {f"ai/{self.name}": even, f"ai unbalanced/{self.name}": rows}
-        return {key: Task(r[: 2 * size], self.codes[r[: 2 * size]]) for key, r in sets.items()}
+        sets = {"ai": even[: 2 * size], "ai unbalanced": rows[: 2 * size]}
+        return {
+            self._learner(mix, kind): Task(chosen, self.codes[chosen], kind == LOGIT_ACCURACY)
+            for mix, chosen in sets.items()
+            for kind in ATTRIBUTE_ATTACKS
+        }
+
+    def _learner(self, mix: str, kind: str) -> str:
+        """An attacker's name, which also draws its first weights."""
+        return f"{mix}{' logits' * (kind == LOGIT_ACCURACY)}/{self.name}"
 
     def measures(self, learners: Mapping[str, Learner], design: Design) -> list[Measure]:
         rows, count = self.score_rows, self.codes.max() + 1
@@ -83,12 +95,16 @@ class Inference:
         np.add.at(table, (design.classes[self.fit_rows], self.codes[self.fit_rows]), 1)
         totals, classes, prefix = table.sum(0), design.classes[rows], f"ai/{self.name}"
         chance = 1 / int(count)
+
+        def guesses(mix: str) -> dict[str, np.ndarray]:
+            return {k: learners[self._learner(mix, k)].guesses(rows) for k in ATTRIBUTE_ATTACKS}
+
         even = {
-            "accuracy": learners[prefix].guesses(rows),
+            **guesses("ai"),
             "baseline": (table / totals).argmax(1)[classes],
         }
         uneven = {
-            "accuracy": learners[f"ai unbalanced/{self.name}"].guesses(rows),
+            **guesses("ai unbalanced"),
             # The fraction breaks ties, and answers for a class never met, by the commonest value.
             "baseline": (table + totals / (totals.sum() + 1)).argmax(1)[classes],
             "chance": np.bincount(truth).argmax(),

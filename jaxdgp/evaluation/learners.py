@@ -14,12 +14,29 @@ from jaxdgp.evaluation.scores import in_blocks, probabilities
 from jaxdgp.seeding import generator
 from jaxdgp.types import Predictions
 
+# In deviations. One wild output must not be able to saturate an attacker.
+_LIMIT = 10.0
+
+# From float64 logits to what an attacker sees of them.
+View = Callable[[np.ndarray], np.ndarray]
+
 
 class Task(NamedTuple):
-    """What one attacker learns: ``answers``, integer codes, from the outputs on ``rows``."""
+    """What one attacker learns: ``answers``, integer codes, from the outputs on ``rows``.
+
+    It sees the probabilities or, with ``sees_logits``, the standardised logits.
+    """
 
     rows: np.ndarray
     answers: np.ndarray
+    sees_logits: bool = False
+
+    def view(self, predictions: Predictions) -> View:
+        if not self.sees_logits:
+            return functools.partial(probabilities, multi_label=predictions.labels.ndim == 2)
+        logits = predictions.logits[self.rows].astype(np.float64)
+        mean, deviation = logits.mean(0), np.maximum(logits.std(0), 1e-6)
+        return lambda z: np.clip((z - mean) / deviation, -_LIMIT, _LIMIT)
 
 
 class Learner(NamedTuple):
@@ -27,6 +44,7 @@ class Learner(NamedTuple):
 
     layers: Layers
     predictions: Predictions
+    view: View
 
     def membership(self) -> np.ndarray:
         """Its log-odds of "member" for every row."""
@@ -40,9 +58,8 @@ class Learner(NamedTuple):
     def _apply(
         self, read: Callable[[np.ndarray], np.ndarray], rows: np.ndarray | slice
     ) -> np.ndarray:
-        multi_label = self.predictions.labels.ndim == 2
         return in_blocks(
-            lambda z: read(attacks.classifier_logits(self.layers, probabilities(z, multi_label))),
+            lambda z: read(attacks.classifier_logits(self.layers, self.view(z))),
             self.predictions.logits[rows],
         )
 
@@ -59,9 +76,10 @@ def fit_learners(
     inputs = np.zeros((len(tasks), length, predictions.logits.shape[1]), np.float32)
     answers = np.zeros((len(tasks), length), np.int32)
     mask = np.zeros((len(tasks), length), bool)
+    views = [task.view(predictions) for task in tasks.values()]
     for index, task in enumerate(tasks.values()):
         logits, used = predictions.logits[task.rows].astype(np.float64), slice(len(task.rows))
-        inputs[index, used] = probabilities(logits, predictions.labels.ndim == 2)
+        inputs[index, used] = views[index](logits)
         answers[index, used], mask[index, used] = task.answers, True
     keys = np.stack(
         [generator(seed, name).integers(2**32, size=2, dtype=np.uint32) for name in tasks]
@@ -69,7 +87,7 @@ def fit_learners(
     shape = (max(int(answers.max()) + 1, 2), tuple(config.hidden), config.steps, config.batch_size)
     stacked = jax.device_get(_fit_all(keys, inputs, answers, mask, config.learning_rate, *shape))
     return {
-        name: Learner(tuple((kernel[index], bias[index]) for kernel, bias in stacked), predictions)
+        name: Learner(tuple((k[index], b[index]) for k, b in stacked), predictions, views[index])
         for index, name in enumerate(tasks)
     }
 

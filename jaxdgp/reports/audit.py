@@ -13,6 +13,7 @@ from jaxdgp.reports.estimate import spoken
 from jaxdgp.reports.exports import write_exports
 from jaxdgp.reports.page import Bullets, Code, Details, Facts, Findings, Notice, Section, write_page
 from jaxdgp.storage import files
+from jaxdgp.tables.metrics import ATTRIBUTE_ATTACKS
 from jaxdgp.tables.results import read_results
 
 _TONES = {"memorisation": "warning", "memorisation_or_shift": "warning", "no_evidence": "good"}
@@ -162,16 +163,21 @@ def _who(evidence: Evidence) -> Section:
 def _attributes(evidence: Evidence) -> Section | None:
     findings = []
     for name in shown.attribute_names(evidence):
-        found, baseline, chance = (
-            evidence.values[f"ai/{name}/{kind}", ""] for kind in ("accuracy", "baseline", "chance")
-        )
+        baseline, chance = (evidence.values[f"ai/{name}/{k}", ""] for k in ("baseline", "chance"))
+        attacks = {
+            seen: each
+            for kind, seen in ATTRIBUTE_ATTACKS.items()
+            if (each := evidence.get(f"ai/{name}/{kind}"))
+        }
+        found = max(attacks.values())
         opening = f"No evidence that the outputs reveal '{name}'."
         if found.above(max(baseline.span()[1], chance.value)):
             opening = f"The outputs reveal '{name}' beyond what the label does."
         elif found.above(chance.value):
             opening = f"The outputs reveal '{name}', but not clearly more than the label does."
+        scores = ", and ".join(f"{spoken(e)} of the time from the {s}" for s, e in attacks.items())
         body = (
-            f"An attacker guesses it {spoken(found)} of the time. The true label alone gives "
+            f"An attacker guesses it {scores}. The true label alone gives "
             f"{text.percent(baseline.value)}, and chance {text.percent(chance.value)}."
         )
         findings.append((opening, body))

@@ -208,18 +208,14 @@ def slice_table(evidence: Evidence, contrast: str, parts: Sequence[str], name: s
 
 
 def attribute_table(evidence: Evidence) -> Table | None:
-    kinds = ("accuracy", "baseline", "chance")
+    kinds = names.ATTRIBUTE_COLUMNS
     rows = [
         [label, *(evidence.cell(f"ai/{name}/{kind}", part) for kind in kinds)]
         for name in attribute_names(evidence)
         for label, part in ((name, ""), (f"{name}, unbalanced", "unbalanced"))
     ]
-    caption = (
-        "How often an attacker guesses the attribute, in percent: from the model's outputs, and "
-        "from the true label alone. Each value counts alike, except in the unbalanced rows."
-    )
-    header = ["Attribute", "From outputs", "From the label", "Chance"]
-    return Table("attributes", caption, header, rows) if rows else None
+    header = ["Attribute", *kinds.values()]
+    return Table("attributes", names.ATTRIBUTES_EXPLAINED, header, rows) if rows else None
 
 
 def attribute_names(evidence: Evidence) -> list[str]:

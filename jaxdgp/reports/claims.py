@@ -91,15 +91,15 @@ def _claims(grid: Grid) -> Iterator[Claim]:
     )
     yield Claim(
         "CSD gives the domain away",
-        "Holds if domain inference on CSD is above that on each method with learnt or perfect "
-        "matches beyond the noise; does not hold if one of them is above it.",
-        alone(_extreme(grid, by_method.get("csd"), matching, "ai/domain/accuracy", 1)),
+        "Holds if domain inference from logits is higher on CSD than on each method with learnt or "
+        "perfect matches beyond the noise; does not hold if one of them is above it.",
+        alone(_extreme(grid, by_method.get("csd"), matching, "ai/domain/logit_accuracy", 1)),
     )
     yield Claim(
         "Colour leakage goes with the drop on permuted colours",
-        "For each seed, take the rank correlation over methods of colour inference with the "
-        "accuracy lost by permuting. Holds if its mean is above zero beyond the noise; does not "
-        "hold if it is below.",
+        "For each seed, take the rank correlation over methods of colour inference from logits "
+        "with the accuracy lost by permuting. Holds if its mean is above zero beyond the noise; "
+        "does not hold if it is below.",
         alone(_colour(grid)),
     )
 
@@ -162,7 +162,7 @@ def _better_predictor(grid: Grid, metric: str) -> Verdict | None:
 
 
 def _colour(grid: Grid) -> Verdict | None:
-    metrics = "ai/color/accuracy", ACCURACY, "accuracy/ood_permuted"
+    metrics = "ai/color/logit_accuracy", ACCURACY, "accuracy/ood_permuted"
     seeds = list(_columns_by_seed(grid, *metrics).values())
     if not seeds or (methods := len(seeds[0][0])) < _LEAST_TO_CORRELATE:
         return None

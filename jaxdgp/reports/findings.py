@@ -3,6 +3,7 @@
 import re
 import statistics
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 from jaxdgp.reports import inference, text
@@ -10,7 +11,7 @@ from jaxdgp.reports.estimate import spoken
 from jaxdgp.reports.grid import ACCURACY, RANK, Arm, Grid, is_imbalanced, leakage
 from jaxdgp.reports.inference import LEVEL, Test
 from jaxdgp.reports.stored_study import StoredStudy
-from jaxdgp.tables.metrics import attributes_in, is_fraction
+from jaxdgp.tables.metrics import ATTRIBUTE_ATTACKS, attributes_in, is_fraction
 
 Finding = tuple[str, str]
 
@@ -192,9 +193,11 @@ def _pooled(grid: Grid, metric: str, arms: Sequence[Arm]) -> Test | None:
 
 
 def _attributes(grid: Grid) -> Iterator[Finding]:
-    for name in attributes_in(grid.metrics):
-        metric, baseline, chance = (f"ai/{name}/{k}" for k in ("accuracy", "baseline", "chance"))
-        arms = grid.having(metric, baseline, chance)
+    """Each attacker is a finding of its own: a service may give out probabilities alone."""
+    for name, (kind, seen) in product(attributes_in(grid.metrics), ATTRIBUTE_ATTACKS.items()):
+        metric, baseline, chance = (f"ai/{name}/{k}" for k in (kind, "baseline", "chance"))
+        if not (arms := grid.having(metric, baseline, chance)):
+            continue
         better = _above(grid, metric, arms, chance)
         revealing = [arm for arm in _above(grid, metric, arms, baseline) if arm in better]
         span = _span(grid, metric)
@@ -204,9 +207,9 @@ def _attributes(grid: Grid) -> Iterator[Finding]:
         )
         if revealing:
             detail += _OTHERS * (len(revealing) < len(arms))
-            yield f"The outputs reveal `{name}` in {_share(grid, revealing, arms)}.", detail
+            yield f"The {seen} reveal `{name}` in {_share(grid, revealing, arms)}.", detail
         else:
-            yield f"The outputs are not shown to reveal `{name}`.", detail
+            yield f"The {seen} are not shown to reveal `{name}`.", detail
 
 
 def _guarantees(grid: Grid) -> Iterator[Finding]:

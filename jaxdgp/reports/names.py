@@ -1,5 +1,6 @@
 """What reports call methods, attacks, contrasts and selection rules."""
 
+from jaxdgp.tables.metrics import ATTRIBUTE_ATTACKS
 from jaxdgp.tables.results import TARGET_ORACLE
 
 METHODS = {
@@ -66,8 +67,13 @@ SPLITS_EXPLAINED = (
     "Training, validation and holdout examples are of the source domains; the holdout is used for "
     "neither training nor selection."
 )
+ATTRIBUTE_COLUMNS = {
+    **{kind: f"From {seen}" for kind, seen in ATTRIBUTE_ATTACKS.items()},
+    "baseline": "From the label",
+    "chance": "Chance",
+}
 ATTRIBUTES_EXPLAINED = (
-    "Accuracy in percent of an attacker who sees the model's outputs, and of one who sees only the "
+    "Accuracy in percent of attackers who see the model's probabilities, its logits, or only the "
     "true label. Each value of the attribute counts alike, except where marked unbalanced."
 )
 

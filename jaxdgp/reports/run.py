@@ -9,12 +9,12 @@ from jaxdgp.reports.estimate import Estimate, cell, flagged_cell, spoken
 from jaxdgp.reports.figures import Figure
 from jaxdgp.reports.grid import ACCURACY, RANK, estimates_of, is_imbalanced, leakage, targets_in
 from jaxdgp.reports.history import history_panels
-from jaxdgp.reports.inference import excess
+from jaxdgp.reports.inference import excess, holm
 from jaxdgp.reports.page import Bullets, Details, Findings, Section, write_page
 from jaxdgp.reports.stored import StoredRun
 from jaxdgp.reports.tables import Table
 from jaxdgp.storage import files
-from jaxdgp.tables.metrics import attributes_in
+from jaxdgp.tables.metrics import ATTRIBUTE_ATTACKS, attributes_in
 from jaxdgp.tables.results import read_results
 
 Values = Mapping[str, Estimate]
@@ -108,13 +108,21 @@ def _membership_findings(values: Values) -> Iterator[tuple[str, str]]:
 
 def _others(values: Values) -> Iterator[tuple[str, str]]:
     for name in attributes_in(values):
-        attack, baseline = values[f"ai/{name}/accuracy"], values[f"ai/{name}/baseline"]
-        chance = values[f"ai/{name}/chance"].value
-        tests = (excess({0: attack}, floor) for floor in (chance, {0: baseline}))
-        reveals = all(test and test.positive for test in tests)
+        baseline, chance = values[f"ai/{name}/baseline"], values[f"ai/{name}/chance"].value
+        attacks = {
+            seen: values[metric]
+            for kind, seen in ATTRIBUTE_ATTACKS.items()
+            if (metric := f"ai/{name}/{kind}") in values
+        }
+        tests = [
+            holm({k: excess({0: a}, floor) for k, a in attacks.items()})
+            for floor in (chance, {0: baseline})
+        ]
+        reveals = any(all(each[seen].positive for each in tests) for seen in attacks)
+        scores = " and ".join(f"{spoken(each)} from the {seen}" for seen, each in attacks.items())
         yield (
             f"The outputs {'reveal' if reveals else 'are not shown to reveal'} `{name}`.",
-            f"An attacker infers it with accuracy {spoken(attack)}, against "
+            f"An attacker infers it with accuracy {scores}, against "
             f"{text.percent(baseline.value)} from the label alone and {text.percent(chance)} by "
             "chance.",
         )
@@ -198,11 +206,10 @@ def _membership_section(values: Values) -> Section | None:
 
 def _attribute_table(values: Values) -> Table | None:
     rows = [
-        [label, *(cell(values[m], m) for m in metrics)]
+        [label, *(cell(values.get(f"ai/{name}/{k}{part}"), "ai/") for k in names.ATTRIBUTE_COLUMNS)]
         for name in attributes_in(values)
         for label, part in ((name, ""), (f"{name}, unbalanced", ":unbalanced"))
-        if (metrics := [f"ai/{name}/{kind}{part}" for kind in ("accuracy", "baseline", "chance")])
-        and all(metric in values for metric in metrics)
+        if f"ai/{name}/accuracy{part}" in values
     ]
-    header = ["Attribute", "From outputs", "From the label", "Chance"]
+    header = ["Attribute", *names.ATTRIBUTE_COLUMNS.values()]
     return Table("attributes", names.ATTRIBUTES_EXPLAINED, header, rows) if rows else None

@@ -10,7 +10,7 @@ from jaxdgp.reports.grid import ACCURACY, RANK, Arm, Grid, is_imbalanced, leakag
 from jaxdgp.reports.inference import LEVEL
 from jaxdgp.reports.stored_study import StoredStudy
 from jaxdgp.reports.tables import Cell, Table
-from jaxdgp.tables.metrics import attributes_in
+from jaxdgp.tables.metrics import ATTRIBUTE_ATTACKS, attributes_in
 
 _HEADLINE = {
     ACCURACY: "Target accuracy",
@@ -96,15 +96,13 @@ def membership(grid: Grid, statistic: str) -> Iterator[Table | None]:
 def attributes(grid: Grid) -> Iterator[Table | None]:
     stems: set[str] = set()
     for index, name in enumerate(attributes_in(grid.metrics)):
-        columns = {
-            f"ai/{name}/accuracy": "From outputs",
-            f"ai/{name}/baseline": "From the label",
-            f"ai/{name}/chance": "Chance",
-        }
+        columns = {f"ai/{name}/{kind}": title for kind, title in names.ATTRIBUTE_COLUMNS.items()}
         caption = f"Inference of `{name}`. {names.ATTRIBUTES_EXPLAINED}"
         even, uneven = f"ai/{name}/chance", f"ai/{name}/chance:unbalanced"
         if any(grid.value(a, uneven) - grid.value(a, even) > 0.01 for a in grid.having(uneven)):
-            columns |= {f"ai/{name}/accuracy:unbalanced": "Unbalanced", uneven: "Commonest value"}
+            for kind, seen in ATTRIBUTE_ATTACKS.items():
+                columns[f"ai/{name}/{kind}:unbalanced"] = f"Unbalanced, {seen}"
+            columns[uneven] = "Commonest value"
         if name != "domain" and "accuracy/ood_permuted" in grid.metrics:
             columns |= {ACCURACY: "Target accuracy", "accuracy/ood_permuted": "Target, permuted"}
         stem = re.sub(r"[^a-z0-9]+", "_", name.lower()).strip("_")[:40]

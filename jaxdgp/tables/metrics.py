@@ -3,6 +3,10 @@
 import math
 from collections.abc import Iterable
 
+LOGIT_ACCURACY = "logit_accuracy"
+# How ``ai/<attribute>/`` ends for each attacker, and what that attacker sees.
+ATTRIBUTE_ATTACKS = {"accuracy": "probabilities", LOGIT_ACCURACY: "logits"}
+
 
 def metric_range(metric: str) -> tuple[float, float]:
     """The values that a metric can take."""

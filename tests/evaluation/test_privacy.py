@@ -171,3 +171,14 @@ def test_attribute_inference_beats_its_baseline_only_when_outputs_show_it(grid, 
             coloured[test].mean()
         )
     assert values(telling)["ai/color/accuracy"] > 0.99
+
+
+def test_logits_give_away_what_softmax_cancels(grid, attack):
+    p = grid(objects=1500)
+    coloured = np.random.default_rng(2).random(len(p.labels)) < 0.5
+    logits = np.eye(3)[p.labels] * 3 + 5 * coloured[:, None]
+    found = values(
+        attack(dataclasses.replace(p, logits=logits, attributes={"c": coloured}), **LEARNT)
+    )
+    assert found["ai/c/accuracy"] == pytest.approx(0.5, abs=0.04)
+    assert found["ai/c/logit_accuracy"] > 0.99

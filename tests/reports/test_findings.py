@@ -78,7 +78,7 @@ def test_one_seeds_mean_over_targets_has_an_interval(make_study):
 
 
 def test_an_attribute_that_the_label_gives_away_is_not_blamed_on_the_model(make_study):
-    assert "The outputs reveal `domain`" in said(make_study(arms(erm=0.8)))
+    assert "The probabilities reveal `domain`" in said(make_study(arms(erm=0.8)))
     study = make_study(arms("ai/domain/baseline", erm=0.46))
     assert "not shown to reveal `domain`" in said(study)
 
@@ -137,3 +137,10 @@ def test_a_search_is_judged_on_its_selected_trials(make_study):
         [trial("erm", 0, 0.9, 0.7), trial("irm", 0, 0.9, 0.6), trial("irm", 1, 0.8, 0.95)]
     )
     assert "ERM generalises best." in said(study)
+
+
+def test_logits_and_probabilities_are_judged_apart(make_study):
+    values = {"ai/domain/accuracy": 1 / 3, "ai/domain/logit_accuracy": 0.6}
+    sentences = said(make_study([{"method": "erm", "values": values}]))
+    assert "The probabilities are not shown to reveal `domain`" in sentences
+    assert "The logits reveal `domain`" in sentences
