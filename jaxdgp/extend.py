@@ -13,6 +13,7 @@ from jaxdgp.methods.phase import (
     Start,
     Step,
 )
+from jaxdgp.models.ops import force_path
 from jaxdgp.studies.config import study_config
 from jaxdgp.types import Dataset, DataSpec, ImageFormat
 
@@ -29,6 +30,7 @@ __all__ = [
     "Sources",
     "Start",
     "Step",
+    "force_path",
     "independent_rows",
     "matched_rows",
     "random_table",

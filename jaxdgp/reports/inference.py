@@ -38,7 +38,7 @@ def t_test(values: Sequence[float], least_spread: float = 0.0) -> Test:
     Args:
       least_spread: a floor on the deviation, for values that move in coarse steps.
     """
-    n, mean = len(values), statistics.fmean(values)
+    n, mean = len(values), statistics.mean(values)
     if n < 2 or not math.isfinite(mean):
         return Test(Estimate(mean), 1.0)
     spread = max(statistics.stdev(values), least_spread)

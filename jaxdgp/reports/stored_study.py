@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import io
 import json
-import statistics
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +14,7 @@ from jaxdgp.reports.estimate import Estimate
 from jaxdgp.reports.grid import Arm, Grid, Seeds, estimates_of
 from jaxdgp.reports.stored import StoredRun
 from jaxdgp.storage import files
+from jaxdgp.tables.metrics import over_targets
 from jaxdgp.tables.results import MEAN_TARGET, TARGET_ORACLE, ResultRow, read_results, read_summary
 from jaxdgp.tables.write import unguard
 
@@ -114,10 +114,10 @@ class StoredStudy:
                     values.setdefault((_mean_arm(arm), metric, seed), []).append(estimate)
         means: Seeds = {}
         for (arm, metric, seed), found in values.items():
-            if len(found) == self.target_count and not metric.endswith("/ood_worst"):
+            if len(found) == self.target_count:
                 # The runs share rows. The mean of their bounds is wide enough whatever that does.
                 columns = zip(*((each.value, *each.span()) for each in found), strict=True)
-                mean = Estimate(*map(statistics.fmean, columns))
+                mean = Estimate(*(over_targets(metric, column) for column in columns))
                 means.setdefault(arm, {}).setdefault(metric, {})[seed] = mean
         return means
 

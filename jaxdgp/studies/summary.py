@@ -1,11 +1,11 @@
 """Means over seeds, with their 95% intervals. No jax."""
 
 import math
-import statistics
 from collections.abc import Iterator, Mapping, Sequence
 
+from jaxdgp.reports.inference import t_test
 from jaxdgp.studies.record import PlannedRun
-from jaxdgp.tables.metrics import metric_range
+from jaxdgp.tables.metrics import metric_range, over_targets
 from jaxdgp.tables.results import MEAN_TARGET, ResultRow, SummaryRow
 
 
@@ -16,13 +16,9 @@ def mean_and_interval(rows: Sequence[ResultRow]) -> tuple[float, float | None, f
     values = [row.value for row in rows]
     if not all(map(math.isfinite, values)):
         return sum(values), None, None
-    from scipy.special import stdtrit
-
-    mean = statistics.mean(values)
-    error = statistics.stdev(values) / math.sqrt(len(values))
-    half = float(stdtrit(len(values) - 1, 0.975)) * error
-    low, high = metric_range(rows[0].metric)
-    return mean, min(max(mean - half, low), mean), max(min(mean + half, high), mean)
+    estimate, (least, most) = t_test(values).estimate, metric_range(rows[0].metric)
+    mean, (low, high) = estimate.value, estimate.span()
+    return mean, min(max(low, least), mean), max(min(high, most), mean)
 
 
 def summarise(
@@ -68,7 +64,6 @@ def _means_over_targets(
                 found.setdefault((run.method, run.setting, run.seed, row.metric), []).append(row)
     for (method, setting, seed, metric), rows in found.items():
         if len(rows) == len(targets[method, setting]):
-            values = [row.value for row in rows]
-            value = min(values) if metric.endswith("/ood_worst") else statistics.fmean(values)
+            value = over_targets(metric, [row.value for row in rows])
             dataset = rows[0].dataset
             yield ResultRow("", dataset, MEAN_TARGET, method, setting, seed, metric, "", value)

@@ -1,7 +1,8 @@
 """What the name of a metric tells about its values."""
 
 import math
-from collections.abc import Iterable
+import statistics
+from collections.abc import Iterable, Sequence
 
 LOGIT_ACCURACY = "logit_accuracy"
 # How ``ai/<attribute>/`` ends for each attacker, and what that attacker sees.
@@ -25,6 +26,11 @@ def is_fraction(metric: str) -> bool:
     """Whether a metric is shown as a percentage."""
     shares = ("accuracy/", "balanced_accuracy/", "auc/", "mi/", "ai/", "match/top")
     return metric.startswith(shares)
+
+
+def over_targets(metric: str, values: Sequence[float]) -> float:
+    """One figure from those of the domains left out in turn: their mean, or the worst."""
+    return min(values) if metric.endswith("/ood_worst") else statistics.fmean(values)
 
 
 def flag_of(metric: str) -> str:
