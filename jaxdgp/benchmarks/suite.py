@@ -124,9 +124,15 @@ def loop(options: Options) -> Iterator[Row]:
     recipe = synthetic_recipe("lenet", overrides={"train.epochs": 5})
     splits = np.where(recipe.dataset.splits == VAL, TEST, recipe.dataset.splits)
     unvalidated = Recipe(recipe.config, dataclasses.replace(recipe.dataset, splits=splits))
+    step = BareStep(recipe)
+
+    def bare() -> int:
+        # As many steps as the loop takes: a shorter turn would meet fewer of a machine's stalls.
+        return sum(step() for _ in range(recipe.lengths[0].steps // step.steps))
+
     works: dict[str, Work] = {
         "with validation": functools.partial(workloads.train_loop, recipe),
-        "bare step": BareStep(recipe),
+        "bare step": bare,
         "without validation": functools.partial(workloads.train_loop, unvalidated),
     }
     timings = alternate(works, options.repeats)
