@@ -58,6 +58,12 @@ class Sample:
         shares = counts / counts.sum(1, keepdims=True)
         return shares.min(0)[self.strata] / shares[self.positive.astype(int), self.strata]
 
+    def weights_like(self, other: "Sample") -> np.ndarray:
+        """Weights that give both sides the mix of strata of ``other``, which is a part of this."""
+        counts = _counts(self.strata, self.positive)
+        wanted = np.bincount(other.strata, minlength=counts.shape[1])
+        return wanted[self.strata] / counts[self.positive.astype(int), self.strata]
+
     def draw(self, size: int, rng: np.random.Generator) -> "Sample":
         """At most ``size`` rows a side, without replacement, and as many of each stratum."""
         quota = _counts(self.strata, self.positive).min(0)

@@ -24,13 +24,14 @@ def network_measures(dataset: Dataset, predictions: Predictions, privacy: Privac
 def _loss_gaps(privacy: Privacy) -> Iterator[Measure]:
     """Non-members' mean of ``1 - p_y`` less the members', over all of a contrast's rows.
 
-    With both sides in one class mix, it is what Yeom's adversary's advantage estimates (Theorem
+    In the class mix of the scoring set, it is what Yeom's adversary's advantage estimates (Theorem
     4). The slice ``unmatched`` takes the rows as they come, as the paper does.
     """
     for name, contrast in privacy.design.contrasts.items():
         sample = contrast.whole
+        mix = contrast.score_set if contrast.has_halves else sample
         losses = special.expit(-privacy.scores[name]["loss"][sample.rows])
-        for label, weights in (("", sample.weights), ("unmatched", np.ones(len(sample)))):
+        for label, weights in (("", sample.weights_like(mix)), ("unmatched", np.ones(len(sample)))):
             members, others = (
                 intervals.mean(losses[side], sample.units[side], weights[side])
                 for side in (sample.positive, ~sample.positive)

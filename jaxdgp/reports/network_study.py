@@ -137,8 +137,8 @@ def _bounded_loss(entries: Sequence[Entry]) -> Table | None:
     ]
     caption = (
         "Theorem 4: the advantage of Yeom's bounded-loss adversary, on its scoring set, beside the "
-        "gap in mean loss over all rows, which it estimates. Both are in points, with one class "
-        "mix on both sides."
+        "gap in mean loss over all rows, which it estimates. Both are in points, with the scoring "
+        "set's class mix on both sides."
     )
     header = ["Network: outcome", "Model", *columns]
     return Table("bounded_loss", caption, header, rows, text_columns=2) if rows else None

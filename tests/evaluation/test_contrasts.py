@@ -4,6 +4,8 @@ import dataclasses
 import numpy as np
 import pytest
 
+from jaxdgp.evaluation.contrasts import Sample
+
 
 def sides(sample):
     return sample.rows[sample.positive], sample.rows[~sample.positive]
@@ -70,3 +72,11 @@ def test_a_model_that_shows_only_the_domain_scores_chance_on_iid(grid, attack):
     values = {each.metric: each.value for each in privacy.measures}
     assert values["mi/iid/loss/auc"] == values["mi/iid/loss/accuracy"] == 0.5
     assert values["mi/ood/loss/auc"] > 0.6
+
+
+def test_a_sample_can_be_weighted_to_the_class_mix_of_its_scoring_set():
+    strata = np.array([0] * 90 + [1] * 10 + [0] * 4 + [1] * 6)
+    whole = Sample(np.arange(110), np.arange(110) < 100, strata, np.arange(110))
+    weights = whole.weights_like(whole.draw(100, np.random.default_rng(0)))
+    for side in (whole.positive, ~whole.positive):
+        assert np.average(strata[side], weights=weights[side]) == pytest.approx(0.6)
