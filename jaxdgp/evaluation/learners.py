@@ -16,6 +16,7 @@ from jaxdgp.types import Predictions
 
 # In deviations. One wild output must not be able to saturate an attacker.
 _LIMIT = 10.0
+_MOST_STARTS = 3
 
 # From float64 logits to what an attacker sees of them.
 View = Callable[[np.ndarray], np.ndarray]
@@ -81,15 +82,26 @@ def fit_learners(
         logits, used = predictions.logits[task.rows].astype(np.float64), slice(len(task.rows))
         inputs[index, used] = views[index](logits)
         answers[index, used], mask[index, used] = task.answers, True
-    keys = np.stack(
-        [generator(seed, name).integers(2**32, size=2, dtype=np.uint32) for name in tasks]
-    )
+    streams = [generator(seed, name) for name in tasks]
     shape = (max(int(answers.max()) + 1, 2), tuple(config.hidden), config.steps, config.batch_size)
-    stacked = jax.device_get(_fit_all(keys, inputs, answers, mask, config.learning_rate, *shape))
-    return {
-        name: Learner(tuple((k[index], b[index]) for k, b in stacked), predictions, views[index])
-        for index, name in enumerate(tasks)
-    }
+    fitted: dict[int, Layers] = {}
+    waiting = list(range(len(tasks)))
+    for _ in range(_MOST_STARTS):
+        keys = np.stack([stream.integers(2**32, size=2, dtype=np.uint32) for stream in streams])
+        stacked = jax.device_get(
+            _fit_all(keys, inputs, answers, mask, config.learning_rate, *shape)
+        )
+        fitted |= {i: tuple((kernel[i], bias[i]) for kernel, bias in stacked) for i in waiting}
+        waiting = [i for i in waiting if _is_dead(fitted[i], inputs[i, mask[i]])]
+        if not waiting:
+            break
+    return {name: Learner(fitted[i], predictions, views[i]) for i, name in enumerate(tasks)}
+
+
+def _is_dead(layers: Layers, inputs: np.ndarray) -> bool:
+    """Whether a whole layer of ReLUs has gone silent, so that a leak would pass for none."""
+    outputs = attacks.classifier_logits(layers, inputs)
+    return bool(np.ptp(inputs, 0).any() and not np.ptp(outputs, 0).any())
 
 
 @functools.partial(jax.jit, static_argnums=(5, 6, 7, 8))

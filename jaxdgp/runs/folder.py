@@ -44,6 +44,20 @@ def check_folder(folder: files.Path, config: ConfigDict, identity: Mapping[str, 
         )
 
 
+def is_finished(
+    folder: files.Path, config: ConfigDict, evaluation: Mapping[str, Any], attack: bool
+) -> bool:
+    """Whether the folder holds this evaluation's results, with the attacks if they are wanted."""
+    record = read_run(folder)
+    return (
+        record is not None
+        and record["status"] == "finished"
+        and (record["attacked"] or not attack)
+        and not differences(record["evaluation"], evaluation, config)
+        and all((folder / name).exists() for name in ("results.csv", "report.html"))
+    )
+
+
 def _has_checkpoint(folder: files.Path) -> bool:
     return any(entry.suffix == ".json" for entry in files.entries(folder / "checkpoints"))
 

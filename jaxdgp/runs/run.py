@@ -22,7 +22,6 @@ from jaxdgp.reports.run import write_run_report
 from jaxdgp.runs import evaluate, folder
 from jaxdgp.runs.examples import example_images
 from jaxdgp.runs.identity import (
-    differences,
     evaluation_identity,
     naming_identity,
     training_identity,
@@ -120,14 +119,7 @@ class Run:
 
     def _is_finished(self) -> bool:
         self.check_folder()
-        record = folder.read_run(self.folder)
-        return (
-            record is not None
-            and record["status"] == "finished"
-            and (record["attacked"] or not self.job.attack)
-            and not differences(record["evaluation"], self.evaluation, self.job.config)
-            and all((self.folder / name).exists() for name in ("results.csv", "report.html"))
-        )
+        return folder.is_finished(self.folder, self.job.config, self.evaluation, self.job.attack)
 
     def resume(self) -> FolderKeeper:
         return FolderKeeper(self.recipe, self.folder, self._lock)

@@ -9,7 +9,8 @@ from ml_collections import ConfigDict
 
 from jaxdgp.errors import InputError, RunFailed
 from jaxdgp.progress import progress
-from jaxdgp.runs.identity import differences, evaluation_identity
+from jaxdgp.runs.folder import is_finished
+from jaxdgp.runs.identity import evaluation_identity
 from jaxdgp.runs.jobs import execute
 from jaxdgp.runs.run import Job
 from jaxdgp.runtime import hosts
@@ -102,11 +103,10 @@ def needing_work(jobs: Sequence[Job]) -> list[str]:
 
 
 def _is_done(job: Job) -> bool:
-    status, attacked, _ = standing(job.folder)
-    if status != "finished" or (job.attack and not attacked):
-        return False
-    stored = files.read_record(job.folder / "run.json")["evaluation"]
-    return not differences(stored, evaluation_identity(job.config, job.variant), job.config)
+    evaluation = evaluation_identity(job.config, job.variant)
+    # A damaged folder stands as failed, and is not read further.
+    readable = standing(job.folder).status == "finished"
+    return readable and is_finished(job.folder, job.config, evaluation, job.attack)
 
 
 def _work(jobs: Sequence[Job], what: str) -> dict[str, str]:

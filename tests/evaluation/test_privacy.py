@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 
 from jaxdgp.errors import RunFailed
-from jaxdgp.evaluation import thresholds
+from jaxdgp.evaluation import learners, thresholds
 from jaxdgp.evaluation.predictions import read_predictions, write_predictions
 from jaxdgp.evaluation.scores import plain_scores
 
@@ -182,3 +182,20 @@ def test_logits_give_away_what_softmax_cancels(grid, attack):
     )
     assert found["ai/c/accuracy"] == pytest.approx(0.5, abs=0.04)
     assert found["ai/c/logit_accuracy"] > 0.99
+
+
+def test_an_attacker_whose_units_all_died_starts_again(grid, attack, monkeypatch):
+    p = grid(objects=1500)
+    coloured = np.random.default_rng(2).random(len(p.labels)) < 0.5
+    logits = np.eye(3)[p.labels] * 3 + 5 * coloured[:, None]
+    fit, starts = learners._fit_all, []
+
+    def dying_once(keys, *rest):
+        starts.append(keys)
+        (kernel, bias), *others = fit(keys, *rest)
+        return ((kernel, bias - 1e6 * (len(starts) == 1)), *others)
+
+    monkeypatch.setattr(learners, "_fit_all", dying_once)
+    p = dataclasses.replace(p, logits=logits, attributes={"c": coloured})
+    assert values(attack(p, **LEARNT))["ai/c/logit_accuracy"] > 0.99
+    assert (starts[0] != starts[1]).all()
