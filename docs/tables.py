@@ -100,16 +100,6 @@ def left_out(study: str) -> str:
     return _markdown(Table("", "", [name.removeprefix("Target ") for name in table.header], rows))
 
 
-def references(study: str) -> str:
-    statistics = {"auc": "AUC", "tpr@0.01": "found at 1%"}
-    columns = {
-        f"mi/iid/{attack}/{statistic}": f"{names.ATTACKS[attack]}, {title}"
-        for statistic, title in statistics.items()
-        for attack in ("loss", "lira", "rmia")
-    }
-    return _columns(_grid(study), columns)
-
-
 def attacked(study: str) -> str:
     columns = {_HOLDOUT: "Source holdout", ACCURACY: "Target", "auc/ood": "Target, AUC"}
     columns |= {leakage(name): f"Attack, {name}" for name in names.CONTRASTS}
@@ -154,7 +144,7 @@ KINDS = {
     each.__name__: each
     for each in (
         *(command, summary, published, verdicts, marks),
-        *(left_out, references, attacked, private, networks),
+        *(left_out, attacked, private, networks),
     )
 }
 
