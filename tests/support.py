@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
+from scipy.stats import rankdata
 
 import jaxdgp
 from jaxdgp import registry
@@ -52,18 +54,6 @@ def tiny_config(method="erm", **extra):
 def tiny_command(workdir, method="erm", **extra):
     flags = [f"--config.{key}={value}" for key, value in tiny_overrides(method, **extra).items()]
     return ["train", f"--config=digits:{method}", *flags, f"--workdir={workdir}"]
-
-
-class Forgetful:
-    """A keeper that stores nothing."""
-
-    def __init__(self, trainee):
-        self.trainee = trainee
-
-    def epoch_ended(self):
-        pass
-
-    save = wait = epoch_ended
 
 
 def make_recipe(config, dataset=None):
@@ -133,6 +123,11 @@ def resnet_tensors():
             add(f"{name}.downsample.0", f"{name}.downsample.1", outputs, inputs, 1, 1)
         inputs = outputs
     return found | {"fc.weight": rng.random((3, 512), np.float32), "fc.bias": np.ones(3, "f2")}
+
+
+def plain_ranks(queries, matches, labels):
+    distances = np.where(labels[:, None] == labels, cdist(queries, matches), np.inf)
+    return np.diag(rankdata(distances, axis=1))
 
 
 def blocks(page, language):

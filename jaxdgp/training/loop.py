@@ -28,7 +28,7 @@ class Keeper(Protocol):
         """Returns once every checkpoint is whole."""
 
 
-class _InMemory:
+class InMemory:
     """A keeper that stores nothing."""
 
     def __init__(self, trainee: Trainee) -> None:
@@ -99,7 +99,7 @@ def train_together(keepers: Sequence[Keeper], layout: Layout, title: str) -> Non
 
 def train_in_memory(recipes: Sequence[Recipe], title: str) -> list[Trainee]:
     """Trains recipes together, with no folder: after an interruption they start again."""
-    keepers = [_InMemory(Trainee(recipe)) for recipe in recipes]
+    keepers = [InMemory(Trainee(recipe)) for recipe in recipes]
     train_together(keepers, make_layout(recipes[0], len(recipes)), title)
     return [keeper.trainee for keeper in keepers]
 

@@ -1,15 +1,9 @@
 import numpy as np
 import pytest
-from scipy.spatial.distance import cdist
-from scipy.stats import rankdata
 
 from jaxdgp.evaluation.stability import stability_measures
 from jaxdgp.types import Predictions
-
-
-def plain_ranks(queries, matches, labels):
-    distances = np.where(labels[:, None] == labels, cdist(queries, matches), np.inf)
-    return np.diag(rankdata(distances, axis=1))
+from tests.support import plain_ranks
 
 
 def measure(logits, targets, objects=True, augmented=None):

@@ -1,16 +1,10 @@
 import numpy as np
 import pytest
-from scipy.spatial.distance import cdist
-from scipy.stats import rankdata
 from sklearn.neighbors import NearestNeighbors
 
 from jaxdgp import matching
 from jaxdgp.matching import by_class
-
-
-def plain_ranks(queries, matches, labels):
-    distances = np.where(labels[:, None] == labels, cdist(queries, matches), np.inf)
-    return np.diag(rankdata(distances, axis=1))
+from tests.support import plain_ranks
 
 
 @pytest.mark.parametrize("seed", range(3))

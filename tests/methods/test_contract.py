@@ -9,9 +9,9 @@ import pytest
 
 from jaxdgp.training import step
 from jaxdgp.training.layout import make_layout
-from jaxdgp.training.loop import train_together
+from jaxdgp.training.loop import InMemory, train_together
 from jaxdgp.training.trainee import Trainee
-from tests.support import METHODS, Forgetful, fit, make_recipe, tiny_config
+from tests.support import METHODS, fit, make_recipe, tiny_config
 
 
 @pytest.fixture(autouse=True)
@@ -63,13 +63,13 @@ def test_poisoned_targets_leave_the_weights_unchanged(method):
 @pytest.mark.parametrize("method", METHODS)
 def test_resuming_from_any_checkpoint_changes_nothing(method):
     recipe, snapshots = make_recipe(tiny_config(method, checkpoint__every_steps=7)), []
-    keeper = Forgetful(Trainee(recipe))
+    keeper = InMemory(Trainee(recipe))
     keeper.save = lambda: snapshots.append(keeper.trainee.snapshot())
     train_together([keeper], make_layout(recipe, 1), "test")
     assert_same_model(keeper.trainee, *fit(make_recipe(tiny_config(method))))
     assert len(snapshots) >= 3
     for snapshot in snapshots:
-        resumed = Forgetful(Trainee(recipe, snapshot))
+        resumed = InMemory(Trainee(recipe, snapshot))
         train_together([resumed], make_layout(recipe, 1), "test")
         assert_same_model(keeper.trainee, resumed.trainee)
 

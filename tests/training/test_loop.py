@@ -8,9 +8,9 @@ import pytest
 from jaxdgp.training import cohort, trainee
 from jaxdgp.training.feed import Feed
 from jaxdgp.training.layout import can_join, make_layout
-from jaxdgp.training.loop import train_together
+from jaxdgp.training.loop import InMemory, train_together
 from jaxdgp.training.trainee import Trainee
-from tests.support import Forgetful, fit, make_recipe, tiny_config
+from tests.support import fit, make_recipe, tiny_config
 
 
 def losses(trained):
@@ -63,10 +63,10 @@ def test_runs_trained_together_match_those_trained_alone():
 
 def test_runs_that_resume_at_different_steps_end_the_same():
     recipes = [make_recipe(tiny_config(seed=seed, checkpoint__every_steps=4)) for seed in (0, 1)]
-    keepers, snapshots = [Forgetful(Trainee(recipe)) for recipe in recipes], []
+    keepers, snapshots = [InMemory(Trainee(recipe)) for recipe in recipes], []
     keepers[0].save = lambda: snapshots.append(keepers[0].trainee.snapshot())
     train_together(keepers, make_layout(recipes[0], 2), "test")
-    resumed = [Forgetful(Trainee(recipes[0], snapshots[1])), Forgetful(Trainee(recipes[1]))]
+    resumed = [InMemory(Trainee(recipes[0], snapshots[1])), InMemory(Trainee(recipes[1]))]
     train_together(resumed, make_layout(recipes[0], 2), "test")
     assert [k.trainee.history for k in resumed] == [k.trainee.history for k in keepers]
 
