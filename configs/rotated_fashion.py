@@ -12,6 +12,7 @@ def get_config(method: str = "erm") -> ConfigDict:
     config = run_config("rotated_fashion", "resnet18", method)
     config.data.image_size = 224
     config.data.target_objects = "same"
+    config.data.augment_sources = True
     config.attacks.size = 10_000
     if method == "irm":
         config.method.penalty_weight = 0.05

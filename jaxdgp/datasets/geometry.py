@@ -1,9 +1,12 @@
-"""Rotates and shifts stacks of stored images, ``uint8`` ``[n, height, width, channels]``."""
+"""Rotates, crops and shifts stacks of stored images, ``uint8`` ``[n, height, width, channels]``."""
 
 import itertools
 
 import numpy as np
 import scipy.sparse
+from PIL import Image
+
+from jaxdgp.transforms.crops import crop_sides
 
 _PIXELS_AT_ONCE = 1 << 18
 
@@ -36,6 +39,23 @@ def _rotation_matrix(height: int, width: int, degrees: float) -> scipy.sparse.cs
         parts.append((weight[new], new, (row * width + column)[new]))
     weights, new, old = map(np.concatenate, zip(*parts, strict=True))
     return scipy.sparse.csr_array((weights.astype(np.float32), (new, old)), (len(y), len(y)))
+
+
+def crop_and_mirror(images: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    """Enlarges a crop of each grey image, and mirrors half, by ``[5, n]`` uniform draws.
+
+    It is done on the host so that a dataset has the same pixels on every kind of device.
+    """
+    area, aspect, top, left, mirror = draws
+    size = images.shape[2], images.shape[1]
+    sides = np.minimum(1, crop_sides(area, aspect)[::-1])
+    corners = np.array([left, top]) * (1 - sides)
+    boxes = np.minimum(1, np.concatenate([corners, corners + sides])).T * (size * 2)
+    cropped = np.empty_like(images)
+    for index, box in enumerate(boxes.tolist()):
+        image = Image.fromarray(images[index, ..., 0])
+        cropped[index, ..., 0] = image.resize(size, Image.Resampling.BILINEAR, tuple(box))
+    return np.where(mirror[:, None, None, None] < 0.5, cropped[:, :, ::-1], cropped)
 
 
 def shift_down(images: np.ndarray, pixels: int) -> np.ndarray:

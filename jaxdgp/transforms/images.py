@@ -4,10 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxdgp.transforms.crops import crop_sides
 from jaxdgp.types import ImageFormat
-
-_CROP_AREA = (0.7, 1.0)
-_CROP_ASPECT = 4 / 3
 
 
 def prepare(inputs: Array, image: ImageFormat | None) -> Array:
@@ -30,11 +28,9 @@ def augment(key: Array, images: Array, *, flip: bool) -> Array:
       flip: whether to mirror half of the images as well.
     """
     area, aspect, top, left, mirror = jax.random.uniform(key, (5, *images.shape[:-3]))
-    area = _CROP_AREA[0] + (_CROP_AREA[1] - _CROP_AREA[0]) * area
-    # The aspect's range narrows as the area grows, so that the crop always fits.
-    aspect = jnp.minimum(_CROP_ASPECT, 1 / area) ** (2 * aspect - 1)
-    down = _sampling_matrix(images.shape[-3], jnp.sqrt(area / aspect), top)
-    across = _sampling_matrix(images.shape[-2], jnp.sqrt(area * aspect), left)
+    height, width = crop_sides(area, aspect)
+    down = _sampling_matrix(images.shape[-3], height, top)
+    across = _sampling_matrix(images.shape[-2], width, left)
     if flip:
         across = jnp.where(mirror[..., None, None] < 0.5, across[..., ::-1, :], across)
     images = jnp.einsum("...yh,...hwc->...ywc", down, images)

@@ -1,12 +1,14 @@
+import jax
 import numpy as np
 import pytest
 import scipy.ndimage
 from PIL import Image
 
-from jaxdgp.datasets.geometry import rotate
+from jaxdgp.datasets.geometry import crop_and_mirror, rotate
 from jaxdgp.datasets.idx import read_training_set
 from jaxdgp.datasets.load import describe, domain_names
 from jaxdgp.errors import InputError
+from jaxdgp.transforms.images import augment
 from tests.datasets.support import load, section
 
 
@@ -24,6 +26,17 @@ def test_rotation_turns_the_way_pillow_does():
     image = np.pad(np.random.default_rng(0).integers(0, 256, (12, 12), np.uint8), 8)
     expected = np.asarray(Image.fromarray(image).rotate(30, Image.Resampling.BILINEAR), int)
     assert np.abs(rotate(image[None, ..., None], 30)[0, ..., 0] - expected).max() <= 1
+
+
+@pytest.mark.parametrize("shape", [(28, 28, 1), (9, 14, 1)])
+def test_the_hosts_crop_is_the_devices(shape):
+    images, key = (
+        np.random.default_rng(0).integers(0, 256, (50, *shape), np.uint8),
+        jax.random.key(0),
+    )
+    cropped = crop_and_mirror(images, np.asarray(jax.random.uniform(key, (5, 50)), float))
+    # Pillow rounds after each axis.
+    assert np.abs(cropped - augment(key, images.astype(np.float32), flip=True)).max() <= 1.01
 
 
 def by_object(dataset, domain):
@@ -98,6 +111,17 @@ def test_the_real_files(data_dir, name, folder, first_labels):
     rows = by_object(dataset, "0")
     assert (dataset.inputs[rows] == images[dataset.objects[rows]]).all()
     assert (dataset.labels == labels[dataset.objects]).all()
+
+
+def test_augmented_sources_change_in_every_split_and_targets_in_none(data_dir):
+    plain, augmented = (
+        load("rotated_fashion", per_domain=100, augment_sources=flag) for flag in (False, True)
+    )
+    changed = (plain.inputs != augmented.inputs).any((1, 2, 3))
+    assert (changed == np.isin(plain.domains, plain.sources)).all()
+    assert (plain.ids == augmented.ids).all()
+    fewer = load("rotated_fashion", per_domain=100, augment_sources=True, sources=("30",))
+    assert (fewer.inputs[fewer.domains == "30"] == augmented.inputs[plain.domains == "30"]).all()
 
 
 def test_colours(data_dir):
