@@ -14,7 +14,7 @@ from pathlib import Path
 from jaxdgp.reports import claims, names, study_tables
 from jaxdgp.reports.claims_section import marks_table, verdict_table
 from jaxdgp.reports.estimate import flagged_cell
-from jaxdgp.reports.grid import ACCURACY, Arm, Grid, Seeds, estimates_of, leakage
+from jaxdgp.reports.grid import ACCURACY, Arm, Grid, estimates_of, leakage, seeds_of
 from jaxdgp.reports.published import Setting, load_published, published_table
 from jaxdgp.reports.tables import Cell, Table, to_markdown
 from jaxdgp.storage import files
@@ -32,12 +32,9 @@ _OUTCOMES = (
 
 @functools.cache
 def _grid(study: str) -> Grid:
-    seeds: Seeds = {}
-    if (path := RESULTS / study / "results.csv").exists():
-        for row in read_results(path):
-            arm = Arm(row.method, row.variant, row.target)
-            for metric, estimate in estimates_of([row]).items():
-                seeds.setdefault(arm, {}).setdefault(metric, {})[row.seed] = estimate
+    path = RESULTS / study / "results.csv"
+    rows = read_results(path) if path.exists() else []
+    seeds = seeds_of((Arm(r.method, r.variant, r.target), r.seed, estimates_of([r])) for r in rows)
     return Grid.of_summary(read_summary(RESULTS / study / "summary.csv")).with_seeds(seeds)
 
 
@@ -112,6 +109,17 @@ def private(study: str) -> str:
     return _columns(_grid(study), columns)
 
 
+def references(study: str) -> str:
+    attacks = {"loss": "loss", "lira": "LiRA", "rmia": "RMIA"}
+    statistics = {"auc": "AUC", "tpr@0.01": "Found at 1%"}
+    columns = {
+        f"mi/iid/{attack}/{statistic}": f"{title}: {name}"
+        for statistic, title in statistics.items()
+        for attack, name in attacks.items()
+    }
+    return _columns(_grid(study), columns)
+
+
 def _by_outcome(study: str, columns: Mapping[str, tuple[str, str, str]]) -> str:
     """A column is a method, the end of its variant's name, and a metric."""
     grid, rows = _grid(study), []
@@ -144,7 +152,7 @@ KINDS = {
     each.__name__: each
     for each in (
         *(command, summary, published, verdicts, marks),
-        *(left_out, attacked, private, networks),
+        *(left_out, attacked, private, references, networks),
     )
 }
 

@@ -1,19 +1,20 @@
 """The report of an audit: a verdict, the evidence, and what the audit cannot show."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from jaxdgp.errors import InputError
 from jaxdgp.reports import audit_evidence as shown
 from jaxdgp.reports import audit_words as words
 from jaxdgp.reports import text
+from jaxdgp.reports.attributes import attribute_findings, attribute_table
 from jaxdgp.reports.audit_evidence import Evidence
 from jaxdgp.reports.audit_words import ATTACKS, CONTRASTS
-from jaxdgp.reports.estimate import spoken
+from jaxdgp.reports.estimate import Estimate
 from jaxdgp.reports.exports import write_exports
+from jaxdgp.reports.grid import estimates_of
 from jaxdgp.reports.page import Bullets, Code, Details, Facts, Findings, Notice, Section, write_page
 from jaxdgp.storage import files
-from jaxdgp.tables.metrics import ATTRIBUTE_ATTACKS
 from jaxdgp.tables.results import read_results
 
 _TONES = {"memorisation": "warning", "memorisation_or_shift": "warning", "no_evidence": "good"}
@@ -29,12 +30,13 @@ def write_audit_report(folder: files.Path) -> files.Path:
     record = files.read_record(folder / "audit.json")
     if record.get("status") != "finished":
         raise InputError(f"The audit in {folder} did not finish. Run it again.")
-    evidence = Evidence.of(record, read_results(folder / "results.csv"))
+    rows = read_results(folder / "results.csv")
+    evidence = Evidence.of(record, rows)
     sections = [
         _verdict(evidence),
         _evidence(evidence),
         _who(evidence),
-        _attributes(evidence),
+        _attributes(estimates_of(rows)),
         Section("What this audit cannot show", [Bullets([*_gaps(evidence), *words.LIMITS])]),
         _method(evidence),
     ]
@@ -160,27 +162,8 @@ def _who(evidence: Evidence) -> Section:
     )
 
 
-def _attributes(evidence: Evidence) -> Section | None:
-    findings = []
-    for name in shown.attribute_names(evidence):
-        baseline, chance = (evidence.values[f"ai/{name}/{k}", ""] for k in ("baseline", "chance"))
-        attacks = {
-            seen: each
-            for kind, seen in ATTRIBUTE_ATTACKS.items()
-            if (each := evidence.get(f"ai/{name}/{kind}"))
-        }
-        found = max(attacks.values())
-        opening = f"No evidence that the outputs reveal '{name}'."
-        if found.above(max(baseline.span()[1], chance.value)):
-            opening = f"The outputs reveal '{name}' beyond what the label does."
-        elif found.above(chance.value):
-            opening = f"The outputs reveal '{name}', but not clearly more than the label does."
-        scores = ", and ".join(f"{spoken(e)} of the time from the {s}" for s, e in attacks.items())
-        body = (
-            f"An attacker guesses it {scores}. The true label alone gives "
-            f"{text.percent(baseline.value)}, and chance {text.percent(chance.value)}."
-        )
-        findings.append((opening, body))
+def _attributes(values: Mapping[str, Estimate]) -> Section | None:
+    findings = list(attribute_findings(values))
     if not findings:
         return None
     return Section(
@@ -189,7 +172,7 @@ def _attributes(evidence: Evidence) -> Section | None:
             "This concerns anyone whom the model is run on, member or not, and does not count for "
             "the verdict.",
             Findings(findings),
-            shown.attribute_table(evidence),
+            attribute_table(values),
         ],
     )
 

@@ -13,7 +13,7 @@ from jaxdgp.reports.audit_words import ATTACKS, CHECKS, CONTRASTS, UNITS
 from jaxdgp.reports.estimate import Estimate, cell
 from jaxdgp.reports.figures import GREY, Figure, Panel, style
 from jaxdgp.reports.tables import Cell, Table
-from jaxdgp.tables.metrics import attributes_in, flag_of
+from jaxdgp.tables.metrics import flag_of
 from jaxdgp.tables.results import ResultRow
 
 _STYLES = {title: style(index) for index, title in enumerate(ATTACKS.values())}
@@ -49,8 +49,7 @@ class Evidence:
 
     def cell(self, metric: str, part: str = "") -> Cell:
         found = self.get(metric, part)
-        exact = found and found.low == found.high
-        shown = cell(Estimate(found.value) if found and exact else found, metric)
+        shown = cell(found.bare_if_exact() if found else None, metric)
         return shown._replace(value=shown.value + names.FLAG * self.is_flagged(metric, part))
 
     def slices(self, metric: str) -> list[str]:
@@ -205,18 +204,3 @@ def slice_table(evidence: Evidence, contrast: str, parts: Sequence[str], name: s
         f"Attack: {ATTACKS[attack]}."
     )
     return Table(name, caption, ["Group", *_RANKED.values()], rows)
-
-
-def attribute_table(evidence: Evidence) -> Table | None:
-    kinds = names.ATTRIBUTE_COLUMNS
-    rows = [
-        [label, *(evidence.cell(f"ai/{name}/{kind}", part) for kind in kinds)]
-        for name in attribute_names(evidence)
-        for label, part in ((name, ""), (f"{name}, unbalanced", "unbalanced"))
-    ]
-    header = ["Attribute", *kinds.values()]
-    return Table("attributes", names.ATTRIBUTES_EXPLAINED, header, rows) if rows else None
-
-
-def attribute_names(evidence: Evidence) -> list[str]:
-    return attributes_in(metric for metric, part in evidence.values if not part)

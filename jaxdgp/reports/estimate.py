@@ -24,6 +24,10 @@ class Estimate(NamedTuple):
         """Whether the whole interval is above ``level``. Without an interval it is not."""
         return self.low is not None and self.low > level
 
+    def bare_if_exact(self) -> "Estimate":
+        """Without an interval that has no width."""
+        return Estimate(self.value) if self.low == self.high else self
+
 
 def cell(estimate: Estimate | None, metric: str, *, signed: bool = False) -> Cell:
     """A table's cell, in the unit and precision of its metric."""

@@ -144,6 +144,15 @@ def estimates_of(rows: Iterable[ResultRow]) -> dict[str, Estimate]:
     }
 
 
+def seeds_of(runs: Iterable[tuple[Arm, int, Mapping[str, Estimate]]]) -> Seeds:
+    """Regroups estimates that come with their arm and seed."""
+    seeds: Seeds = {}
+    for arm, seed, values in runs:
+        for metric, estimate in values.items():
+            seeds.setdefault(arm, {}).setdefault(metric, {})[seed] = estimate
+    return seeds
+
+
 def targets_in(metrics: Iterable[str]) -> list[str]:
     """The domains that have a target accuracy of their own."""
     return [m.removeprefix(f"{ACCURACY}/") for m in metrics if m.startswith(f"{ACCURACY}/")]

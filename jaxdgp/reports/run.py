@@ -5,16 +5,15 @@ from collections.abc import Iterator, Mapping
 from jaxdgp import registry
 from jaxdgp.errors import InputError
 from jaxdgp.reports import names, panels, provenance, text
+from jaxdgp.reports.attributes import attribute_findings, attribute_table
 from jaxdgp.reports.estimate import Estimate, cell, flagged_cell, spoken
 from jaxdgp.reports.figures import Figure
 from jaxdgp.reports.grid import ACCURACY, RANK, estimates_of, is_imbalanced, leakage, targets_in
 from jaxdgp.reports.history import history_panels
-from jaxdgp.reports.inference import excess, holm
 from jaxdgp.reports.page import Bullets, Details, Findings, Section, write_page
 from jaxdgp.reports.stored import StoredRun
 from jaxdgp.reports.tables import Table
 from jaxdgp.storage import files
-from jaxdgp.tables.metrics import ATTRIBUTE_ATTACKS, attributes_in
 from jaxdgp.tables.results import read_results
 
 Values = Mapping[str, Estimate]
@@ -38,7 +37,11 @@ def write_run_report(folder: files.PathLike) -> files.Path:
         f"model kept at epoch {kept['epoch']}" if kept else "",
     ]
     notes = [text.without_paths(note) for note in run.record.get("notes", ())]
-    findings = [*_accuracy_findings(values), *_membership_findings(values), *_others(values)]
+    findings = [
+        *_accuracy_findings(values),
+        *_membership_findings(values),
+        *attribute_findings(values),
+    ]
     sections = [
         Section(
             "Findings",
@@ -52,7 +55,7 @@ def write_run_report(folder: files.PathLike) -> files.Path:
         Section("Notes", [Bullets(notes) if notes else None]),
         Section("Accuracy", [_accuracy_table(values), _other_table(values)]),
         _membership_section(values),
-        Section("Attribute inference", [_attribute_table(values)]),
+        Section("Attribute inference", [attribute_table(values)]),
         provenance.data_section([run]),
         provenance.config_section(run.config, [run]),
     ]
@@ -104,28 +107,6 @@ def _membership_findings(values: Values) -> Iterator[tuple[str, str]]:
         control = f"Between two sets that were never trained on, it scores {spoken(shift)}."
         verdict = "Shift alone fools the attack." if shift.above(0.5) else "No shift is detected."
         yield verdict, f"{score} {control}"
-
-
-def _others(values: Values) -> Iterator[tuple[str, str]]:
-    for name in attributes_in(values):
-        baseline, chance = values[f"ai/{name}/baseline"], values[f"ai/{name}/chance"].value
-        attacks = {
-            seen: values[metric]
-            for kind, seen in ATTRIBUTE_ATTACKS.items()
-            if (metric := f"ai/{name}/{kind}") in values
-        }
-        tests = [
-            holm({k: excess({0: a}, floor) for k, a in attacks.items()})
-            for floor in (chance, {0: baseline})
-        ]
-        reveals = any(all(each[seen].positive for each in tests) for seen in attacks)
-        scores = " and ".join(f"{spoken(each)} from the {seen}" for seen, each in attacks.items())
-        yield (
-            f"The outputs {'reveal' if reveals else 'are not shown to reveal'} `{name}`.",
-            f"An attacker infers it with accuracy {scores}, against "
-            f"{text.percent(baseline.value)} from the label alone and {text.percent(chance)} by "
-            "chance.",
-        )
 
 
 def _figure(run: StoredRun, values: Values) -> Figure | None:
@@ -202,14 +183,3 @@ def _membership_section(values: Values) -> Section | None:
             Details("AUC and true-positive rates", rest),
         ],
     )
-
-
-def _attribute_table(values: Values) -> Table | None:
-    rows = [
-        [label, *(cell(values.get(f"ai/{name}/{k}{part}"), "ai/") for k in names.ATTRIBUTE_COLUMNS)]
-        for name in attributes_in(values)
-        for label, part in ((name, ""), (f"{name}, unbalanced", ":unbalanced"))
-        if f"ai/{name}/accuracy{part}" in values
-    ]
-    header = ["Attribute", *names.ATTRIBUTE_COLUMNS.values()]
-    return Table("attributes", names.ATTRIBUTES_EXPLAINED, header, rows) if rows else None

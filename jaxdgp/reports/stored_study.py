@@ -11,7 +11,7 @@ from typing import Any
 from jaxdgp.errors import InputError
 from jaxdgp.reports import text
 from jaxdgp.reports.estimate import Estimate
-from jaxdgp.reports.grid import Arm, Grid, Seeds, estimates_of
+from jaxdgp.reports.grid import Arm, Grid, Seeds, estimates_of, seeds_of
 from jaxdgp.reports.stored import StoredRun
 from jaxdgp.storage import files
 from jaxdgp.tables.metrics import over_targets
@@ -98,10 +98,7 @@ class StoredStudy:
     @functools.cached_property
     def grid(self) -> Grid:
         summary = Grid.of_summary(read_summary(self.folder / "summary.csv"))
-        seeds: Seeds = {}
-        for run in self.selected:
-            for metric, estimate in run.values.items():
-                seeds.setdefault(run.arm, {}).setdefault(metric, {})[run.entry["seed"]] = estimate
+        seeds = seeds_of((run.arm, run.entry["seed"], run.values) for run in self.selected)
         if self.in_turn:
             seeds |= self._means_over_targets(seeds)
         return summary.with_seeds(seeds)
