@@ -2,7 +2,7 @@
 
 You supply the X-rays; see docs/datasets.md.
 
-jaxdgp train --config=chest_xray:hybrid --config.data.path=/data/xrays --workdir=runs/xray
+jaxdgp train --config=chest_xray:hybrid --config.data.path=/data/xrays --workdir=runs/xray_one
 """
 
 from ml_collections import ConfigDict

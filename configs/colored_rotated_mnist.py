@@ -1,6 +1,6 @@
 """Coloured Rotated MNIST (the paper's Table 5): ResNet-18 at 224 px. It wants an accelerator.
 
-jaxdgp train --config=colored_rotated_mnist:perfect_match --workdir=runs/colored
+jaxdgp train --config=colored_rotated_mnist:perfect_match --workdir=runs/colored_one
 """
 
 from ml_collections import ConfigDict

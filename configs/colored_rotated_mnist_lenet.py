@@ -1,6 +1,6 @@
 """Coloured Rotated MNIST with the paper's protocol, on LeNet at 32 px for a laptop.
 
-jaxdgp train --config=colored_rotated_mnist_lenet:perfect_match --workdir=runs/lenet
+jaxdgp train --config=colored_rotated_mnist_lenet:perfect_match --workdir=runs/colored_lenet_one
 """
 
 from ml_collections import ConfigDict

@@ -1,7 +1,7 @@
 """Your own images or table, on a small model. See docs/own-data.md.
 
 jaxdgp train --config=custom --config.data.path=sites.csv --config.data.label=outcome \
-    --config.data.domain=hospital --config.data.targets=Leeds --workdir=runs/mine
+    --config.data.domain=hospital --config.data.targets=Leeds --workdir=runs/mine_one
 """
 
 from ml_collections import ConfigDict

@@ -1,6 +1,6 @@
 """A stand-in for chest_xray that needs no registration: PneumoniaMNIST on LeNet.
 
-jaxdgp train --config=pneumonia_sites:hybrid --workdir=runs/pneumonia
+jaxdgp train --config=pneumonia_sites:hybrid --workdir=runs/pneumonia_one
 """
 
 from ml_collections import ConfigDict

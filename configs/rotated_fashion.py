@@ -1,6 +1,6 @@
 """Rotated Fashion-MNIST as the paper has it: ResNet-18 at 224 px. It wants an accelerator.
 
-jaxdgp train --config=rotated_fashion:irm --workdir=runs/fashion
+jaxdgp train --config=rotated_fashion:irm --workdir=runs/fashion_one
 """
 
 from ml_collections import ConfigDict

@@ -1,6 +1,6 @@
 """Rotated Fashion-MNIST with the paper's protocol, on LeNet at 32 px for a laptop.
 
-jaxdgp train --config=rotated_fashion_lenet:perfect_match --workdir=runs/lenet
+jaxdgp train --config=rotated_fashion_lenet:perfect_match --workdir=runs/fashion_lenet_one
 """
 
 from ml_collections import ConfigDict

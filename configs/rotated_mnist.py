@@ -1,6 +1,6 @@
 """Rotated MNIST as the paper has it: ResNet-18 at 224 px. It wants an accelerator.
 
-jaxdgp train --config=rotated_mnist:irm --workdir=runs/mnist
+jaxdgp train --config=rotated_mnist:irm --workdir=runs/mnist_one
 """
 
 from ml_collections import ConfigDict

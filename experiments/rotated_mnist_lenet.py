@@ -1,6 +1,6 @@
 """The paper's Rotated MNIST study, and Hybrid, on LeNet for a laptop.
 
-jaxdgp study --config=rotated_mnist_lenet --workdir=runs/mnist_lenet
+jaxdgp study --config=rotated_mnist_lenet --workdir=runs/mnist
 """
 
 from ml_collections import ConfigDict

@@ -43,6 +43,16 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), link
 
 
+def test_no_example_is_refused_for_the_folder_of_another():
+    examples = {}
+    for path in (*PAGES, *ROOT.glob("configs/*.py"), *ROOT.glob("experiments/*.py")):
+        text = path.read_text(encoding="utf-8").replace("\\\n", " ")
+        found = re.findall(r"jaxdgp (\w+ \S+) .*--workdir=([a-z]+/\w+)", text)
+        for example, folder in found + re.findall(r'jaxdgp\.(\w+)\(config, "(.+?)"', text):
+            assert examples.setdefault(folder, example) == example, folder
+    assert len(examples) > 30
+
+
 def test_the_tables_are_those_of_the_stored_results():
     rewritten = runpy.run_path(str(ROOT / "docs" / "tables.py"))["rewritten"]
     for page in PAGES:
