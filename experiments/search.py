@@ -2,7 +2,7 @@
 
 `search:digits` runs it on another run config.
 
-jaxdgp study --config=search --workdir=runs/search
+jaxdgp study --config=search --workdir=runs/search_lenet
 """
 
 from ml_collections import ConfigDict
