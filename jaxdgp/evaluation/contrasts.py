@@ -169,7 +169,7 @@ def design_contrasts(
     if target_objects == "same" and "ood" in contrasts:
         notes.append(
             "The non-members of the ood contrast are the training objects as they appear in the "
-            "target domains (target_objects='same', as in the papers). The iid and shift "
+            "target domains (target_objects='same'). The iid and shift "
             "contrasts use unseen objects."
         )
     notes += _size_notes(list(contrasts.values()), size)

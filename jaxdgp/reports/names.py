@@ -98,7 +98,7 @@ SELECTIONS = {
 }
 
 TARGET_OBJECTS = {
-    "same": "the training objects, seen in the target domains, as in the published tables",
+    "same": "the training objects, seen in the target domains",
     "fresh": "objects that no domain trained on",
     "all": "every example of the target domains",
 }
