@@ -27,6 +27,8 @@ NEED_DATA += ("results.md", "studies.md")
 NOT_OURS = ("make demo", "make test", "pip install .", "wait")
 SMALLEST = {"data.per_domain": 50, "data.rows": 200, "train.batch_size": 10, "train.epochs": 1}
 SMALLEST |= {"train.steps": 2, "attacks.steps": 0, "attacks.reference_models": 2}
+# A match penalty rises over the run, so a shrunk run meets a large weight untrained and diverges.
+SMALLEST |= {"optim.learning_rate": 1e-4}
 
 
 def anchors(page):
