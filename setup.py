@@ -45,7 +45,11 @@ setup(
         "jaxdgp.experiments",
     ],
     package_dir={"jaxdgp.configs": "configs", "jaxdgp.experiments": "experiments"},
-    package_data={"jaxdgp": ["py.typed"], "jaxdgp.reports": ["templates/*", "*.json"]},
+    package_data={
+        "jaxdgp": ["py.typed"],
+        "jaxdgp.reports.render": ["templates/*"],
+        "jaxdgp.reports.papers": ["*.json"],
+    },
     install_requires=[
         "etils[epath]>=1.12",
         "flax>=0.12",

@@ -11,14 +11,16 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from jaxdgp.reports import claims, names, study_tables
-from jaxdgp.reports.claims_section import marks_table, verdict_table
+from jaxdgp.reports import names
 from jaxdgp.reports.estimate import flagged_cell
 from jaxdgp.reports.grid import ACCURACY, Arm, Grid, estimates_of, leakage, seeds_of
-from jaxdgp.reports.published import Setting, load_published, published_table
-from jaxdgp.reports.tables import Cell, Table, to_markdown
+from jaxdgp.reports.papers import claims
+from jaxdgp.reports.papers.claims_section import marks_table, verdict_table
+from jaxdgp.reports.papers.published import Setting, load_published, published_table
+from jaxdgp.reports.render.tables import Cell, Table, to_markdown
+from jaxdgp.reports.study import study_tables
+from jaxdgp.results.rows import MEAN_TARGET, read_results, read_summary
 from jaxdgp.storage import files
-from jaxdgp.tables.results import MEAN_TARGET, read_results, read_summary
 
 DOCS = Path(__file__).parent
 RESULTS = DOCS.parent / "experiments" / "results"

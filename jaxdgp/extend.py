@@ -1,8 +1,9 @@
 """What a user's own config, dataset, model or method is written with. See docs/extending.md."""
 
 from jaxdgp.config.defaults import run_config
-from jaxdgp.methods.pairing import independent_rows, matched_rows, random_table
-from jaxdgp.methods.phase import (
+from jaxdgp.nn.ops import force_path
+from jaxdgp.phases.pairing import independent_rows, matched_rows, random_table
+from jaxdgp.phases.phase import (
     Batch,
     Draw,
     Initial,
@@ -13,7 +14,6 @@ from jaxdgp.methods.phase import (
     Start,
     Step,
 )
-from jaxdgp.models.ops import force_path
 from jaxdgp.studies.config import study_config
 from jaxdgp.types import Dataset, DataSpec, ImageFormat
 

@@ -1,38 +1,40 @@
-"""Finds datasets, models and methods by name.
+"""Finds datasets, models, methods and attacks by name.
 
-A built-in is a file in its package that defines ``default_config``; the first line of its
-docstring describes it. Listing reads the files as text, so it imports nothing. A user's own
-component is named by ``path/file.py`` or ``package.module``.
+Every file of a kind's package is a built-in, and the first line of its docstring describes it.
+Listing them imports nothing. A user's own is named by ``path/file.py`` or ``package.module``.
 """
 
 import ast
 import functools
 import hashlib
 import importlib
-import re
 import sys
 from pathlib import Path
 from types import ModuleType
 
 from jaxdgp.errors import InputError, unknown
 
-_ENTRY_POINTS = {"dataset": "load", "model": "build", "method": "build"}
+# Each kind's package, and the function that its files define beside ``default_config``.
+_KINDS = {
+    "dataset": ("datasets.builtin", "load"),
+    "model": ("models", "build"),
+    "method": ("methods", "build"),
+    "attack": ("attacks.builtin", "score"),
+}
 
 
-def describe_files(folder: Path, function: str) -> dict[str, str]:
-    """Name and first docstring line of each file in ``folder`` that defines ``function``."""
-    found = {}
-    for file in sorted(folder.glob("[!_]*.py")):
-        text = file.read_text(encoding="utf-8")
-        if re.search(rf"^def {function}\(", text, re.MULTILINE):
-            found[file.stem] = (ast.get_docstring(ast.parse(text)) or "").partition("\n")[0]
-    return found
+def describe_files(folder: Path) -> dict[str, str]:
+    """The name and first docstring line of each Python file in ``folder``."""
+    return {
+        file.stem: (ast.get_docstring(ast.parse(file.read_bytes())) or "").partition("\n")[0]
+        for file in sorted(folder.glob("[!_]*.py"))
+    }
 
 
 @functools.cache
 def built_in(kind: str) -> dict[str, str]:
-    """Names and descriptions of the built-ins of a kind: dataset, model or method."""
-    return describe_files(Path(__file__).parent / f"{kind}s", "default_config")
+    """Names and descriptions of the built-ins of a kind."""
+    return describe_files(Path(__file__).parent.joinpath(*_KINDS[kind][0].split(".")))
 
 
 def is_users(name: str) -> bool:
@@ -46,11 +48,11 @@ def short_name(name: str) -> str:
 
 
 def load(kind: str, name: str) -> ModuleType:
-    """The module of a dataset, a model or a method."""
+    """The module of a dataset, a model, a method or an attack."""
     if not is_users(name):
         if name not in built_in(kind):
             raise unknown(kind, name, built_in(kind))
-        return importlib.import_module(f"jaxdgp.{kind}s.{name}")
+        return importlib.import_module(f"jaxdgp.{_KINDS[kind][0]}.{name}")
     if name.endswith(".py"):
         module = load_file(Path(name))
     else:
@@ -60,7 +62,7 @@ def load(kind: str, name: str) -> ModuleType:
             raise InputError(
                 f"Cannot import the {kind} '{name}': {error}. Install it, or give path/to/file.py."
             ) from error
-    for function in ("default_config", _ENTRY_POINTS[kind]):
+    for function in ("default_config", _KINDS[kind][1]):
         if not callable(getattr(module, function, None)):
             raise InputError(
                 f"The {kind} '{name}' must define {function}(); see docs/extending.md."

@@ -56,18 +56,18 @@ def tiny_command(workdir, method="erm", **extra):
     return ["train", f"--config=digits:{method}", *flags, f"--workdir={workdir}"]
 
 
-def make_recipe(config, dataset=None):
+def make_setup(config, dataset=None):
     from jaxdgp.datasets.load import load_dataset
-    from jaxdgp.training.recipe import Recipe
+    from jaxdgp.training.run_setup import RunSetup
 
-    return Recipe(config, dataset or load_dataset(config.data))
+    return RunSetup(config, dataset or load_dataset(config.data))
 
 
-def fit(*recipes):
-    """Trains recipes together, without folders, and returns their trainees."""
+def fit(*setups):
+    """Trains setups together, without folders, and returns their run_states."""
     from jaxdgp.training.loop import train_in_memory
 
-    return train_in_memory(recipes, "test")
+    return train_in_memory(setups, "test")
 
 
 def assert_close_histories(first, second):

@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 from jaxdgp.benchmarks import against_torch, timing
-from jaxdgp.benchmarks.synthetic import synthetic_recipe
+from jaxdgp.benchmarks.synthetic import synthetic_setup
 from jaxdgp.cli.main import main
 from jaxdgp.config.overrides import flatten
-from jaxdgp.models import pretrained
-from jaxdgp.reports import figures
+from jaxdgp.nn import pretrained
+from jaxdgp.reports.render import figures
 from jaxdgp.tables.write import write_columns
 from tests.support import ROOT, blocks, resnet_tensors
 
@@ -113,14 +113,14 @@ def small_world(tmp_path, monkeypatch):
     monkeypatch.setattr(figures, "_save", lambda *_: b"")
     monkeypatch.setattr(timing, "_SECONDS_A_REPEAT", 0)
 
-    def small_recipe(model, method="erm", overrides=None, size=None):
-        return synthetic_recipe("lenet", method, overrides, per_domain=20)
+    def small_setup(model, method="erm", overrides=None, size=None):
+        return synthetic_setup("lenet", method, overrides, per_domain=20)
 
     def random_weights(name):
         pytest.importorskip("safetensors.numpy").save_file(resnet_tensors(), "hub.safetensors")
         return Path("hub.safetensors").absolute()
 
-    monkeypatch.setattr(against_torch, "synthetic_recipe", small_recipe)
+    monkeypatch.setattr(against_torch, "synthetic_setup", small_setup)
     monkeypatch.setattr(pretrained, "_download", random_weights)
 
 

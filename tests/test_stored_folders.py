@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import jaxdgp
+from jaxdgp.results.rows import read_results, read_summary
 from jaxdgp.storage import files
-from jaxdgp.tables.results import read_results, read_summary
-from jaxdgp.training.cohort import Cohort
+from jaxdgp.training.run_group import RunGroup
 from tests.runs.processes import history
 from tests.support import assert_close_histories
 
@@ -36,7 +36,7 @@ def test_a_stored_model_gives_its_stored_predictions():
 
 
 def test_a_stored_study_is_redrawn_and_not_trained_again(monkeypatch):
-    monkeypatch.setattr(Cohort, "dispatch", lambda *_: pytest.fail("It trained again."))
+    monkeypatch.setattr(RunGroup, "dispatch", lambda *_: pytest.fail("It trained again."))
     results, summary = read_results(RUN / "results.csv"), read_summary("study/summary.csv")
     for folder in (RUN, "study"):
         assert "MatchDG" in jaxdgp.report(folder).read_text()
@@ -45,13 +45,13 @@ def test_a_stored_study_is_redrawn_and_not_trained_again(monkeypatch):
 
 
 def test_a_stopped_run_resumes(monkeypatch):
-    starts, start = [], Cohort.__init__
+    starts, start = [], RunGroup.__init__
 
-    def watched(self, trainees, *rest):
-        starts.append(trainees[0].position)
-        start(self, trainees, *rest)
+    def watched(self, run_states, *rest):
+        starts.append(run_states[0].position)
+        start(self, run_states, *rest)
 
-    monkeypatch.setattr(Cohort, "__init__", watched)
+    monkeypatch.setattr(RunGroup, "__init__", watched)
     jaxdgp.train(jaxdgp.get_config("stopped/config.json"), "stopped")
     assert starts[0] > (0, 0)
     assert_close_histories(history(Path("stopped")), history(RUN))

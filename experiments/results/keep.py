@@ -7,10 +7,9 @@ import re
 import sys
 from pathlib import Path
 
-from jaxdgp.reports.claims import contenders
+from jaxdgp.reports.papers.claims import contenders
 from jaxdgp.reports.stored_study import StoredStudy
-from jaxdgp.storage import files
-from jaxdgp.tables.results import (
+from jaxdgp.results.rows import (
     ResultRow,
     SummaryRow,
     read_results,
@@ -18,6 +17,7 @@ from jaxdgp.tables.results import (
     write_results,
     write_summary,
 )
+from jaxdgp.storage import files
 
 # The whole summary of a large study is over a megabyte.
 _SUMMARISED = re.compile(

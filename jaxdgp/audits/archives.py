@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from jaxdgp.audits.given import Given, as_array, as_text, in_arrays, require_size
+from jaxdgp.audits.audit_input import AuditInput, as_array, as_text, in_arrays, require_size
 from jaxdgp.audits.table_file import unused_note
 from jaxdgp.errors import InputError, unknown
 from jaxdgp.evaluation.predictions import ATTRIBUTE_PREFIX, COLUMNS, RESERVED
@@ -30,7 +30,7 @@ def is_archive(path: files.PathLike) -> bool:
 
 def read_archive(
     path: files.PathLike, attributes: Sequence[str] | None, classes: tuple[str, ...] | None
-) -> Given:
+) -> AuditInput:
     """``attributes`` of None takes every array that has no other role."""
     asked = None if attributes is None else {fold(name) for name in attributes}
 
@@ -48,7 +48,7 @@ def read_archive(
             chosen[name] = choices[fold(name)]
     unused = [name for name in others.values() if name not in chosen.values()]
     stored = arrays.get("classes")
-    return Given(
+    return AuditInput(
         arrays=arrays,
         attributes={name: arrays[key] for name, key in chosen.items()},
         classes=classes or (None if stored is None else tuple(as_text(stored.ravel()).tolist())),

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from jaxdgp.audits.audit_input import AuditInput, as_array, as_text, in_arrays
 from jaxdgp.audits.checks import check_predictions
 from jaxdgp.audits.findings import Settings, examine
 from jaxdgp.audits.folder import claim_folder, write_folder
-from jaxdgp.audits.given import Given, as_array, as_text, in_arrays
 from jaxdgp.audits.records import record_scores
 from jaxdgp.audits.reference_input import check_references
 from jaxdgp.errors import InputError
@@ -104,7 +104,7 @@ def audit(
     )
     columns = {"id": id, "domain": domain, "split": split, "object": object, "group": group}
     names = None if classes is None else as_array(classes, "classes").ravel()
-    given = Given(
+    given = AuditInput(
         arrays=_arrays(labels=labels, member=member, logits=logits, probs=probs, **columns),
         attributes={str(k): as_array(v, str(k)) for k, v in dict(_or_empty(attributes)).items()},
         classes=None if names is None else tuple(as_text(names).tolist()),

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from jaxdgp.audits.given import Given, as_flags, as_text, refuse_first, require_size
+from jaxdgp.audits.audit_input import AuditInput, as_flags, as_text, refuse_first, require_size
 from jaxdgp.audits.labels import class_indices, class_names
 from jaxdgp.audits.outputs import sums_to_one, to_logits
-from jaxdgp.datasets.features import spelling
+from jaxdgp.datasets.tabular.features import spelling
 from jaxdgp.errors import InputError
 from jaxdgp.evaluation.columns import encode, first_rows
 from jaxdgp.evaluation.predictions import COLUMNS
 from jaxdgp.types import TEST, TRAIN, Predictions
 
 
-def check_predictions(given: Given) -> Predictions:
+def check_predictions(given: AuditInput) -> Predictions:
     """Adds to ``given.notes`` whatever a reader of the results should know about the input."""
     kind = "logits" if "logits" in given.arrays else "probs"
     if kind not in given.arrays:
@@ -65,7 +65,7 @@ def check_predictions(given: Given) -> Predictions:
 
 
 def _outputs(
-    given: Given, scores: np.ndarray, kind: str, labels: np.ndarray
+    given: AuditInput, scores: np.ndarray, kind: str, labels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
     names = class_names(given, max(scores.shape[1], 2))
     if labels.ndim == 1:
@@ -115,7 +115,7 @@ def _check_sides(member: np.ndarray, splits: np.ndarray | None, notes: list[str]
         )
 
 
-def _repeats(given: Given, ids: np.ndarray, member: np.ndarray) -> bool:
+def _repeats(given: AuditInput, ids: np.ndarray, member: np.ndarray) -> bool:
     """Whether any id repeats. One that is on both sides is an error."""
     codes, distinct = encode(ids)
     if len(distinct) == len(ids):

@@ -16,8 +16,8 @@ from jaxdgp.evaluation.contrasts import Contrast, Sample
 from jaxdgp.evaluation.intervals import count_units
 from jaxdgp.evaluation.membership import judged_on
 from jaxdgp.evaluation.scores import is_correct
+from jaxdgp.results.rows import ResultRow, write_results
 from jaxdgp.storage import files
-from jaxdgp.tables.results import ResultRow, write_results
 
 _LOG = logging.getLogger(__name__)
 _OURS = ("audit.json", "results.csv", "records.csv", "report.html")
@@ -46,7 +46,7 @@ def write_folder(
     folder: files.Path, name: str, findings: Findings, scores: dict[str, np.ndarray]
 ) -> files.Path:
     """Returns the report's path. ``scores`` are those of ``records.csv``."""
-    from jaxdgp.reports.audit import remove_audit_report, write_audit_report
+    from jaxdgp.reports.audit.report import remove_audit_report, write_audit_report
 
     if (folder / "audit.json").exists():
         _LOG.info("Replacing the earlier audit in %s.", folder)

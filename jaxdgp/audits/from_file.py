@@ -12,8 +12,8 @@ from jaxdgp.audits.folder import claim_folder
 from jaxdgp.audits.reference_input import check_references
 from jaxdgp.audits.table_file import read_table_file
 from jaxdgp.evaluation.predictions import RESERVED
+from jaxdgp.results.rows import read_results
 from jaxdgp.storage import files
-from jaxdgp.tables.results import read_results
 from jaxdgp.types import Predictions, References
 
 _LOG = logging.getLogger(__name__)

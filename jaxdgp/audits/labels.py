@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxdgp.audits.given import Given, as_text, refuse_first
+from jaxdgp.audits.audit_input import AuditInput, as_text, refuse_first
 from jaxdgp.errors import InputError, some
 from jaxdgp.evaluation.columns import encode
 from jaxdgp.tables.table import fold
@@ -12,7 +12,7 @@ from jaxdgp.tables.table import fold
 _TRUTHS = {"false": 0, "true": 1, "no": 0, "yes": 1}
 
 
-def class_names(given: Given, count: int) -> tuple[str, ...]:
+def class_names(given: AuditInput, count: int) -> tuple[str, ...]:
     if given.classes is None:
         return tuple(map(str, range(count)))
     if len(given.classes) != count or len(set(given.classes)) != count:
@@ -23,7 +23,7 @@ def class_names(given: Given, count: int) -> tuple[str, ...]:
     return given.classes
 
 
-def class_indices(given: Given, labels: np.ndarray, names: Sequence[str]) -> np.ndarray:
+def class_indices(given: AuditInput, labels: np.ndarray, names: Sequence[str]) -> np.ndarray:
     """Reads all labels in one way: as names, or else as column numbers."""
     codes, distinct = encode(labels)
     typed = as_text(distinct).tolist()

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from jaxdgp.errors import InputError, require_choice, unknown
-from jaxdgp.tables.metrics import flag_of
+from jaxdgp.results.metrics import flag_of
 
 _LOG = logging.getLogger(__name__)
 

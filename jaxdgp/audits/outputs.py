@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxdgp.audits.given import Locate, refuse_first
+from jaxdgp.audits.audit_input import Locate, refuse_first
 from jaxdgp.errors import InputError
 
 # Far beyond any real logit, and small enough for float32 and for squares in float64.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from jaxdgp.audits.audit_input import as_text
 from jaxdgp.audits.findings import Findings
-from jaxdgp.audits.given import as_text
 from jaxdgp.evaluation.scores import margins
 from jaxdgp.storage import files
 from jaxdgp.tables.write import write_columns

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from jaxdgp.audits.given import Locate, as_flags, as_text, in_arrays
+from jaxdgp.audits.audit_input import Locate, as_flags, as_text, in_arrays
 from jaxdgp.audits.outputs import to_logits
 from jaxdgp.errors import InputError
 from jaxdgp.types import Predictions, References

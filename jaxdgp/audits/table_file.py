@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxdgp.audits.given import Given
+from jaxdgp.audits.audit_input import AuditInput
 from jaxdgp.errors import InputError, some
 from jaxdgp.evaluation.columns import MOST_NUMBERS
 from jaxdgp.evaluation.predictions import COLUMNS
@@ -16,7 +16,7 @@ from jaxdgp.tables.table import Table, fold
 
 def read_table_file(
     path: files.PathLike, attributes: Sequence[str], classes: tuple[str, ...] | None
-) -> Given:
+) -> AuditInput:
     table = read_table(path, expect=("label", "member", "logit_0", "prob_0"))
     notes = list(table.notes)
     sources = {name: [found] for name in COLUMNS if (found := table.find(name))}
@@ -53,7 +53,7 @@ def read_table_file(
 
     # A metric's name must not depend on how a header was capitalised.
     spelt = {table.column(name): name.strip() for name in attributes}
-    return Given(
+    return AuditInput(
         arrays=arrays,
         attributes={spelt[name]: _attribute(table, name) for name in named},
         classes=classes,

@@ -12,7 +12,7 @@ from jaxdgp.benchmarks.rival import workloads as rival_workloads
 from jaxdgp.benchmarks.rival.step import RivalStep
 from jaxdgp.benchmarks.step import BareStep
 from jaxdgp.benchmarks.suite import ATTACK_STEPS, ATTACKS, Options, Section, once
-from jaxdgp.benchmarks.synthetic import DOMAINS, synthetic_recipe
+from jaxdgp.benchmarks.synthetic import DOMAINS, synthetic_setup
 from jaxdgp.benchmarks.timing import Row, Timing, alternate, seconds_of, speed_against, spread
 
 _LOG = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ def compare_step(ours: BareStep, modes: Sequence[str], repeats: int, name: str) 
     _LOG.info("Timing %s beside PyTorch.", name)
     rivals = {mode: RivalStep(ours, mode) for mode in modes}
     timings = alternate({"ours": ours.compile(), **rivals}, repeats)
-    runs = len(ours.cohort.trainees)
+    runs = len(ours.group.run_states)
     for mode in modes:
         theirs = Timing(timings[mode].seconds * runs)
         yield {
@@ -42,7 +42,7 @@ def torch_steps(options: Options) -> Iterator[Row]:
         cases += [("lenet", method) for method in ("irm", "csd", "perfect_match")]
         cases += [("mlp", "erm"), ("densenet121", "erm")]
     for model, method in cases:
-        ours = BareStep(synthetic_recipe(model, method, _ONE_DEVICE))
+        ours = BareStep(synthetic_setup(model, method, _ONE_DEVICE))
         yield from compare_step(ours, ("eager", "tuned"), options.repeats, f"{model} {method}")
 
 
@@ -51,7 +51,7 @@ def torch_large(options: Options) -> Iterator[Row]:
     if jax.default_backend() != "cpu":
         yield from gpu_table(options.repeats)
         return
-    ours = BareStep(synthetic_recipe("resnet18", overrides=_ONE_DEVICE, size=224))
+    ours = BareStep(synthetic_setup("resnet18", overrides=_ONE_DEVICE, size=224))
     yield from compare_step(ours, ("tuned",), min(options.repeats, 3), "resnet18 224 px")
 
 
@@ -59,9 +59,9 @@ def gpu_table(
     repeats: int, size: int = 224, runs: int = 64, changes: Mapping[str, object] = _ONE_DEVICE
 ) -> Iterator[Row]:
     overrides = {**changes, "model.dtype": "bfloat16"}
-    ours = BareStep(synthetic_recipe("resnet18", overrides=overrides, size=size))
+    ours = BareStep(synthetic_setup("resnet18", overrides=overrides, size=size))
     yield from compare_step(ours, ("eager", "compiled"), repeats, f"resnet18 {size} px bfloat16")
-    ours = BareStep(synthetic_recipe("lenet", overrides=changes), runs=runs)
+    ours = BareStep(synthetic_setup("lenet", overrides=changes), runs=runs)
     name = f"{runs} lenets on {ours.devices} device{'s' * (ours.devices > 1)}"
     yield from compare_step(ours, ("eager", "tuned"), repeats, name)
 

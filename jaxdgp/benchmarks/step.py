@@ -10,11 +10,11 @@ import numpy as np
 
 from jaxdgp.benchmarks.machine import describe_machine, matmul_peak, peak_memory
 from jaxdgp.benchmarks.timing import Row, Timing, alternate, spread
-from jaxdgp.training.cohort import Cohort
 from jaxdgp.training.feed import Feed
 from jaxdgp.training.layout import make_layout
-from jaxdgp.training.recipe import Recipe
-from jaxdgp.training.trainee import Trainee
+from jaxdgp.training.run_group import RunGroup
+from jaxdgp.training.run_setup import RunSetup
+from jaxdgp.training.run_state import RunState
 
 _LOG = logging.getLogger(__name__)
 # A program that two cases share compiles only for the first.
@@ -30,17 +30,17 @@ class BareStep:
       losses: ``[runs, steps]`` of the latest call.
     """
 
-    def __init__(self, recipe: Recipe, phase: int = -1, runs: int = 1) -> None:
-        self.recipe, self.phase = recipe, phase % len(recipe.phases)
-        trainee, layout = Trainee(recipe), make_layout(recipe, runs)
-        while trainee.phase < self.phase:
+    def __init__(self, setup: RunSetup, phase: int = -1, runs: int = 1) -> None:
+        self.setup, self.phase = setup, phase % len(setup.phases)
+        run_state, layout = RunState(setup), make_layout(setup, runs)
+        while run_state.phase < self.phase:
             # An untrained model stands in for the one that the phase before would have kept.
-            trainee.kept_variables = trainee.state.variables()
-            trainee.phase += 1
-            trainee.start_phase()
-        self.cohort = Cohort([trainee] * runs, Feed([recipe], layout.mesh), *layout)
-        length = self.cohort.length
-        stretches = self.cohort.stretches(min(length.steps, length.steps_per_epoch))
+            run_state.kept_variables = run_state.state.variables()
+            run_state.phase += 1
+            run_state.start_phase()
+        self.group = RunGroup([run_state] * runs, Feed([setup], layout.mesh), *layout)
+        length = self.group.length
+        stretches = self.group.stretches(min(length.steps, length.steps_per_epoch))
         self.plan, self._loaded = next(stretches)
         self.steps = self.plan.labels.shape[1]
         self.examples = float(np.sum(self.plan.mask[:runs]) / self.steps)
@@ -48,31 +48,31 @@ class BareStep:
         self._compiled: tuple[Any, float] | None = None
 
     def lower(self) -> jax.stages.Lowered:
-        return self.cohort.program.run.lower(*self.arguments())
+        return self.group.program.run.lower(*self.arguments())
 
     def compile(self) -> "BareStep":
         """Traces and compiles now, on the clock. Returns itself."""
-        key = (self.cohort.program, self.plan.labels.shape)
+        key = (self.group.program, self.plan.labels.shape)
         if key not in _COMPILE_SECONDS:
             # A training loop may have compiled it already.
-            self.cohort.program.run.clear_cache()  # type: ignore[attr-defined]
+            self.group.program.run.clear_cache()  # type: ignore[attr-defined]
         started = time.perf_counter()
         compiled = self.lower().compile()
         self._compiled = compiled, _COMPILE_SECONDS.setdefault(key, time.perf_counter() - started)
         return self
 
     def arguments(self) -> tuple[object, ...]:
-        cohort = self.cohort
-        return cohort.state, cohort.feed.store, self._loaded, np.int32(self.steps), cohort.numbers
+        group = self.group
+        return group.state, group.feed.store, self._loaded, np.int32(self.steps), group.numbers
 
     def __call__(self) -> int:
-        self.cohort.state, metrics = self.cohort.program.run(*self.arguments())
-        self.losses = jax.block_until_ready((self.cohort.state, metrics))[1]["loss"]
+        self.group.state, metrics = self.group.program.run(*self.arguments())
+        self.losses = jax.block_until_ready((self.group.state, metrics))[1]["loss"]
         return self.steps
 
     @property
     def devices(self) -> int:
-        return self.cohort.program.mesh.size
+        return self.group.program.mesh.size
 
     def figures(self, timing: Timing) -> Row:
         """What is reported of this step, given its timing."""
@@ -84,7 +84,7 @@ class BareStep:
         flops = float(whole["flops"] if whole else compiled.cost_analysis()["flops"] * self.devices)
         sizes = compiled.memory_analysis()
         held = sizes.argument_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes
-        peak = matmul_peak(self.recipe.config.model.dtype)
+        peak = matmul_peak(self.setup.config.model.dtype)
         # Simulated CPU devices share the cores whose peak was measured.
         peak *= 1 if jax.default_backend() == "cpu" else self.devices
         return {
@@ -101,21 +101,21 @@ class BareStep:
         }
 
 
-def measure_recipe(recipe: Recipe, repeats: int, trace: Path | None = None) -> Row:
+def measure_setup(setup: RunSetup, repeats: int, trace: Path | None = None) -> Row:
     """The figures of a run's last phase, and under ``earlier_phases`` those of any others.
 
     With ``trace``, one more stretch of each phase is profiled into that folder, after its timing.
     """
     phases = []
-    for index, phase in enumerate(recipe.phases):
+    for index, phase in enumerate(setup.phases):
         _LOG.info("Compiling and timing the phase '%s'.", phase.name)
-        step = BareStep(recipe, index, recipe.config.parallel.runs_at_once or 1).compile()
+        step = BareStep(setup, index, setup.config.parallel.runs_at_once or 1).compile()
         figures = step.figures(alternate({"step": step}, repeats)["step"])
         phases.append({"phase": phase.name, **figures})
         if trace is not None:
             with jax.profiler.trace(trace / phase.name, create_perfetto_trace=True):
                 step()
-    config = recipe.config
+    config = setup.config
     return {
         "config": config.name,
         "model": config.model.name,

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import psutil
 
-from jaxdgp.benchmarks.synthetic import synthetic_recipe
+from jaxdgp.benchmarks.synthetic import synthetic_setup
 from jaxdgp.benchmarks.timing import Row, alternate, speed_against, spread
-from jaxdgp.training.cohort import Cohort
 from jaxdgp.training.feed import Feed
 from jaxdgp.training.layout import make_layout
-from jaxdgp.training.recipe import Recipe
-from jaxdgp.training.trainee import Trainee
+from jaxdgp.training.run_group import RunGroup
+from jaxdgp.training.run_setup import RunSetup
+from jaxdgp.training.run_state import RunState
 
 if TYPE_CHECKING:
     from jaxdgp.benchmarks.suite import Options
@@ -28,18 +28,18 @@ _STEPS_A_TURN = 18
 class _Training:
     """Each call takes some steps, and notes the process's memory after every dispatch."""
 
-    def __init__(self, recipe: Recipe) -> None:
-        layout = make_layout(recipe, 1)
-        self._cohort = Cohort([Trainee(recipe)], Feed([recipe], layout.mesh), *layout)
+    def __init__(self, setup: RunSetup) -> None:
+        layout = make_layout(setup, 1)
+        self._group = RunGroup([RunState(setup)], Feed([setup], layout.mesh), *layout)
         self.memory: list[int] = []
 
     def __call__(self) -> int:
-        cohort, per_epoch = self._cohort, self._cohort.length.steps_per_epoch
-        steps = min(_STEPS_A_TURN, per_epoch - cohort.step % per_epoch)
-        for plan, loaded in cohort.stretches(cohort.step + steps):
-            cohort.dispatch(plan, loaded)
+        group, per_epoch = self._group, self._group.length.steps_per_epoch
+        steps = min(_STEPS_A_TURN, per_epoch - group.step % per_epoch)
+        for plan, loaded in group.stretches(group.step + steps):
+            group.dispatch(plan, loaded)
             self.memory.append(psutil.Process().memory_info().rss)
-        cohort.settle()
+        group.settle()
         return steps
 
 
@@ -53,9 +53,9 @@ def streaming(options: "Options") -> Iterator[Row]:
 
 
 @contextlib.contextmanager
-def _recipes(model: str, side: int, per_domain: int) -> Iterator[tuple[str, Recipe, Recipe]]:
-    """A name, and a resident and a streamed recipe, for random images on a disk."""
-    small = synthetic_recipe(model, per_domain=per_domain)
+def _setups(model: str, side: int, per_domain: int) -> Iterator[tuple[str, RunSetup, RunSetup]]:
+    """A name, and a resident and a streamed setup, for random images on a disk."""
+    small = synthetic_setup(model, per_domain=per_domain)
     with tempfile.TemporaryDirectory() as folder:
         path, rng = Path(folder) / "inputs.npy", np.random.default_rng(0)
         np.save(path, rng.integers(0, 256, (len(small.dataset.labels), side, side, 3), np.uint8))
@@ -64,11 +64,11 @@ def _recipes(model: str, side: int, per_domain: int) -> Iterator[tuple[str, Reci
         limited = copy.deepcopy(small.config)
         limited.parallel.data_memory_mb = megabytes / 4
         name = f"{model}, {megabytes:.0f} MB of {side} px through {megabytes / 4:.0f} MB"
-        yield name, Recipe(small.config, dataset), Recipe(limited, dataset)
+        yield name, RunSetup(small.config, dataset), RunSetup(limited, dataset)
 
 
 def _speed(side: int, per_domain: int, repeats: int) -> Row:
-    with _recipes("resnet18", side, per_domain) as (name, resident, streamed):
+    with _setups("resnet18", side, per_domain) as (name, resident, streamed):
         works = {"streamed": _Training(streamed), "resident": _Training(resident)}
         timings = alternate(works, repeats)
     return {
@@ -81,9 +81,9 @@ def _speed(side: int, per_domain: int, repeats: int) -> Row:
 def _memory(side: int, per_domain: int) -> Row:
     """Over an epoch of the MLP, whose own buffers are too small to hide a growth."""
     # Compiled on other data, so that the baseline holds the step and no page of this data.
-    with _recipes("mlp", side, per_domain) as (_, _, streamed):
+    with _setups("mlp", side, per_domain) as (_, _, streamed):
         _Training(streamed)()
-    with _recipes("mlp", side, per_domain) as (name, _, streamed):
+    with _setups("mlp", side, per_domain) as (name, _, streamed):
         before = psutil.Process().memory_info().rss
         training, steps = _Training(streamed), 0
         while steps < streamed.lengths[0].steps_per_epoch:

@@ -12,10 +12,10 @@ from jaxdgp import registry
 from jaxdgp.benchmarks import workloads
 from jaxdgp.benchmarks.step import BareStep
 from jaxdgp.benchmarks.streaming import streaming
-from jaxdgp.benchmarks.synthetic import DOMAINS, synthetic_recipe
+from jaxdgp.benchmarks.synthetic import DOMAINS, synthetic_setup
 from jaxdgp.benchmarks.timing import Row, Work, alternate, seconds_of, speed_against, spread
 from jaxdgp.errors import InputError
-from jaxdgp.training.recipe import Recipe
+from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.types import TEST, VAL
 
 MODELS = ("mlp", "lenet", "resnet18", "densenet121")
@@ -58,7 +58,7 @@ def _compare(
 def _step(
     model: str, method: str, overrides: Mapping[str, object], runs: int = 1, size: int = 32
 ) -> Callable[[], BareStep]:
-    return lambda: BareStep(synthetic_recipe(model, method, overrides, size=size), runs=runs)
+    return lambda: BareStep(synthetic_setup(model, method, overrides, size=size), runs=runs)
 
 
 def models(options: Options) -> Iterator[Row]:
@@ -121,17 +121,17 @@ def together(options: Options) -> Iterator[Row]:
 
 def loop(options: Options) -> Iterator[Row]:
     """Five epochs of LeNet's loop, set-up and shuffling included, against the bare step."""
-    recipe = synthetic_recipe("lenet", overrides={"train.epochs": 5})
-    splits = np.where(recipe.dataset.splits == VAL, TEST, recipe.dataset.splits)
-    unvalidated = Recipe(recipe.config, dataclasses.replace(recipe.dataset, splits=splits))
-    step = BareStep(recipe)
+    setup = synthetic_setup("lenet", overrides={"train.epochs": 5})
+    splits = np.where(setup.dataset.splits == VAL, TEST, setup.dataset.splits)
+    unvalidated = RunSetup(setup.config, dataclasses.replace(setup.dataset, splits=splits))
+    step = BareStep(setup)
 
     def bare() -> int:
         # As many steps as the loop takes: a shorter turn would meet fewer of a machine's stalls.
-        return sum(step() for _ in range(recipe.lengths[0].steps // step.steps))
+        return sum(step() for _ in range(setup.lengths[0].steps // step.steps))
 
     works: dict[str, Work] = {
-        "with validation": functools.partial(workloads.train_loop, recipe),
+        "with validation": functools.partial(workloads.train_loop, setup),
         "bare step": bare,
         "without validation": functools.partial(workloads.train_loop, unvalidated),
     }
@@ -146,7 +146,7 @@ def scaling(options: Options) -> Iterator[Row]:
     works = {
         f"{DOMAINS} x {count:,}": once(
             workloads.train_loop,
-            synthetic_recipe("lenet", overrides={"train.epochs": 2}, per_domain=count),
+            synthetic_setup("lenet", overrides={"train.epochs": 2}, per_domain=count),
         )
         for count in (2_000, 20_000)
     }

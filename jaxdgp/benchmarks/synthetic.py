@@ -9,7 +9,7 @@ import numpy as np
 from jaxdgp.config.defaults import run_config
 from jaxdgp.config.overrides import apply_overrides
 from jaxdgp.config.run import resolve
-from jaxdgp.training.recipe import Recipe
+from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.types import TRAIN, VAL, Dataset, ImageFormat
 
 DOMAINS, CLASSES = 5, 10
@@ -36,17 +36,17 @@ def random_images(size: int, per_domain: int) -> Dataset:
     )
 
 
-def synthetic_recipe(
+def synthetic_setup(
     model: str,
     method: str = "erm",
     overrides: Mapping[str, Any] | None = None,
     *,
     size: int = 32,
     per_domain: int = 2000,
-) -> Recipe:
+) -> RunSetup:
     """A run with the default settings: 16 rows of five domains make 80 images a step."""
     config = run_config("rotated_mnist", model, method)
     if method == "dp_sgd" and "norm" in config.model:
         config.model.norm = "group"
     apply_overrides(config, overrides or {})
-    return Recipe(resolve(config), random_images(size, per_domain))
+    return RunSetup(resolve(config), random_images(size, per_domain))

@@ -9,16 +9,16 @@ import numpy as np
 from jaxdgp.attacks import classifier_logits, fit_classifier
 from jaxdgp.benchmarks.synthetic import CLASSES, DOMAINS
 from jaxdgp.matching.by_class import ranks_by_class
-from jaxdgp.methods.pairing import nearest_table
-from jaxdgp.methods.phase import Sources
+from jaxdgp.phases.pairing import nearest_table
+from jaxdgp.phases.phase import Sources
 from jaxdgp.training.loop import train_in_memory
-from jaxdgp.training.recipe import Recipe
+from jaxdgp.training.run_setup import RunSetup
 
 
-def train_loop(recipe: Recipe) -> int:
+def train_loop(setup: RunSetup) -> int:
     """Trains a new model, validating after each epoch. Returns the number of steps."""
-    train_in_memory([recipe], "Training")
-    return sum(length.steps for length in recipe.lengths)
+    train_in_memory([setup], "Training")
+    return sum(length.steps for length in setup.lengths)
 
 
 class AttackSets(NamedTuple):

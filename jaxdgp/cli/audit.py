@@ -58,7 +58,7 @@ def main(args: argparse.Namespace) -> int:
     flags.require_flags(args, "workdir")
     limits = [parse_limit(text) for text in args.fail_above]
     from jaxdgp.audits.from_file import audit_file
-    from jaxdgp.reports.audit_words import RANKED_BY_LOSS, terminal_table
+    from jaxdgp.reports.audit.words import RANKED_BY_LOSS, terminal_table
     from jaxdgp.runtime.cache import enable_compilation_cache
 
     enable_compilation_cache()

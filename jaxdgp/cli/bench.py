@@ -60,23 +60,23 @@ def _one_config(args: argparse.Namespace) -> dict[str, Any]:
     trace = Path(files.make_workdir(args.trace, "--trace")) if args.trace else None
 
     from jaxdgp.benchmarks import display
-    from jaxdgp.benchmarks.step import BareStep, measure_recipe
+    from jaxdgp.benchmarks.step import BareStep, measure_setup
     from jaxdgp.datasets.load import load_dataset
-    from jaxdgp.training.recipe import Recipe
+    from jaxdgp.training.run_setup import RunSetup
 
-    recipe = Recipe(config, load_dataset(config.data))
+    setup = RunSetup(config, load_dataset(config.data))
     if args.against:
         from jaxdgp.benchmarks.against_torch import compare_step
         from jaxdgp.benchmarks.rival.step import check_rival
 
         check_rival(config)
-    result = measure_recipe(recipe, args.repeats, trace)
+    result = measure_setup(setup, args.repeats, trace)
     name = f"{config.name}:{config.method.name}"
     tables = [
         [{**row, "case": f"{name} {row['phase']}"} for row in (*result["earlier_phases"], result)]
     ]
     if args.against:
-        rows = list(compare_step(BareStep(recipe), ("eager", "tuned"), args.repeats, name))
+        rows = list(compare_step(BareStep(setup), ("eager", "tuned"), args.repeats, name))
         result["against_torch"] = rows
         tables.append(rows)
     if not args.json:

@@ -66,7 +66,7 @@ def main(args: argparse.Namespace) -> int:
         return 0
     ending = conduct(Study(config, args.workdir), shard)
     if hosts.is_leader():
-        from jaxdgp.reports.terminal import summary_table
+        from jaxdgp.reports.study.terminal import summary_table
 
         if ending.summary:
             print(summary_table(ending.summary))

@@ -21,7 +21,7 @@ def _folder(kind: str) -> Path:
 
 def built_in_configs(kind: str) -> dict[str, str]:
     """Names and descriptions of the ``configs`` or the ``experiments`` that ship with jaxdgp."""
-    return registry.describe_files(_folder(kind), "get_config")
+    return registry.describe_files(_folder(kind))
 
 
 def load_config_file(kind: str, text: str) -> ConfigDict:

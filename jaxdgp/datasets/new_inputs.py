@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from jaxdgp.datasets import features, pixels, tfds_data
-from jaxdgp.datasets.collection import Pictures, memory_table, picture_files
-from jaxdgp.datasets.decoding import decode_each
-from jaxdgp.datasets.forms import local_path, read_collection
-from jaxdgp.datasets.npz import array_pictures, as_features
-from jaxdgp.datasets.tree import find_images
+from jaxdgp.datasets.images import pixels
+from jaxdgp.datasets.images.decoding import decode_each
+from jaxdgp.datasets.readers import tfds_data
+from jaxdgp.datasets.readers.collection import Pictures, memory_table, picture_files
+from jaxdgp.datasets.readers.forms import local_path, read_collection
+from jaxdgp.datasets.readers.npz import array_pictures, as_features
+from jaxdgp.datasets.readers.tree import find_images
+from jaxdgp.datasets.tabular import features
 from jaxdgp.errors import InputError, some
 from jaxdgp.tables.table import Table
 from jaxdgp.types import DataSpec

@@ -10,8 +10,8 @@ from jaxdgp.evaluation import intervals
 from jaxdgp.evaluation.columns import MOST_NUMBERS, encode
 from jaxdgp.evaluation.contrasts import Design
 from jaxdgp.evaluation.learners import Learner, Task
+from jaxdgp.results.metrics import ATTRIBUTE_ATTACKS, LOGIT_ACCURACY
 from jaxdgp.seeding import generator
-from jaxdgp.tables.metrics import ATTRIBUTE_ATTACKS, LOGIT_ACCURACY
 from jaxdgp.types import TEST, TRAIN, Measure, Predictions
 
 MOST_VALUES = 50

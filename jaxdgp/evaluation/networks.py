@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import special
 
-from jaxdgp.datasets.graph import Graph
+from jaxdgp.bayes.graph import Graph
 from jaxdgp.evaluation import intervals
 from jaxdgp.evaluation.attributes import plan_inference
 from jaxdgp.evaluation.privacy import Privacy

@@ -1,1 +1,1 @@
-"""One file a method: what to pair, and what to minimise."""
+"""One file a method, and nothing else: what to pair, and what to minimise."""

@@ -12,12 +12,12 @@ from jax import Array
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from jaxdgp.datasets.graph import Graph
+from jaxdgp.bayes.counts import COUNT_SENSITIVITY, count, laplace_counts, normalise
+from jaxdgp.bayes.graph import Graph
+from jaxdgp.bayes.structure import learnt_parents, with_extra_parents
 from jaxdgp.errors import InputError, require_choice, require_range
 from jaxdgp.losses import cross_entropy
-from jaxdgp.methods.counts import COUNT_SENSITIVITY, count, laplace_counts, normalise
-from jaxdgp.methods.phase import Batch, Initial, Phase, Start, Step
-from jaxdgp.methods.structure import learnt_parents, with_extra_parents
+from jaxdgp.phases.phase import Batch, Initial, Phase, Start, Step
 from jaxdgp.types import Dataset, DataSpec
 
 _PASS_ROWS = 4096

@@ -7,8 +7,8 @@ from ml_collections import ConfigDict
 
 from jaxdgp.errors import InputError, require_range
 from jaxdgp.losses import coral_penalty, cross_entropy
-from jaxdgp.methods.phase import Batch, Loss, Phase, Step
-from jaxdgp.methods.shared import OPTIMISER_SPACE, SearchSpace, require_two_sources
+from jaxdgp.phases.phase import Batch, Loss, Phase, Step
+from jaxdgp.phases.shared import OPTIMISER_SPACE, SearchSpace, require_two_sources
 from jaxdgp.types import Dataset, DataSpec
 
 

@@ -11,8 +11,8 @@ from ml_collections import ConfigDict
 
 from jaxdgp.errors import require_range
 from jaxdgp.losses import cross_entropy, orthogonality_penalty
-from jaxdgp.methods.phase import Batch, Initial, Loss, Phase, Start, Step
-from jaxdgp.methods.shared import OPTIMISER_SPACE, SearchSpace, require_two_sources
+from jaxdgp.phases.phase import Batch, Initial, Loss, Phase, Start, Step
+from jaxdgp.phases.shared import OPTIMISER_SPACE, SearchSpace, require_two_sources
 from jaxdgp.types import DataSpec
 
 

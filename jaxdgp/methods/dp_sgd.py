@@ -13,12 +13,12 @@ from ml_collections.config_dict import placeholder
 from jaxdgp import registry
 from jaxdgp.errors import InputError, require_choice, require_positive, require_range
 from jaxdgp.losses import cross_entropy, match_penalty
-from jaxdgp.methods.accounting import accountant_library, calibrated_noise, spent_epsilon
-from jaxdgp.methods.clipping import add_noise, clipped_sum
-from jaxdgp.methods.phase import Batch, Draw, Initial, Objective, Phase, Plan, PyTree, Start, Step
-from jaxdgp.methods.poisson import Units, find_units, poisson_plan
-from jaxdgp.methods.shared import OPTIMISER_SPACE, SearchSpace
-from jaxdgp.models.classifier import build_model
+from jaxdgp.nn.classifier import build_model
+from jaxdgp.phases.phase import Batch, Draw, Initial, Objective, Phase, Plan, PyTree, Start, Step
+from jaxdgp.phases.shared import OPTIMISER_SPACE, SearchSpace
+from jaxdgp.privacy.accounting import accountant_library, calibrated_noise, spent_epsilon
+from jaxdgp.privacy.clipping import add_noise, clipped_sum
+from jaxdgp.privacy.poisson import Units, find_units, poisson_plan
 from jaxdgp.types import Dataset, DataSpec
 
 _EPSILON, _MATCH_WEIGHT = 8.0, 0.1

@@ -4,8 +4,8 @@ from jax import Array
 from ml_collections import ConfigDict
 
 from jaxdgp.losses import cross_entropy
-from jaxdgp.methods.phase import Batch, Phase, Step
-from jaxdgp.methods.shared import OPTIMISER_SPACE, SearchSpace
+from jaxdgp.phases.phase import Batch, Phase, Step
+from jaxdgp.phases.shared import OPTIMISER_SPACE, SearchSpace
 from jaxdgp.types import DataSpec
 
 

@@ -12,8 +12,8 @@ from ml_collections import ConfigDict
 from jaxdgp.errors import InputError, require_range
 from jaxdgp.losses.classification import masked_mean
 from jaxdgp.methods import matchdg
-from jaxdgp.methods.phase import Batch, Loss, Phase, Step
-from jaxdgp.methods.shared import SearchSpace
+from jaxdgp.phases.phase import Batch, Loss, Phase, Step
+from jaxdgp.phases.shared import SearchSpace
 from jaxdgp.transforms.images import augment
 from jaxdgp.types import DataSpec
 

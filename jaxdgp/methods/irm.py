@@ -12,8 +12,8 @@ from ml_collections import ConfigDict
 
 from jaxdgp.errors import InputError, require_range
 from jaxdgp.losses import cross_entropy, irm_penalty
-from jaxdgp.methods.phase import Batch, Loss, Phase, Step
-from jaxdgp.methods.shared import OPTIMISER_SPACE, SearchSpace
+from jaxdgp.phases.phase import Batch, Loss, Phase, Step
+from jaxdgp.phases.shared import OPTIMISER_SPACE, SearchSpace
 from jaxdgp.types import Dataset, DataSpec
 
 

@@ -9,11 +9,11 @@ from ml_collections import ConfigDict
 
 from jaxdgp.errors import require_positive
 from jaxdgp.losses import contrastive_loss, cross_entropy, match_penalty
-from jaxdgp.methods.fixed_matches import MATCH_DEFAULTS, MATCH_SPACE, check_match_options
-from jaxdgp.methods.pairing import independent_rows, matched_rows, nearest_table, random_table
-from jaxdgp.methods.phase import Batch, Draw, Loss, Pairing, Phase, Plan, Step
-from jaxdgp.methods.shared import SearchSpace
-from jaxdgp.models.classifier import Outputs
+from jaxdgp.nn.classifier import Outputs
+from jaxdgp.phases.fixed_matches import MATCH_DEFAULTS, MATCH_SPACE, check_match_options
+from jaxdgp.phases.pairing import independent_rows, matched_rows, nearest_table, random_table
+from jaxdgp.phases.phase import Batch, Draw, Loss, Pairing, Phase, Plan, Step
+from jaxdgp.phases.shared import SearchSpace
 from jaxdgp.types import DataSpec
 
 

@@ -1,1 +1,1 @@
-"""Arrays to features and logits."""
+"""One file a model, and nothing else."""

@@ -3,11 +3,11 @@
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
-from jax.typing import ArrayLike
 from ml_collections import ConfigDict
 
+from jaxdgp.bayes.counts import table_row
 from jaxdgp.errors import InputError, require_range
-from jaxdgp.models import initialisers
+from jaxdgp.nn import initialisers
 from jaxdgp.types import DataSpec
 
 # Maximum likelihood gives 0 to a class that it never saw in a row. Logits must be finite.
@@ -27,11 +27,6 @@ def build(config: ConfigDict, spec: DataSpec) -> nn.Module:
     # Whole numbers are exact in float32 up to here.
     require_range("model.rows", config.rows, 1, 2**24)
     return CountTable(config.rows, spec.num_classes)
-
-
-def table_row(inputs: Array, addresses: ArrayLike) -> Array:
-    """Each one-hot input's row of a table. No matrix product: an accelerator would round it."""
-    return jnp.sum(inputs * addresses, -1).astype(jnp.int32)
 
 
 class CountTable(nn.Module):

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 
-from jaxdgp.reports import names, text
+from jaxdgp.reports import names
 from jaxdgp.reports.estimate import Estimate, cell, spoken
 from jaxdgp.reports.inference import excess, holm
-from jaxdgp.reports.tables import Table
-from jaxdgp.tables.metrics import ATTRIBUTE_ATTACKS, attributes_in
+from jaxdgp.reports.render import text
+from jaxdgp.reports.render.tables import Table
+from jaxdgp.results.metrics import ATTRIBUTE_ATTACKS, attributes_in
 
 
 def attribute_findings(values: Mapping[str, Estimate]) -> Iterator[tuple[str, str]]:

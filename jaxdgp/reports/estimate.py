@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from jaxdgp.reports import names, text
-from jaxdgp.reports.tables import Cell, interval_cell
-from jaxdgp.tables.metrics import flag_of, is_fraction
+from jaxdgp.reports import names
+from jaxdgp.reports.render import text
+from jaxdgp.reports.render.tables import Cell, interval_cell
+from jaxdgp.results.metrics import flag_of, is_fraction
 
 
 class Estimate(NamedTuple):

@@ -7,9 +7,10 @@ import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from jaxdgp.reports import names, text
+from jaxdgp.reports import names
 from jaxdgp.reports.estimate import Estimate
-from jaxdgp.tables.results import MEAN_TARGET, ResultRow, SummaryRow
+from jaxdgp.reports.render import text
+from jaxdgp.results.rows import MEAN_TARGET, ResultRow, SummaryRow
 
 ACCURACY = "accuracy/ood"
 RANK = "match/mean_rank"

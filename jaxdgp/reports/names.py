@@ -1,7 +1,7 @@
 """What reports call methods, attacks, contrasts and selection rules."""
 
-from jaxdgp.tables.metrics import ATTRIBUTE_ATTACKS
-from jaxdgp.tables.results import TARGET_ORACLE
+from jaxdgp.results.metrics import ATTRIBUTE_ATTACKS
+from jaxdgp.results.rows import TARGET_ORACLE
 
 METHODS = {
     "erm": "ERM",

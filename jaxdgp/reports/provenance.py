@@ -12,10 +12,11 @@ from PIL import Image
 
 from jaxdgp import registry
 from jaxdgp.config.overrides import flatten
-from jaxdgp.reports import names, text
-from jaxdgp.reports.page import Block, Code, Details, Facts, Gallery, Section
+from jaxdgp.reports import names
+from jaxdgp.reports.render import text
+from jaxdgp.reports.render.page import Block, Code, Details, Facts, Gallery, Section
+from jaxdgp.reports.render.tables import Table
 from jaxdgp.reports.stored import StoredRun
-from jaxdgp.reports.tables import Table
 
 _MOST_DOMAINS = 21
 _IMAGES_ACROSS = 4

@@ -9,13 +9,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from jaxdgp.errors import InputError
-from jaxdgp.reports import text
 from jaxdgp.reports.estimate import Estimate
 from jaxdgp.reports.grid import Arm, Grid, Seeds, estimates_of, seeds_of
+from jaxdgp.reports.render import text
 from jaxdgp.reports.stored import StoredRun
+from jaxdgp.results.metrics import over_targets
+from jaxdgp.results.rows import MEAN_TARGET, TARGET_ORACLE, ResultRow, read_results, read_summary
 from jaxdgp.storage import files
-from jaxdgp.tables.metrics import over_targets
-from jaxdgp.tables.results import MEAN_TARGET, TARGET_ORACLE, ResultRow, read_results, read_summary
 from jaxdgp.tables.write import unguard
 
 BASELINE = "erm"

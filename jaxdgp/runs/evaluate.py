@@ -7,14 +7,14 @@ import numpy as np
 from jaxdgp.errors import RunFailed
 from jaxdgp.evaluation.stability import stability_measures
 from jaxdgp.training.predictor import get_predictor
-from jaxdgp.training.trainee import Trainee
+from jaxdgp.training.run_state import RunState
 from jaxdgp.types import Measure, Predictions
 
 
-def _logits(trainee: Trainee, rows: np.ndarray, augmented: bool = False) -> np.ndarray:
-    dataset = trainee.recipe.dataset
-    predict = get_predictor(trainee.recipe.config.model, dataset.spec)
-    logits = predict(trainee.kept_variables, dataset.take, rows, augmented=augmented)
+def _logits(run_state: RunState, rows: np.ndarray, augmented: bool = False) -> np.ndarray:
+    dataset = run_state.setup.dataset
+    predict = get_predictor(run_state.setup.config.model, dataset.spec)
+    logits = predict(run_state.kept_variables, dataset.take, rows, augmented=augmented)
     if not np.isfinite(logits).all():
         raise RunFailed(
             "The kept model gives NaN or infinite outputs for some rows. "
@@ -23,24 +23,24 @@ def _logits(trainee: Trainee, rows: np.ndarray, augmented: bool = False) -> np.n
     return logits
 
 
-def all_logits(trainee: Trainee) -> np.ndarray:
+def all_logits(run_state: RunState) -> np.ndarray:
     """The kept model's logits for every row of the dataset."""
-    return _logits(trainee, np.arange(len(trainee.recipe.dataset.labels)))
+    return _logits(run_state, np.arange(len(run_state.setup.dataset.labels)))
 
 
-def members(trainee: Trainee) -> np.ndarray:
+def members(run_state: RunState) -> np.ndarray:
     """For every row of the dataset, whether the kept model was really trained on it."""
-    member = np.zeros(len(trainee.recipe.dataset.labels), bool)
-    member[trainee.recipe.rows] = trainee.kept_seen > 0
+    member = np.zeros(len(run_state.setup.dataset.labels), bool)
+    member[run_state.setup.rows] = run_state.kept_seen > 0
     return member
 
 
-def predict_all(trainee: Trainee) -> Predictions:
-    dataset = trainee.recipe.dataset
+def predict_all(run_state: RunState) -> Predictions:
+    dataset = run_state.setup.dataset
     return Predictions(
-        logits=all_logits(trainee),
+        logits=all_logits(run_state),
         labels=dataset.labels,
-        member=members(trainee),
+        member=members(run_state),
         class_names=dataset.class_names,
         ids=dataset.ids,
         domains=dataset.domains,
@@ -52,10 +52,10 @@ def predict_all(trainee: Trainee) -> Predictions:
 
 
 def measure_stability(
-    trainee: Trainee, predictions: Predictions
+    run_state: RunState, predictions: Predictions
 ) -> tuple[list[Measure], list[str]]:
-    dataset = trainee.recipe.dataset
-    augmented = functools.partial(_logits, trainee, augmented=True)
+    dataset = run_state.setup.dataset
+    augmented = functools.partial(_logits, run_state, augmented=True)
     return stability_measures(
         predictions,
         sources=dataset.sources,

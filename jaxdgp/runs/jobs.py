@@ -9,9 +9,9 @@ from typing import NamedTuple
 from jaxdgp.config.overrides import flatten
 from jaxdgp.datasets.load import describe
 from jaxdgp.errors import InputError, RunFailed
-from jaxdgp.runs.keeper import FolderKeeper
-from jaxdgp.runs.references import reference_recipes
+from jaxdgp.runs.references import reference_setups
 from jaxdgp.runs.run import Job, Run
+from jaxdgp.runs.saver import FolderSaver
 from jaxdgp.runtime import hosts
 from jaxdgp.runtime.cache import enable_compilation_cache
 from jaxdgp.training.layout import can_join, make_layout, runs_at_once
@@ -40,8 +40,8 @@ def check(jobs: Sequence[Job]) -> None:
         hosts.require_same(
             {**run.identity, **run.evaluation, **shared, "the number of runs": len(jobs)}
         )
-        make_layout(run.recipe, 1)
-        reference_recipes(run.recipe)
+        make_layout(run.setup, 1)
+        reference_setups(run.setup)
         hosts.from_leader(run.check_folder)
 
 
@@ -85,7 +85,7 @@ def _claim_group(
             continue
         try:
             run = Run(job)
-            if group and not can_join(group[0].recipe, run.recipe):
+            if group and not can_join(group[0].setup, run.setup):
                 continue
             locks.callback(run.release)
             status = run.claim()
@@ -96,7 +96,7 @@ def _claim_group(
         pending.remove(job)
         if status == "claimed":
             group.append(run)
-            room = runs_at_once(group[0].recipe)
+            room = runs_at_once(group[0].setup)
         else:
             run.release()
             yield Outcome(job, status)
@@ -106,40 +106,40 @@ def _make(group: Sequence[Run]) -> Iterator[Outcome]:
     if not group:
         return
     try:
-        keepers = _train(group)
+        savers = _train(group)
     except Exception as error:
         yield from [_failed(run, error) for run in group]
         return
-    for run, keeper in zip(group, keepers, strict=True):
+    for run, saver in zip(group, savers, strict=True):
         try:
-            if keeper.trainee.error:
-                hosts.from_leader(keeper.write_history)
-                raise RunFailed(keeper.trainee.error)
-            run.finish(keeper.trainee)
+            if saver.run_state.error:
+                hosts.from_leader(saver.write_history)
+                raise RunFailed(saver.run_state.error)
+            run.finish(saver.run_state)
         except Exception as error:
             yield _failed(run, error)
         else:
             yield Outcome(run.job, "finished")
 
 
-def _train(group: Sequence[Run]) -> list[FolderKeeper]:
-    keepers = [run.resume() for run in group]
+def _train(group: Sequence[Run]) -> list[FolderSaver]:
+    savers = [run.resume() for run in group]
     training = []
-    for run, keeper in zip(group, keepers, strict=True):
-        trainee = keeper.trainee
-        if not trainee.done:
+    for run, saver in zip(group, savers, strict=True):
+        run_state = saver.run_state
+        if not run_state.done:
             training.append(run)
-            if keeper.resumed:
-                phase = run.recipe.phases[trainee.phase].name
-                _LOG.info("%s resumes at step %d of '%s'.", run.job.name, trainee.step, phase)
-    layout, started = make_layout(group[0].recipe, len(group)), time.monotonic()
+            if saver.resumed:
+                phase = run.setup.phases[run_state.phase].name
+                _LOG.info("%s resumes at step %d of '%s'.", run.job.name, run_state.step, phase)
+    layout, started = make_layout(group[0].setup, len(group)), time.monotonic()
     title = group[0].job.name + (f" and {len(group) - 1} more" if len(group) > 1 else "")
     try:
-        train_together(keepers, layout, title)
+        train_together(savers, layout, title)
     finally:
         for run in training:
             run.note_training(layout, len(group), time.monotonic() - started)
-    return keepers
+    return savers
 
 
 def _failed(run: Run, error: Exception) -> Outcome:

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from jaxdgp.training.trainee import Trainee
+from jaxdgp.training.run_state import RunState
 
 
-def exposure_notes(trainee: Trainee) -> list[str]:
+def exposure_notes(run_state: RunState) -> list[str]:
     """Sentences on rows shown more often than others, or never, since both bear on leakage."""
-    dataset, seen = trainee.recipe.dataset, trainee.kept_seen
-    domains = trainee.recipe.sources.domains
+    dataset, seen = run_state.setup.dataset, run_state.kept_seen
+    domains = run_state.setup.sources.domains
     shown = np.bincount(domains, seen) / np.bincount(domains)
     least = shown[shown > 0].min(initial=np.inf)
     notes = [
@@ -25,11 +25,11 @@ def exposure_notes(trainee: Trainee) -> list[str]:
     return notes
 
 
-def penalty_notes(trainee: Trainee) -> list[str]:
+def penalty_notes(run_state: RunState) -> list[str]:
     """A sentence if the kept model comes from before a delayed penalty, so that it is ERM's."""
-    numbers = trainee.recipe.phases[-1].numbers
+    numbers = run_state.setup.phases[-1].numbers
     start = numbers.get("penalty_start_epoch", 0)
-    if trainee.kept["epoch"] > start or numbers.get("early_penalty_weight"):
+    if run_state.kept["epoch"] > start or numbers.get("early_penalty_weight"):
         return []
     return [
         f"The kept model never met its penalty, which starts after epoch {start}: it is ERM's. "

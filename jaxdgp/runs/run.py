@@ -18,7 +18,8 @@ from jaxdgp.evaluation.accuracy import accuracy_measures
 from jaxdgp.evaluation.networks import network_measures
 from jaxdgp.evaluation.predictions import write_predictions
 from jaxdgp.evaluation.privacy import evaluate_privacy
-from jaxdgp.reports.run import write_run_report
+from jaxdgp.reports.run.report import write_run_report
+from jaxdgp.results.rows import ResultRow, write_results
 from jaxdgp.runs import evaluate, folder
 from jaxdgp.runs.examples import example_images
 from jaxdgp.runs.identity import (
@@ -26,18 +27,17 @@ from jaxdgp.runs.identity import (
     naming_identity,
     training_identity,
 )
-from jaxdgp.runs.keeper import FolderKeeper
 from jaxdgp.runs.notes import exposure_notes, penalty_notes
 from jaxdgp.runs.references import read_references, train_references
+from jaxdgp.runs.saver import FolderSaver
 from jaxdgp.runs.sensitivity import sensitivity_measures
 from jaxdgp.runtime import hosts
 from jaxdgp.runtime.mesh import ROWS
 from jaxdgp.storage import files
 from jaxdgp.storage.locks import lock_for
-from jaxdgp.tables.results import ResultRow, write_results
 from jaxdgp.training.layout import Layout
-from jaxdgp.training.recipe import Recipe
-from jaxdgp.training.trainee import Trainee
+from jaxdgp.training.run_setup import RunSetup
+from jaxdgp.training.run_state import RunState
 from jaxdgp.types import Measure, Predictions
 
 _LOG = logging.getLogger(__name__)
@@ -77,7 +77,7 @@ class Run:
     def __init__(self, job: Job) -> None:
         self.job, self.folder = job, files.as_path(job.folder)
         self.dataset = load_dataset(job.config.data)
-        self.recipe = Recipe(job.config, self.dataset)
+        self.setup = RunSetup(job.config, self.dataset)
         self.identity = training_identity(job.config, self.dataset)
         self.evaluation = evaluation_identity(job.config, job.variant) | naming_identity(
             self.dataset
@@ -121,8 +121,8 @@ class Run:
         self.check_folder()
         return folder.is_finished(self.folder, self.job.config, self.evaluation, self.job.attack)
 
-    def resume(self) -> FolderKeeper:
-        return FolderKeeper(self.recipe, self.folder, self._lock)
+    def resume(self) -> FolderSaver:
+        return FolderSaver(self.setup, self.folder, self._lock)
 
     def note_training(self, layout: Layout, runs: int, seconds: float) -> None:
         """Records on what, and for how long, the run has just trained."""
@@ -136,33 +136,33 @@ class Run:
                 "runs_at_once": runs,
             }
 
-    def finish(self, trainee: Trainee) -> None:
+    def finish(self, run_state: RunState) -> None:
         """Evaluates the kept model, and writes the results and the report."""
         hosts.from_leader(lambda: self._write_record("trained"))
         started = time.monotonic()
         if self.job.attack:
-            train_references(self.recipe, self.folder, self._lock)
-        predictions = evaluate.predict_all(trainee)
-        stability, notes = evaluate.measure_stability(trainee, predictions)
-        declared = [Measure(*item) for item in trainee.declared["metrics"].items()]
-        notes += trainee.declared["notes"]
-        for note in penalty_notes(trainee):
+            train_references(self.setup, self.folder, self._lock)
+        predictions = evaluate.predict_all(run_state)
+        stability, notes = evaluate.measure_stability(run_state, predictions)
+        declared = [Measure(*item) for item in run_state.declared["metrics"].items()]
+        notes += run_state.declared["notes"]
+        for note in penalty_notes(run_state):
             if hosts.is_leader():
                 _LOG.warning("%s: %s", self.job.name, note)
             notes.append(note)
         if self.job.attack:
-            sensitivity, caveats = sensitivity_measures(trainee)
+            sensitivity, caveats = sensitivity_measures(run_state)
             declared, notes = declared + sensitivity, notes + caveats
 
         def write() -> None:
             measures, privacy_notes = self._measure(predictions, [*stability, *declared])
             self._lock.check()
-            self._write_results(trainee, predictions, measures)
+            self._write_results(run_state, predictions, measures)
             seconds = round(time.monotonic() - started, 2)
             self._record["times"] |= {"finished": _now(), "evaluate_seconds": seconds}
-            self._record["kept"] = {key: trainee.kept[key] for key in ("epoch", "step")}
+            self._record["kept"] = {key: run_state.kept[key] for key in ("epoch", "step")}
             self._record["attacked"] = self.job.attack
-            exposure = exposure_notes(trainee)
+            exposure = exposure_notes(run_state)
             self._record["notes"] = [*self.dataset.notes, *exposure, *notes, *privacy_notes]
             # Gone first, so that a stop before the new one is drawn cannot leave the old in place.
             (self.folder / "report.html").unlink(missing_ok=True)
@@ -197,11 +197,11 @@ class Run:
         return [*measures, *privacy.measures, *baselines], privacy.notes
 
     def _write_results(
-        self, trainee: Trainee, predictions: Predictions, measures: list[Measure]
+        self, run_state: RunState, predictions: Predictions, measures: list[Measure]
     ) -> None:
         job, dataset = self.job, self.dataset
         write_predictions(self.folder / "predictions.npz", predictions)
-        folder.write_history(self.folder, trainee.history)
+        folder.write_history(self.folder, run_state.history)
         if dataset.image is not None and (dataset.public or job.config.report.examples):
             files.write_arrays(self.folder / "examples.npz", example_images(dataset))
         else:

@@ -13,49 +13,49 @@ from jaxdgp.seeding import generator
 from jaxdgp.training.layout import runs_at_once
 from jaxdgp.training.loop import train_in_memory
 from jaxdgp.training.predictor import get_predictor
-from jaxdgp.training.recipe import Recipe
-from jaxdgp.training.trainee import Trainee
+from jaxdgp.training.run_setup import RunSetup
+from jaxdgp.training.run_state import RunState
 from jaxdgp.types import TEST, Measure
 
 _PROBED_ROWS = 4096
 
 
-def neighbouring_rows(recipe: Recipe, count: int) -> list[np.ndarray]:
+def neighbouring_rows(setup: RunSetup, count: int) -> list[np.ndarray]:
     """Training rows in which one has given its place to a test row of the same domain."""
-    dataset, rng = recipe.dataset, generator(recipe.seed, "neighbours")
+    dataset, rng = setup.dataset, generator(setup.seed, "neighbours")
     spare = dataset.source_rows(TEST)
     neighbours = []
     for _ in range(count if len(spare) else 0):
-        rows, new = recipe.rows.copy(), rng.choice(spare)
+        rows, new = setup.rows.copy(), rng.choice(spare)
         rows[rng.choice(np.flatnonzero(dataset.domains[rows] == dataset.domains[new]))] = new
         neighbours.append(rows)
     return neighbours
 
 
-def sensitivity_measures(trainee: Trainee) -> tuple[list[Measure], list[str]]:
+def sensitivity_measures(run_state: RunState) -> tuple[list[Measure], list[str]]:
     """Trains ``attacks.neighbours`` more models, from the same seed, and takes the largest moves.
 
     ``sensitivity/parameters`` is the L1 distance between weights, and ``sensitivity/predictions``
     that between the probabilities of any one probed row.
     """
-    recipe = trainee.recipe
-    count = recipe.config.attacks.neighbours
+    setup = run_state.setup
+    count = setup.config.attacks.neighbours
     if not count:
         return [], []
-    if "privacy/epsilon" in trainee.declared["metrics"]:
+    if "privacy/epsilon" in run_state.declared["metrics"]:
         return [], ["Sensitivity is not measured: two runs would differ by their secret noise."]
-    changed = neighbouring_rows(recipe, count)
+    changed = neighbouring_rows(setup, count)
     if not changed:
         return [], ["Sensitivity is not measured: the sources have no test row to swap in."]
     weights, outputs = [], []
-    together = runs_at_once(recipe)
+    together = runs_at_once(setup)
     for start in range(0, count, together):
-        recipes = [Recipe(recipe.config, recipe.dataset, r) for r in changed[start:][:together]]
-        for neighbour in train_in_memory(recipes, f"neighbour {start + 1} of {count}"):
+        setups = [RunSetup(setup.config, setup.dataset, r) for r in changed[start:][:together]]
+        for neighbour in train_in_memory(setups, f"neighbour {start + 1} of {count}"):
             if neighbour.error:
                 raise RunFailed(f"A neighbour's model failed. {neighbour.error}")
-            weights.append(_weight_distance(trainee, neighbour))
-            outputs.append(_output_distance(trainee, neighbour))
+            weights.append(_weight_distance(run_state, neighbour))
+            outputs.append(_output_distance(run_state, neighbour))
     measures = [
         Measure("sensitivity/parameters", max(weights)),
         Measure("sensitivity/predictions", max(outputs)),
@@ -67,17 +67,17 @@ def sensitivity_measures(trainee: Trainee) -> tuple[list[Measure], list[str]]:
     return measures, [note]
 
 
-def _weight_distance(first: Trainee, second: Trainee) -> float:
+def _weight_distance(first: RunState, second: RunState) -> float:
     leaves = (jax.tree.leaves(each.kept_variables) for each in (first, second))
     return float(sum(np.abs(a - b).sum(dtype=np.float64) for a, b in zip(*leaves, strict=True)))
 
 
-def _output_distance(first: Trainee, second: Trainee) -> float:
+def _output_distance(first: RunState, second: RunState) -> float:
     """Probes the two swapped rows, which should move most, and rows of every domain."""
-    recipe, dataset = first.recipe, first.recipe.dataset
+    setup, dataset = first.setup, first.setup.dataset
     spread = np.unique(np.linspace(0, len(dataset.labels) - 1, _PROBED_ROWS).astype(int))
-    rows = np.concatenate([np.setxor1d(recipe.rows, second.recipe.rows), spread])
-    predict = get_predictor(recipe.config.model, dataset.spec)
+    rows = np.concatenate([np.setxor1d(setup.rows, second.setup.rows), spread])
+    predict = get_predictor(setup.config.model, dataset.spec)
     before, after = (
         special.softmax(predict(each.kept_variables, dataset.take, rows).astype(np.float64), 1)
         for each in (first, second)

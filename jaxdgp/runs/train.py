@@ -8,11 +8,11 @@ from ml_collections import ConfigDict
 from jaxdgp import registry
 from jaxdgp.config.run import resolve
 from jaxdgp.errors import InputError, RunFailed
+from jaxdgp.results.rows import read_results
 from jaxdgp.runs.jobs import check, execute
 from jaxdgp.runs.run import Job, Run
 from jaxdgp.runtime import hosts
 from jaxdgp.storage import files
-from jaxdgp.tables.results import read_results
 from jaxdgp.training.layout import make_layout
 
 _LOG = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ def train(config: ConfigDict, workdir: files.PathLike) -> dict[str, float]:
     config, folder = resolve(config), files.as_path(workdir)
     job = Job(f"{registry.short_name(config.method.name)}-seed{config.seed}", config, folder)
     check([job])
-    if idle := jax.device_count() - make_layout(Run(job).recipe, 1).mesh.size:
+    if idle := jax.device_count() - make_layout(Run(job).setup, 1).mesh.size:
         _LOG.warning(
             "%d of %d devices sit idle. A train.batch_size that all of them divide would use them.",
             idle,

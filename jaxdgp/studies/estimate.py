@@ -11,7 +11,7 @@ from tqdm import tqdm
 from jaxdgp.benchmarks.step import BareStep
 from jaxdgp.benchmarks.timing import alternate, seconds_of
 from jaxdgp.evaluation.privacy import evaluate_privacy
-from jaxdgp.models.classifier import loops_well
+from jaxdgp.nn.classifier import loops_well
 from jaxdgp.progress import progress
 from jaxdgp.runs.run import Job, Run
 from jaxdgp.studies.gather import standing
@@ -20,7 +20,7 @@ from jaxdgp.studies.run import needing_work
 from jaxdgp.studies.study import Study
 from jaxdgp.training.layout import runs_at_once
 from jaxdgp.training.predictor import get_predictor
-from jaxdgp.training.recipe import Recipe
+from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.types import TRAIN, VAL, Predictions
 
 
@@ -63,50 +63,49 @@ def estimate_seconds(study: Study, jobs: Sequence[Job]) -> float:
     total, attacked = 0.0, set()
     with progress("Timing", len(jobs), "run") as advance:
         for job in jobs:
-            recipe, run = Run(job).recipe, runs[job.name]
-            if recipe.signature not in paces:
+            setup, run = Run(job).setup, runs[job.name]
+            if setup.signature not in paces:
                 width = min(
-                    runs_at_once(recipe), sum(run.method == runs[j.name].method for j in jobs)
+                    runs_at_once(setup), sum(run.method == runs[j.name].method for j in jobs)
                 )
-                paces[recipe.signature] = _pace(recipe, width)
-                total += paces[recipe.signature].start
+                paces[setup.signature] = _pace(setup, width)
+                total += paces[setup.signature].start
             # Of a search, one trial is attacked.
             key = job.name if job.attack else (run.method, run.searched_variant, run.seed)
             references = 0 if key in attacked else job.config.attacks.reference_models
             attacked.add(key)
-            total += (1 + references) * run_seconds(recipe, paces[recipe.signature])
+            total += (1 + references) * run_seconds(setup, paces[setup.signature])
             advance(1)
         cold, warm = _time_attacks(jobs[0])
     return total + cold + warm * (len(attacked) - 1)
 
 
-def run_seconds(recipe: Recipe, pace: Pace) -> float:
+def run_seconds(setup: RunSetup, pace: Pace) -> float:
     """Training, a validation an epoch, and predicting every row."""
-    epochs = sum(-(-length.steps // length.steps_per_epoch) for length in recipe.lengths)
-    rows = epochs * len(recipe.dataset.source_rows(VAL)) + len(recipe.dataset.labels)
-    steps = zip(recipe.lengths, pace.steps, strict=True)
+    epochs = sum(-(-length.steps // length.steps_per_epoch) for length in setup.lengths)
+    rows = epochs * len(setup.dataset.source_rows(VAL)) + len(setup.dataset.labels)
+    steps = zip(setup.lengths, pace.steps, strict=True)
     return sum(length.steps * seconds for length, seconds in steps) + rows * pace.row
 
 
-def _pace(recipe: Recipe, width: int) -> Pace:
+def _pace(setup: RunSetup, width: int) -> Pace:
     began = time.perf_counter()
-    if not loops_well(recipe.config.model, recipe.dataset.spec):
+    if not loops_well(setup.config.model, setup.dataset.spec):
         # Matching all rows with a large model would take minutes.
-        few = [recipe.dataset.rows(name, TRAIN)[:32] for name in recipe.dataset.sources]
-        recipe = Recipe(recipe.config, recipe.dataset, np.concatenate(few))
+        few = [setup.dataset.rows(name, TRAIN)[:32] for name in setup.dataset.sources]
+        setup = RunSetup(setup.config, setup.dataset, np.concatenate(few))
     steps, timed = [], 0.0
-    for phase in range(len(recipe.phases)):
-        step = BareStep(recipe, phase, width)
+    for phase in range(len(setup.phases)):
+        step = BareStep(setup, phase, width)
         step()
         again = time.perf_counter()
         steps.append(alternate({"step": step}, 1)["step"].median / width)
         timed += time.perf_counter() - again + steps[-1] * width * step.steps
-    variables = step.cohort.trainees[0].state.variables()
-    predict = get_predictor(recipe.config.model, recipe.dataset.spec)
-    rows = np.resize(recipe.rows, 2 * predict.batch)
+    variables = step.group.run_states[0].state.variables()
+    predict = get_predictor(setup.config.model, setup.dataset.spec)
+    rows = np.resize(setup.rows, 2 * predict.batch)
     _, warm = (
-        seconds_of(lambda: predict(variables, recipe.dataset.take, rows, "logits"))
-        for _ in range(2)
+        seconds_of(lambda: predict(variables, setup.dataset.take, rows, "logits")) for _ in range(2)
     )
     return Pace(time.perf_counter() - began - timed - 2 * warm, tuple(steps), warm / len(rows))
 

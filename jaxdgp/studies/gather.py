@@ -8,11 +8,11 @@ import numpy as np
 
 from jaxdgp.errors import InputError
 from jaxdgp.evaluation.predictions import read_predictions
+from jaxdgp.results.rows import ResultRow, read_results, write_results, write_summary
 from jaxdgp.storage import files
 from jaxdgp.studies.record import PlannedRun, Record, show
 from jaxdgp.studies.selection import HELD_OUT_ACCURACY, Choice, select
 from jaxdgp.studies.summary import summarise
-from jaxdgp.tables.results import ResultRow, read_results, write_results, write_summary
 from jaxdgp.tables.write import write_csv
 from jaxdgp.types import VAL
 

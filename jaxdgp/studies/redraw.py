@@ -27,17 +27,17 @@ def report(workdir: files.PathLike) -> files.Path:
         report_study(folder)
         return folder / "report.html"
     if kind == "run":
-        from jaxdgp.reports.run import write_run_report
+        from jaxdgp.reports.run.report import write_run_report
 
         return write_run_report(folder)
-    from jaxdgp.reports.audit import write_audit_report
+    from jaxdgp.reports.audit.report import write_audit_report
 
     return write_audit_report(folder)
 
 
 def report_study(folder: files.Path) -> dict[str, Standing]:
     """Gathers a study's runs and draws its report. Other workers may be doing the same."""
-    from jaxdgp.reports.study import write_study_report
+    from jaxdgp.reports.study.report import write_study_report
 
     record = read_record(folder)
 

@@ -9,6 +9,7 @@ from ml_collections import ConfigDict
 
 from jaxdgp.errors import InputError, RunFailed
 from jaxdgp.progress import progress
+from jaxdgp.results.rows import SummaryRow, read_summary
 from jaxdgp.runs.folder import is_finished
 from jaxdgp.runs.identity import evaluation_identity
 from jaxdgp.runs.jobs import execute
@@ -18,7 +19,6 @@ from jaxdgp.storage import files
 from jaxdgp.studies.gather import read_runs, standing
 from jaxdgp.studies.redraw import report_study
 from jaxdgp.studies.study import Study
-from jaxdgp.tables.results import SummaryRow, read_summary
 
 _LOG = logging.getLogger(__name__)
 

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from jaxdgp.reports.inference import t_test
+from jaxdgp.results.metrics import metric_range, over_targets
+from jaxdgp.results.rows import MEAN_TARGET, ResultRow, SummaryRow
 from jaxdgp.studies.record import PlannedRun
-from jaxdgp.tables.metrics import metric_range, over_targets
-from jaxdgp.tables.results import MEAN_TARGET, ResultRow, SummaryRow
 
 
 def mean_and_interval(rows: Sequence[ResultRow]) -> tuple[float, float | None, float | None]:

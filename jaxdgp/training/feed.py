@@ -8,15 +8,15 @@ import numpy as np
 from jax.sharding import Mesh
 
 from jaxdgp.matching.by_class import padded_size
-from jaxdgp.methods.phase import Batch
+from jaxdgp.phases.phase import Batch
 from jaxdgp.runtime import hosts
 from jaxdgp.runtime.mesh import device_memory, place, sharding
-from jaxdgp.training.recipe import Recipe
+from jaxdgp.training.run_setup import RunSetup
 
 
-def data_budget(recipe: Recipe) -> int:
+def data_budget(setup: RunSetup) -> int:
     """The bytes that inputs may take on a device: as configured, or a quarter of its memory."""
-    megabytes = recipe.config.parallel.data_memory_mb
+    megabytes = setup.config.parallel.data_memory_mb
     return hosts.from_leader(lambda: int(megabytes * 2**20) if megabytes else device_memory() // 4)
 
 
@@ -31,25 +31,25 @@ class Feed:
       store: the resident inputs, or None when they are streamed.
     """
 
-    def __init__(self, recipes: Sequence[Recipe], mesh: Mesh) -> None:
-        self._budget = data_budget(recipes[0])
-        self._example = recipes[0].dataset.inputs[:1]
-        distinct = {self._key(recipe): recipe for recipe in recipes}
-        starts = np.cumsum([0, *(len(recipe.rows) for recipe in distinct.values())])
+    def __init__(self, setups: Sequence[RunSetup], mesh: Mesh) -> None:
+        self._budget = data_budget(setups[0])
+        self._example = setups[0].dataset.inputs[:1]
+        distinct = {self._key(setup): setup for setup in setups}
+        starts = np.cumsum([0, *(len(setup.rows) for setup in distinct.values())])
         offsets = dict(zip(distinct, starts.tolist(), strict=False))
-        self._offsets = {recipe: offsets[self._key(recipe)] for recipe in recipes}
+        self._offsets = {setup: offsets[self._key(setup)] for setup in setups}
         # Padded, because another seed may split a few more rows into training.
         size = padded_size(int(starts[-1]))
         self.store = None
         if size * self._example.nbytes <= self._budget:
             store = np.zeros((size, *self._example.shape[1:]), self._example.dtype)
-            for key, recipe in distinct.items():
-                store[offsets[key] :][: len(recipe.rows)] = recipe.dataset.take(recipe.rows)
+            for key, setup in distinct.items():
+                store[offsets[key] :][: len(setup.rows)] = setup.dataset.take(setup.rows)
             self.store = place(store, sharding(mesh))
 
     @staticmethod
-    def _key(recipe: Recipe) -> tuple[str, bytes]:
-        return recipe.dataset.fingerprint, recipe.rows.tobytes()
+    def _key(setup: RunSetup) -> tuple[str, bytes]:
+        return setup.dataset.fingerprint, setup.rows.tobytes()
 
     def most_steps(self, examples_per_step: int) -> int | None:
         """The longest stretch within the budget, of which a few are alive at once."""
@@ -57,17 +57,17 @@ class Feed:
             return None
         return max(1, min(self._budget // 8, 2**26) // (examples_per_step * self._example.nbytes))
 
-    def load(self, recipes: Sequence[Recipe], steps: Batch, shardings: Batch) -> Batch:
+    def load(self, setups: Sequence[RunSetup], steps: Batch, shardings: Batch) -> Batch:
         """``steps``, whose inputs are ``[runs, ...]`` indices into the sources, on the devices."""
         indices = np.asarray(steps.inputs)
         if self.store is not None:
-            offsets = np.array([self._offsets[recipe] for recipe in recipes], np.int32)
+            offsets = np.array([self._offsets[setup] for setup in setups], np.int32)
             shifted = dataclasses.replace(steps, inputs=steps.inputs + offsets[:, None, None, None])
             return jax.tree.map(place, shifted, shardings)
 
         def read(share: tuple[slice, ...]) -> np.ndarray:
-            runs = zip(recipes[share[0]], indices[share[:4]], strict=True)
-            return np.stack([recipe.dataset.take(recipe.rows[rows]) for recipe, rows in runs])
+            runs = zip(setups[share[0]], indices[share[:4]], strict=True)
+            return np.stack([setup.dataset.take(setup.rows[rows]) for setup, rows in runs])
 
         shape = (*indices.shape, *self._example.shape[1:])
         inputs = jax.make_array_from_callback(shape, shardings.inputs, read)  # type: ignore[arg-type]

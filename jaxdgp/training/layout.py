@@ -9,7 +9,7 @@ from jax.sharding import Mesh
 from jaxdgp.errors import InputError
 from jaxdgp.runtime.mesh import make_mesh
 from jaxdgp.training.feed import data_budget
-from jaxdgp.training.recipe import Recipe
+from jaxdgp.training.run_setup import RunSetup
 
 _SMALL_MODELS = ("auto", "count_table", "lenet", "mlp")
 _SMALL_RUNS_PER_ACCELERATOR = 64
@@ -22,10 +22,10 @@ class Layout(NamedTuple):
     width: int
 
 
-def devices_per_run(recipe: Recipe) -> int:
+def devices_per_run(setup: RunSetup) -> int:
     """As configured, or the largest count that divides the devices and every phase's batch."""
-    batches = [length.rows for length in recipe.lengths]
-    wanted = recipe.config.parallel.devices_per_run
+    batches = [length.rows for length in setup.lengths]
+    wanted = setup.config.parallel.devices_per_run
     if wanted is None:
         return math.gcd(jax.device_count(), *batches)
     if wanted > jax.device_count() or math.gcd(*batches) % wanted:
@@ -36,22 +36,22 @@ def devices_per_run(recipe: Recipe) -> int:
     return wanted
 
 
-def runs_at_once(recipe: Recipe) -> int:
+def runs_at_once(setup: RunSetup) -> int:
     """As configured, or enough to fill the devices, while the runs' data fits the budget."""
-    if recipe.config.parallel.runs_at_once is not None:
-        return recipe.config.parallel.runs_at_once
-    count = jax.device_count() // devices_per_run(recipe)
+    if setup.config.parallel.runs_at_once is not None:
+        return setup.config.parallel.runs_at_once
+    count = jax.device_count() // devices_per_run(setup)
     # One small model leaves an accelerator idle. A CPU is kept busy by one, and gains nothing.
-    if jax.default_backend() != "cpu" and recipe.config.model.name in _SMALL_MODELS:
-        fitting = data_budget(recipe) // (len(recipe.rows) * recipe.dataset.inputs[:1].nbytes)
+    if jax.default_backend() != "cpu" and setup.config.model.name in _SMALL_MODELS:
+        fitting = data_budget(setup) // (len(setup.rows) * setup.dataset.inputs[:1].nbytes)
         count = max(count, min(count * _SMALL_RUNS_PER_ACCELERATOR, fitting))
     return count
 
 
-def can_join(recipe: Recipe, other: Recipe) -> bool:
+def can_join(setup: RunSetup, other: RunSetup) -> bool:
     """Whether two runs take the same compiled steps at the same times."""
     return all(
-        shared(recipe) == shared(other)
+        shared(setup) == shared(other)
         for shared in (
             lambda each: (each.signature, each.lengths),
             lambda each: (each.config.parallel, each.config.checkpoint),
@@ -59,8 +59,8 @@ def can_join(recipe: Recipe, other: Recipe) -> bool:
     )
 
 
-def make_layout(recipe: Recipe, runs: int) -> Layout:
-    rows = devices_per_run(recipe)
+def make_layout(setup: RunSetup, runs: int) -> Layout:
+    rows = devices_per_run(setup)
     columns = jax.device_count() // rows
     # Every host must hold a part of the mesh, even if that trains a spare copy.
     across = next(

@@ -7,32 +7,32 @@ from typing import Protocol
 from jaxdgp.errors import Interrupted
 from jaxdgp.progress import progress
 from jaxdgp.runtime import hosts, signals
-from jaxdgp.training.cohort import Cohort
 from jaxdgp.training.feed import Feed
 from jaxdgp.training.layout import Layout, make_layout
-from jaxdgp.training.recipe import Recipe
-from jaxdgp.training.trainee import Trainee
+from jaxdgp.training.run_group import RunGroup
+from jaxdgp.training.run_setup import RunSetup
+from jaxdgp.training.run_state import RunState
 
 
-class Keeper(Protocol):
-    """Whoever stores a trainee's progress."""
+class Saver(Protocol):
+    """Whoever stores a run_state's progress."""
 
-    trainee: Trainee
+    run_state: RunState
 
     def epoch_ended(self) -> None: ...
 
     def save(self) -> None:
-        """Starts a checkpoint. The last one, of a trainee that is done, holds the kept model."""
+        """Starts a checkpoint. The last one, of a run_state that is done, holds the kept model."""
 
     def wait(self) -> None:
         """Returns once every checkpoint is whole."""
 
 
 class InMemory:
-    """A keeper that stores nothing."""
+    """A saver that stores nothing."""
 
-    def __init__(self, trainee: Trainee) -> None:
-        self.trainee = trainee
+    def __init__(self, run_state: RunState) -> None:
+        self.run_state = run_state
 
     def epoch_ended(self) -> None: ...
 
@@ -59,72 +59,74 @@ class _Alarm:
         return self.ringing
 
 
-def train_together(keepers: Sequence[Keeper], layout: Layout, title: str) -> None:
-    """Trains until each trainee is done or has an error. A signal saves all, and raises.
+def train_together(savers: Sequence[Saver], layout: Layout, title: str) -> None:
+    """Trains until each run_state is done or has an error. A signal saves all, and raises.
 
-    Trainees that resume at different steps catch up with each other first. Their places in the
+    RunStates that resume at different steps catch up with each other first. Their places in the
     program are the same either way, so the result is too.
     """
-    trainees = [keeper.trainee for keeper in keepers]
-    if all(trainee.done for trainee in trainees):
+    run_states = [saver.run_state for saver in savers]
+    if all(run_state.done for run_state in run_states):
         return
-    recipe = trainees[0].recipe
-    feed = Feed([trainee.recipe for trainee in trainees], layout.mesh)
-    sizes = [length.steps for length in recipe.lengths]
-    taken = sum(sum(sizes[: each.phase]) + each.step for each in trainees) // len(trainees)
-    every = recipe.config.checkpoint.every_steps
+    setup = run_states[0].setup
+    feed = Feed([run_state.setup for run_state in run_states], layout.mesh)
+    sizes = [length.steps for length in setup.lengths]
+    taken = sum(sum(sizes[: each.phase]) + each.step for each in run_states) // len(run_states)
+    every = setup.config.checkpoint.every_steps
     with signals.deferred() as signal, progress(title, sum(sizes), "step", taken) as advance:
-        alarm = _Alarm(recipe.config.checkpoint.every_seconds, signal)
-        while live := [k for k in keepers if not k.trainee.done and k.trainee.error is None]:
-            phase, step = min(keeper.trainee.position for keeper in live)
-            level = [keeper for keeper in live if keeper.trainee.position == (phase, step)]
-            ahead = [k.trainee.step for k in live if k.trainee.phase == phase and k not in level]
+        alarm = _Alarm(setup.config.checkpoint.every_seconds, signal)
+        while live := [k for k in savers if not k.run_state.done and k.run_state.error is None]:
+            phase, step = min(saver.run_state.position for saver in live)
+            level = [saver for saver in live if saver.run_state.position == (phase, step)]
+            ahead = [
+                k.run_state.step for k in live if k.run_state.phase == phase and k not in level
+            ]
             until = min(
                 sizes[phase], *ahead, (step // every + 1) * every if every else sizes[phase]
             )
-            cohort = Cohort([keeper.trainee for keeper in level], feed, *layout)
-            _train_until(cohort, level, until, alarm, advance if level == live else lambda _: None)
-            for keeper in level:
-                if keeper.trainee.error is None:
-                    keeper.save()
+            group = RunGroup([saver.run_state for saver in level], feed, *layout)
+            _train_until(group, level, until, alarm, advance if level == live else lambda _: None)
+            for saver in level:
+                if saver.run_state.error is None:
+                    saver.save()
             if alarm.signal:
                 break
             alarm.reset()
-        for keeper in keepers:
-            keeper.wait()
+        for saver in savers:
+            saver.wait()
         (number,) = hosts.largest(signal())
     if number:
         raise Interrupted(number)
 
 
-def train_in_memory(recipes: Sequence[Recipe], title: str) -> list[Trainee]:
-    """Trains recipes together, with no folder: after an interruption they start again."""
-    keepers = [InMemory(Trainee(recipe)) for recipe in recipes]
-    train_together(keepers, make_layout(recipes[0], len(recipes)), title)
-    return [keeper.trainee for keeper in keepers]
+def train_in_memory(setups: Sequence[RunSetup], title: str) -> list[RunState]:
+    """Trains setups together, with no folder: after an interruption they start again."""
+    savers = [InMemory(RunState(setup)) for setup in setups]
+    train_together(savers, make_layout(setups[0], len(setups)), title)
+    return [saver.run_state for saver in savers]
 
 
 def _train_until(
-    cohort: Cohort,
-    keepers: Sequence[Keeper],
+    group: RunGroup,
+    savers: Sequence[Saver],
     until: int,
     alarm: _Alarm,
     advance: Callable[[int], object],
 ) -> None:
     """Trains within one phase, up to a step, an alarm or an error."""
-    per_epoch = cohort.length.steps_per_epoch
-    while cohort.step < until and not alarm.ringing:
-        epoch_end = min((cohort.step // per_epoch + 1) * per_epoch, cohort.length.steps)
-        for plan, loaded in cohort.stretches(min(until, epoch_end)):
-            cohort.dispatch(plan, loaded)
+    per_epoch = group.length.steps_per_epoch
+    while group.step < until and not alarm.ringing:
+        epoch_end = min((group.step // per_epoch + 1) * per_epoch, group.length.steps)
+        for plan, loaded in group.stretches(min(until, epoch_end)):
+            group.dispatch(plan, loaded)
             advance(plan.labels.shape[1])
             if alarm.poll():
                 break
-        cohort.settle()
-        if cohort.step == epoch_end:
-            cohort.end_epoch()
-            for keeper in keepers:
-                keeper.epoch_ended()
-        if any(trainee.error for trainee in cohort.trainees):
+        group.settle()
+        if group.step == epoch_end:
+            group.end_epoch()
+            for saver in savers:
+                saver.epoch_ended()
+        if any(run_state.error for run_state in group.run_states):
             break
-    cohort.hand_back()
+    group.hand_back()

@@ -10,9 +10,9 @@ import numpy as np
 from jax import Array
 from ml_collections import ConfigDict
 
-from jaxdgp.models.classifier import build_model, loops_well
+from jaxdgp.nn.classifier import build_model, loops_well
 from jaxdgp.runtime.mesh import ROWS, in_order, make_mesh, place, sharding
-from jaxdgp.training.recipe import model_signature
+from jaxdgp.training.run_setup import model_signature
 from jaxdgp.transforms.images import augment, prepare
 from jaxdgp.types import DataSpec
 

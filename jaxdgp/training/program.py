@@ -11,11 +11,11 @@ import jax.numpy as jnp
 from jax import Array
 from jax.sharding import Mesh
 
-from jaxdgp.methods.phase import Batch
-from jaxdgp.models.classifier import loops_well
+from jaxdgp.nn.classifier import loops_well
+from jaxdgp.phases.phase import Batch
 from jaxdgp.runtime.mesh import ROWS, RUNS, sharding
 from jaxdgp.training.optimisers import Numbers
-from jaxdgp.training.recipe import Recipe
+from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.training.step import State, Update
 
 _MOST_STEPS = 128
@@ -81,26 +81,26 @@ def _repeat(
     return jax.lax.fori_loop(first, count, body, (state, {name: jnp.zeros(room) for name in names}))
 
 
-def get_update(recipe: Recipe, phase: int) -> Update:
-    """The step of a phase, shared by all recipes of one signature."""
-    optim, image = recipe.config.optim, recipe.dataset.image
-    update = Update(recipe.model, image, recipe.phases[phase], phase, optim.name, optim.schedule)
-    return _UPDATES.setdefault((recipe.signature, phase), update)
+def get_update(setup: RunSetup, phase: int) -> Update:
+    """The step of a phase, shared by all setups of one signature."""
+    optim, image = setup.config.optim, setup.dataset.image
+    update = Update(setup.model, image, setup.phases[phase], phase, optim.name, optim.schedule)
+    return _UPDATES.setdefault((setup.signature, phase), update)
 
 
 _program = functools.lru_cache(maxsize=64)(Program)
 
 
-def get_program(recipe: Recipe, phase: int, mesh: Mesh, width: int) -> Program:
-    return _program(get_update(recipe, phase), mesh, width)
+def get_program(setup: RunSetup, phase: int, mesh: Mesh, width: int) -> Program:
+    return _program(get_update(setup, phase), mesh, width)
 
 
-def steps_per_dispatch(recipe: Recipe, phase: int, parameters: int) -> int:
+def steps_per_dispatch(setup: RunSetup, phase: int, parameters: int) -> int:
     """Enough steps to hide the cost of a dispatch, and few enough to answer a signal in seconds."""
-    if not loops_well(recipe.config.model, recipe.dataset.spec):
+    if not loops_well(setup.config.model, setup.dataset.spec):
         return 1
-    examples = recipe.lengths[phase].rows * recipe.sources.num_domains
+    examples = setup.lengths[phase].rows * setup.sources.num_domains
     # A rough size of a step's work: a convolution uses each weight once per patch of the image.
-    patches = max(1, math.prod(recipe.dataset.spec.input_shape[:-1]) // 256)
+    patches = max(1, math.prod(setup.dataset.spec.input_shape[:-1]) // 256)
     budget = 2**35 if jax.default_backend() == "cpu" else 2**42
     return max(1, min(_MOST_STEPS, budget // (examples * patches * parameters)))

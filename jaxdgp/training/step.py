@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jaxdgp.methods.phase import Batch, Loss, Phase, Step
-from jaxdgp.models.classifier import Outputs
+from jaxdgp.nn.classifier import Outputs
+from jaxdgp.phases.phase import Batch, Loss, Phase, Step
 from jaxdgp.training.optimisers import Numbers, learning_rate, make_optimiser, period
 from jaxdgp.transforms.images import prepare
 from jaxdgp.types import ImageFormat

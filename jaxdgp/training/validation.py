@@ -5,19 +5,19 @@ from typing import Any
 import numpy as np
 
 from jaxdgp.matching.by_class import ranks_by_class
-from jaxdgp.methods.pairing import unit_length
+from jaxdgp.phases.pairing import unit_length
 from jaxdgp.training.predictor import get_predictor
-from jaxdgp.training.recipe import Recipe
+from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.types import VAL
 
 
-def validate(recipe: Recipe, variables: Any, metric: str) -> float | None:
+def validate(setup: RunSetup, variables: Any, metric: str) -> float | None:
     """``accuracy/val`` or ``match/top10``; NaN if outputs are not finite; None without rows."""
-    dataset = recipe.dataset
+    dataset = setup.dataset
     rows = dataset.source_rows(VAL)
     if not len(rows):
         return None
-    predict = get_predictor(recipe.config.model, dataset.spec)
+    predict = get_predictor(setup.config.model, dataset.spec)
     layer = "logits" if metric == "accuracy/val" else "features"
     outputs = predict(variables, dataset.take, rows, layer)
     if not np.isfinite(outputs).all():

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from jaxdgp.benchmarks.step import BareStep
-from jaxdgp.benchmarks.synthetic import synthetic_recipe
-from jaxdgp.models import ops
+from jaxdgp.benchmarks.synthetic import synthetic_setup
+from jaxdgp.nn import ops
 from tests.support import METHODS
 
 SLOW = pytest.mark.slow
@@ -18,10 +18,10 @@ def test_training_takes_the_same_steps_on_both_paths_and_in_bfloat16():
     def losses(path, dtype):
         overrides = {"train.steps": 3, "train.batch_size": 4, "optim.learning_rate": 0.05}
         with ops.force_path(path):
-            recipe = synthetic_recipe(
+            setup = synthetic_setup(
                 "lenet", "erm", {**overrides, "model.dtype": dtype}, per_domain=20
             )
-            step = BareStep(recipe)
+            step = BareStep(setup)
             assert ("stablehlo.convolution" in step.lower().as_text()) == (path == "accelerator")
             for _ in range(3):
                 step()
@@ -44,14 +44,14 @@ def test_training_takes_the_same_steps_on_both_paths_and_in_bfloat16():
 def test_the_step_lowers_for_cuda_and_tpu(monkeypatch, model, method, size, runs):
     # A later phase's first matches need features, which would run the model.
     monkeypatch.setattr(
-        "jaxdgp.training.trainee.get_predictor",
+        "jaxdgp.training.run_state.get_predictor",
         lambda *_: lambda variables, read, rows, layer: np.eye(len(rows), dtype=np.float32),
     )
-    recipe = synthetic_recipe(model, method, {"model.dtype": "bfloat16"}, size=size, per_domain=20)
+    setup = synthetic_setup(model, method, {"model.dtype": "bfloat16"}, size=size, per_domain=20)
     with ops.force_path("accelerator"):
-        for phase in range(len(recipe.phases)):
-            step = BareStep(recipe, phase, runs)
-            export = jax.export.export(step.cohort.program.run, platforms=("cuda", "tpu"))
+        for phase in range(len(setup.phases)):
+            step = BareStep(setup, phase, runs)
+            export = jax.export.export(step.group.program.run, platforms=("cuda", "tpu"))
             exported = export(*step.arguments())
             text = exported.mlir_module()
             types = re.findall(r"stablehlo\.convolution.*-> tensor<[\dx]+(\w+)>", text)

@@ -6,7 +6,7 @@ import pytest
 
 from jaxdgp.benchmarks import suite, timing, workloads
 from jaxdgp.benchmarks.step import BareStep
-from jaxdgp.benchmarks.synthetic import synthetic_recipe
+from jaxdgp.benchmarks.synthetic import synthetic_setup
 from jaxdgp.cli.main import main
 from jaxdgp.training.program import Program
 from tests.support import METHODS
@@ -49,14 +49,12 @@ def test_the_table_sets_pytorch_beside_us(capsys):
 def test_it_times_the_program_that_training_runs(monkeypatch):
     traces, run = [], Program._run
     monkeypatch.setattr(Program, "_run", lambda *args: traces.append(1) or run(*args))
-    recipe = synthetic_recipe(
-        "mlp", "erm", {"model.hidden": (3,), "train.epochs": 2}, per_domain=40
-    )
-    step = BareStep(recipe)
+    setup = synthetic_setup("mlp", "erm", {"model.hidden": (3,), "train.epochs": 2}, per_domain=40)
+    step = BareStep(setup)
     step.compile()
     assert step() == 3
-    assert step.cohort.state.index[0] == 3
-    assert workloads.train_loop(recipe) == 6
+    assert step.group.state.index[0] == 3
+    assert workloads.train_loop(setup) == 6
     assert len(traces) == 1
 
 

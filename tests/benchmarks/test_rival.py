@@ -11,16 +11,16 @@ from jaxdgp.benchmarks.rival import models as rival_models  # noqa: E402
 from jaxdgp.benchmarks.rival import workloads as rival_workloads  # noqa: E402
 from jaxdgp.benchmarks.rival.step import RivalStep  # noqa: E402
 from jaxdgp.benchmarks.step import BareStep  # noqa: E402
-from jaxdgp.benchmarks.synthetic import synthetic_recipe  # noqa: E402
+from jaxdgp.benchmarks.synthetic import synthetic_setup  # noqa: E402
 from jaxdgp.config.defaults import section_defaults  # noqa: E402
-from jaxdgp.models import ops  # noqa: E402
-from jaxdgp.models.classifier import Classifier  # noqa: E402
+from jaxdgp.nn import ops  # noqa: E402
 from jaxdgp.models.densenet121 import DenseNet  # noqa: E402
+from jaxdgp.nn.classifier import Classifier  # noqa: E402
 from jaxdgp.runtime.mesh import fetch  # noqa: E402
 
 
 def our_weights(step):
-    state = jax.tree.map(lambda array: array[0], fetch(step.cohort.state))
+    state = jax.tree.map(lambda array: array[0], fetch(step.group.state))
     weights = rival_models.as_state_dict(state.variables())
     return {name: np.asarray(x) for name, x in (weights | (state.params["method"] or {})).items()}
 
@@ -51,7 +51,7 @@ def assert_same_training(ours, modes, tolerance):
 )
 def test_both_sides_take_the_same_three_steps(model, method, options):
     overrides = {"train.steps": 3, "train.batch_size": 4, "optim.learning_rate": 0.05, **options}
-    ours = BareStep(synthetic_recipe(model, method, overrides, per_domain=20))
+    ours = BareStep(synthetic_setup(model, method, overrides, per_domain=20))
     assert ours.steps == 3
     assert_same_training(ours, ("eager", "tuned"), 2e-3)
 
@@ -66,7 +66,7 @@ def test_both_sides_take_the_same_three_steps(model, method, options):
 )
 def test_both_sides_take_the_same_step_of_a_deep_model(model, norm):
     overrides = {"train.steps": 1, "train.batch_size": 4, "model.norm": norm}
-    ours = BareStep(synthetic_recipe(model, "erm", overrides, per_domain=20))
+    ours = BareStep(synthetic_setup(model, "erm", overrides, per_domain=20))
     # Rounding can put one of a million ReLUs on the other side of zero.
     assert_same_training(ours, ("tuned",), 5e-2)
 

@@ -9,7 +9,7 @@ import pytest
 
 import jaxdgp
 from jaxdgp.cli.main import main
-from jaxdgp.tables.results import read_results
+from jaxdgp.results.rows import read_results
 from tests.support import tiny_config
 
 HOSTILE = "=<script>$\\frac{x}&_"

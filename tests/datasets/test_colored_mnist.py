@@ -3,8 +3,8 @@ import pytest
 
 import jaxdgp
 from jaxdgp.config.run import resolve
-from jaxdgp.datasets.idx import read_training_set
 from jaxdgp.datasets.load import load_dataset
+from jaxdgp.datasets.readers.idx import read_training_set
 from jaxdgp.errors import InputError
 
 
@@ -56,9 +56,9 @@ def test_bad_options_are_refused(data, message):
 )
 def test_one_seed_of_the_published_result(data_dir, argument, low, high):
     from jaxdgp.runs.evaluate import all_logits
-    from tests.support import fit, make_recipe
+    from tests.support import fit, make_setup
 
-    (trainee,) = fit(make_recipe(resolve(jaxdgp.get_config(f"colored_mnist:{argument}"))))
-    dataset = trainee.recipe.dataset
-    right = all_logits(trainee).argmax(1) == dataset.labels
+    (run_state,) = fit(make_setup(resolve(jaxdgp.get_config(f"colored_mnist:{argument}"))))
+    dataset = run_state.setup.dataset
+    right = all_logits(run_state).argmax(1) == dataset.labels
     assert low < right[dataset.rows("0.9", "test")].mean() < high

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from jaxdgp.datasets import decoding, pixels
-from jaxdgp.datasets.collection import picture_files
-from jaxdgp.datasets.geometry import rotate
+from jaxdgp.datasets.images import decoding, pixels
+from jaxdgp.datasets.images.geometry import rotate
+from jaxdgp.datasets.readers.collection import picture_files
 from jaxdgp.errors import InputError
 from jaxdgp.storage.files import cache_folder
 from tests.datasets.support import examples, write_tree

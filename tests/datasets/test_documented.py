@@ -12,7 +12,7 @@ import jaxdgp
 from jaxdgp.cli.main import main
 from jaxdgp.datasets.load import load_dataset
 from jaxdgp.evaluation.predictions import read_predictions
-from jaxdgp.tables.results import read_results, read_summary
+from jaxdgp.results.rows import read_results, read_summary
 from tests.datasets.support import section, write_xrays
 from tests.support import blocks
 

@@ -4,9 +4,9 @@ import pytest
 import scipy.ndimage
 from PIL import Image
 
-from jaxdgp.datasets.geometry import crop_and_mirror, rotate
-from jaxdgp.datasets.idx import read_training_set
+from jaxdgp.datasets.images.geometry import crop_and_mirror, rotate
 from jaxdgp.datasets.load import describe, domain_names
+from jaxdgp.datasets.readers.idx import read_training_set
 from jaxdgp.errors import InputError
 from jaxdgp.transforms.images import augment
 from tests.datasets.support import load, section

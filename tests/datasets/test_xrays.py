@@ -5,7 +5,8 @@ import shutil
 import numpy as np
 import pytest
 
-from jaxdgp.datasets import pneumonia_sites, xray_labels
+from jaxdgp.datasets.builtin import pneumonia_sites
+from jaxdgp.datasets.readers import xray_labels
 from jaxdgp.errors import InputError
 from jaxdgp.tables.read import read_table
 from tests.datasets.support import load, write_xrays

@@ -7,16 +7,16 @@ import jax
 import numpy as np
 from scipy import special
 
-from jaxdgp.training.cohort import Cohort
 from jaxdgp.training.feed import Feed
 from jaxdgp.training.layout import make_layout
-from jaxdgp.training.trainee import Trainee
-from tests.support import make_recipe, tiny_config
+from jaxdgp.training.run_group import RunGroup
+from jaxdgp.training.run_state import RunState
+from tests.support import make_setup, tiny_config
 
 NOISE = 1.7
 
 
-def _trainee(noise, unit, clip_norm):
+def _run_state(noise, unit, clip_norm):
     """Logistic regression under plain SGD at rate 1, so that a step shows its gradient."""
     config = tiny_config(
         "dp_sgd",
@@ -29,7 +29,7 @@ def _trainee(noise, unit, clip_norm):
         method__secret_noise=False,
         method__unit=unit,
     )
-    return Trainee(make_recipe(config))
+    return RunState(make_setup(config))
 
 
 def _flat(params):
@@ -37,42 +37,42 @@ def _flat(params):
     return np.concatenate([np.ravel(head["kernel"]), np.ravel(head["bias"])]).astype(float)
 
 
-def _step_sum(trainee, plan, at, expected):
+def _step_sum(run_state, plan, at, expected):
     """The noisy sum that step ``at`` of ``plan`` applies to the first weights."""
-    trainee.deal, trainee.step = lambda: plan, at
-    trainee.state = trainee.state._replace(index=np.int32(at))
-    layout = make_layout(trainee.recipe, 1)
-    cohort = Cohort([trainee], Feed([trainee.recipe], layout.mesh), *layout)
-    cohort.dispatch(*next(cohort.stretches(at + 1)))
-    return expected * (_flat(trainee.state.params) - _flat(cohort.state.params))
+    run_state.deal, run_state.step = lambda: plan, at
+    run_state.state = run_state.state._replace(index=np.int32(at))
+    layout = make_layout(run_state.setup, 1)
+    group = RunGroup([run_state], Feed([run_state.setup], layout.mesh), *layout)
+    group.dispatch(*next(group.stretches(at + 1)))
+    return expected * (_flat(run_state.state.params) - _flat(group.state.params))
 
 
-def _by_hand(trainee, plan, at, width):
+def _by_hand(run_state, plan, at, width):
     """Each drawn unit's gradient, in NumPy."""
-    recipe, head = trainee.recipe, trainee.state.params["model"]["head"]
-    image, gradients = recipe.dataset.image, []
+    setup, head = run_state.setup, run_state.state.params["model"]["head"]
+    image, gradients = setup.dataset.image, []
     for rows, mask in zip(
         *(a[at].reshape(-1, width) for a in (plan.inputs, plan.mask)), strict=True
     ):
         if mask.any():
-            x = recipe.dataset.inputs[recipe.rows[rows[mask]]].reshape(mask.sum(), -1)
+            x = setup.dataset.inputs[setup.rows[rows[mask]]].reshape(mask.sum(), -1)
             x = (x / 255 - image.mean[0]) / image.std[0]
             errors = special.softmax(x @ head["kernel"] + head["bias"], 1)
-            errors -= np.eye(10)[recipe.sources.labels[rows[mask]]]
+            errors -= np.eye(10)[setup.sources.labels[rows[mask]]]
             gradients.append(np.concatenate([(x.T @ errors).ravel(), errors.sum(0)]))
     return np.array(gradients)
 
 
 def measure(unit):
     width, expected = {"largest": (3, 8), "row": (1, 24)}[unit]
-    probe = _trainee(0.0, unit, 1.0)
-    plan = probe.deal()
+    probe = _run_state(0.0, unit, 1.0)
+    plan = probe.sample_epoch()
     # The fullest step, which spills into a second chunk.
     at = int(plan.mask.sum((1, 2)).argmax())
     gradients = _by_hand(probe, plan, at, width)
     norms = np.linalg.norm(gradients, axis=1)
     clip_norm = float(np.median(norms))
-    quiet, noisy = (_trainee(noise, unit, clip_norm) for noise in (0.0, NOISE))
+    quiet, noisy = (_run_state(noise, unit, clip_norm) for noise in (0.0, NOISE))
     whole = _step_sum(quiet, plan, at, expected)
     moves = []
     for place in np.flatnonzero(plan.mask[at].reshape(-1, width).any(1)):
@@ -85,7 +85,7 @@ def measure(unit):
     another = _step_sum(noisy, nobody, (at + 1) % len(plan.mask), expected) / clip_norm
     wanted = np.minimum(1, clip_norm / norms) @ gradients
     return {
-        "devices": make_layout(quiet.recipe, 1).mesh.size,
+        "devices": make_layout(quiet.setup, 1).mesh.size,
         "chunks": len(norms) / expected,
         "error": np.linalg.norm(whole - wanted) / clip_norm,
         "moves": moves,

@@ -11,13 +11,13 @@ from jaxdgp import registry
 from jaxdgp.config.defaults import section_defaults
 from jaxdgp.config.run import resolve
 from jaxdgp.datasets.load import load_dataset
-from jaxdgp.methods.phase import Batch
-from jaxdgp.models.classifier import Outputs
-from jaxdgp.training.cohort import Cohort
+from jaxdgp.nn.classifier import Outputs
+from jaxdgp.phases.phase import Batch
 from jaxdgp.training.feed import Feed
 from jaxdgp.training.layout import make_layout
-from jaxdgp.training.recipe import Recipe
-from jaxdgp.training.trainee import Trainee
+from jaxdgp.training.run_group import RunGroup
+from jaxdgp.training.run_setup import RunSetup
+from jaxdgp.training.run_state import RunState
 from jaxdgp.types import DataSpec
 
 BASELINES = ("group_dro", "vrex", "coral", "mmd", "dann")
@@ -110,12 +110,12 @@ def weights_after_an_epoch(method, **options):
     overrides = {"data.per_domain": 60, "model.hidden": (16,)}
     overrides |= {f"method.{key}": value for key, value in options.items()}
     config = resolve(jaxdgp.get_config(f"digits:{method}", overrides))
-    recipe = Recipe(config, load_dataset(config.data))
-    layout = make_layout(recipe, 1)
-    cohort = Cohort([Trainee(recipe)], Feed([recipe], layout.mesh), *layout)
-    for stretch in cohort.stretches(cohort.length.steps_per_epoch):
-        cohort.dispatch(*stretch)
-    return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(cohort.state.params)])
+    setup = RunSetup(config, load_dataset(config.data))
+    layout = make_layout(setup, 1)
+    group = RunGroup([RunState(setup)], Feed([setup], layout.mesh), *layout)
+    for stretch in group.stretches(group.length.steps_per_epoch):
+        group.dispatch(*stretch)
+    return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(group.state.params)])
 
 
 @pytest.mark.parametrize("method", ["vrex", "coral", "mmd"])

@@ -7,18 +7,18 @@ import pytest
 from scipy import special, stats
 
 import jaxdgp
+from jaxdgp.bayes.bif import read_network
+from jaxdgp.bayes.counts import count, laplace_counts, normalise
+from jaxdgp.bayes.graph import Graph
+from jaxdgp.bayes.networks import sample
+from jaxdgp.bayes.structure import bic, learnt_parents
 from jaxdgp.config.run import resolve
-from jaxdgp.datasets.bif import read_network
-from jaxdgp.datasets.graph import Graph
-from jaxdgp.datasets.networks import sample
 from jaxdgp.errors import InputError
-from jaxdgp.methods.counts import count, laplace_counts, normalise
-from jaxdgp.methods.structure import bic, learnt_parents
 from jaxdgp.runs.evaluate import all_logits, members
 from jaxdgp.runs.sensitivity import neighbouring_rows, sensitivity_measures
-from jaxdgp.training.trainee import Trainee
+from jaxdgp.training.run_state import RunState
 from tests.network_support import WET, network_config, write_garden
-from tests.support import fit, make_recipe
+from tests.support import fit, make_setup
 
 
 @pytest.fixture(scope="module")
@@ -28,42 +28,42 @@ def garden(tmp_path_factory):
 
 def start(network, **options):
     """The causal model is complete before its first step."""
-    trainee = Trainee(make_recipe(network_config(network, **options)))
-    trainee.kept_variables = trainee.state.variables()
-    return trainee
+    run_state = RunState(make_setup(network_config(network, **options)))
+    run_state.kept_variables = run_state.state.variables()
+    return run_state
 
 
-def table_of(trainee):
-    return trainee.kept_variables["params"]["backbone"]["table"]
+def table_of(run_state):
+    return run_state.kept_variables["params"]["backbone"]["table"]
 
 
 def test_predictions_are_pgmpys_maximum_likelihood_estimates(garden):
     from pgmpy.models import DiscreteBayesianNetwork
 
-    (trainee,) = fit(make_recipe(network_config(garden)))
-    dataset, rows = trainee.recipe.dataset, trainee.recipe.rows
+    (run_state,) = fit(make_setup(network_config(garden)))
+    dataset, rows = run_state.setup.dataset, run_state.setup.rows
     graph = Graph.from_encoding(dataset.encoding)
     frame = pd.DataFrame(graph.states_of(dataset.inputs), columns=graph.nodes)
     frame["Wet"] = dataset.labels
     model = DiscreteBayesianNetwork([("Rain", "Wet"), ("Sprinkler", "Wet")])
     cpd = model.fit(frame.iloc[rows]).get_cpds("Wet")
     wanted = cpd.values[:, frame[cpd.variables[1]], frame[cpd.variables[2]]].T
-    np.testing.assert_allclose(special.softmax(all_logits(trainee), 1), wanted, atol=1e-6)
-    np.testing.assert_array_equal(np.flatnonzero(members(trainee)), rows)
+    np.testing.assert_allclose(special.softmax(all_logits(run_state), 1), wanted, atol=1e-6)
+    np.testing.assert_array_equal(np.flatnonzero(members(run_state)), rows)
 
 
 @pytest.mark.parametrize(
     ("name", "bayes"), [("child", 0.769), ("sachs", 0.808), ("alarm", 0.822), ("water", 0.545)]
 )
 def test_it_is_within_a_point_of_the_best_possible_at_60000_rows(data_dir, name, bayes):
-    trainee = start(name)
-    dataset = trainee.recipe.dataset
+    run_state = start(name)
+    dataset = run_state.setup.dataset
     graph = Graph.from_encoding(dataset.encoding)
     parents = graph.states_of(dataset.inputs)[:, graph.parents]
     cells = np.ravel_multi_index(parents.T, graph.sizes[graph.parents])
     fitted, true = (
         table[cells].argmax(1) == dataset.labels
-        for table in (table_of(trainee), np.array(graph.table))
+        for table in (table_of(run_state), np.array(graph.table))
     )
     unseen, shifted = dataset.rows("P", "test"), dataset.rows("P*", "test")
     assert fitted[unseen].mean() == pytest.approx(bayes, abs=0.01)
@@ -80,8 +80,8 @@ def test_counting_maps_over_seeds_and_an_unseen_combination_gets_the_overall_fre
 
 
 def test_the_true_table_depends_on_no_row(garden):
-    trainee = start(garden, method__true_table=True)
-    np.testing.assert_allclose(table_of(trainee)[:4], WET, rtol=1e-6)
+    run_state = start(garden, method__true_table=True)
+    np.testing.assert_allclose(table_of(run_state)[:4], WET, rtol=1e-6)
 
 
 def test_laplace_noise_has_the_scale_that_changing_one_row_needs():
@@ -117,15 +117,15 @@ def test_the_score_is_pgmpys_bic_and_the_search_ends_where_no_parent_helps(garde
 
 
 def test_learning_finds_and_reports_a_plain_parent(data_dir):
-    trainee = start("child", data__rows=10_000, method__structure="learnt")
-    assert "Parents used: ChestXray. Not true parents: none." in trainee.declared["notes"][-1]
+    run_state = start("child", data__rows=10_000, method__structure="learnt")
+    assert "Parents used: ChestXray. Not true parents: none." in run_state.declared["notes"][-1]
 
 
 def test_an_extra_parent_helps_on_p_but_not_on_its_shift(garden):
     right, wrong = start(garden), start(garden, method__extra_parents=1)
     assert "Not true parents: Slip." in wrong.declared["notes"][-1]
     assert wrong.declared["metrics"]["structure/extra_parents"] == 1
-    dataset = right.recipe.dataset
+    dataset = right.setup.dataset
     chances = [special.softmax(all_logits(each), 1) for each in (right, wrong)]
     scores = [each[np.arange(len(each)), dataset.labels].clip(1e-3) for each in chances]
     gain = np.log(scores[1] / scores[0])
@@ -133,18 +133,18 @@ def test_an_extra_parent_helps_on_p_but_not_on_its_shift(garden):
 
 
 def test_measured_sensitivity_is_that_of_recounting_by_hand(garden):
-    (trainee,) = fit(make_recipe(network_config(garden, attacks__neighbours=3)))
-    recipe, dataset = trainee.recipe, trainee.recipe.dataset
+    (run_state,) = fit(make_setup(network_config(garden, attacks__neighbours=3)))
+    setup, dataset = run_state.setup, run_state.setup.dataset
     graph = Graph.from_encoding(dataset.encoding)
     cells = graph.states_of(dataset.inputs)[:, graph.parents] @ [2, 1]
 
     def table(rows):
         return pd.crosstab(cells[rows], dataset.labels[rows], normalize="index").to_numpy()
 
-    neighbours = neighbouring_rows(recipe, 3)
-    assert [np.sum(rows != recipe.rows) for rows in neighbours] == [1, 1, 1]
-    moves = np.abs([table(rows) - table(recipe.rows) for rows in neighbours])
-    (weights, outputs), (note,) = sensitivity_measures(trainee)
+    neighbours = neighbouring_rows(setup, 3)
+    assert [np.sum(rows != setup.rows) for rows in neighbours] == [1, 1, 1]
+    moves = np.abs([table(rows) - table(setup.rows) for rows in neighbours])
+    (weights, outputs), (note,) = sensitivity_measures(run_state)
     assert weights.value == pytest.approx(moves.sum((1, 2)).max(), rel=1e-3)
     assert outputs.value == pytest.approx(moves.sum(2).max(), rel=1e-3)
     assert "lower estimate" in note
@@ -164,9 +164,9 @@ def test_measured_sensitivity_is_that_of_recounting_by_hand(garden):
 )
 def test_bad_options_are_refused_before_any_work(garden, options, message):
     with pytest.raises(InputError, match=message):
-        make_recipe(network_config(garden, **options))
+        make_setup(network_config(garden, **options))
 
 
 def test_it_refuses_data_without_a_graph():
     with pytest.raises(InputError, match="needs a causal graph"):
-        make_recipe(resolve(jaxdgp.get_config("digits:causal", {"data.per_domain": 42})))
+        make_setup(resolve(jaxdgp.get_config("digits:causal", {"data.per_domain": 42})))

@@ -10,8 +10,8 @@ import pytest
 from jaxdgp.training import step
 from jaxdgp.training.layout import make_layout
 from jaxdgp.training.loop import InMemory, train_together
-from jaxdgp.training.trainee import Trainee
-from tests.support import METHODS, fit, make_recipe, tiny_config
+from jaxdgp.training.run_state import RunState
+from tests.support import METHODS, fit, make_setup, tiny_config
 
 
 @pytest.fixture(autouse=True)
@@ -35,48 +35,48 @@ def test_one_trace_a_phase_serves_all_seeds_and_numbers(method, monkeypatch):
         return update(self, *arguments)
 
     monkeypatch.setattr(step.Update, "__call__", counted)
-    (first,) = fit(make_recipe(tiny_config(method)))
+    (first,) = fit(make_setup(tiny_config(method)))
     # 14 steps end within an epoch.
     other = tiny_config(
         method, seed=1, optim__learning_rate=0.02, train__epochs=None, train__steps=14
     )
     if "penalty_weight" in other.method:
         other.method.penalty_weight *= 2
-    (second,) = fit(make_recipe(other))
-    assert traces == list(range(len(first.recipe.phases)))
+    (second,) = fit(make_setup(other))
+    assert traces == list(range(len(first.setup.phases)))
     assert second.history[-1]["step"] == 14
     assert first.history[0]["loss"] != second.history[0]["loss"]
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_poisoned_targets_leave_the_weights_unchanged(method):
-    recipe = make_recipe(tiny_config(method))
-    clean, rng = recipe.dataset, np.random.default_rng(0)
+    setup = make_setup(tiny_config(method))
+    clean, rng = setup.dataset, np.random.default_rng(0)
     unseen = np.isin(clean.domains, clean.targets) | (clean.splits == "test")
     inputs, labels = clean.inputs.copy(), clean.labels.copy()
     inputs[unseen] = rng.integers(256, size=inputs[unseen].shape)
     labels[unseen] = rng.integers(10, size=unseen.sum())
     poisoned = dataclasses.replace(clean, inputs=inputs, labels=labels)
-    assert_same_model(*fit(recipe), *fit(make_recipe(recipe.config, poisoned)))
+    assert_same_model(*fit(setup), *fit(make_setup(setup.config, poisoned)))
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_resuming_from_any_checkpoint_changes_nothing(method):
-    recipe, snapshots = make_recipe(tiny_config(method, checkpoint__every_steps=7)), []
-    keeper = InMemory(Trainee(recipe))
-    keeper.save = lambda: snapshots.append(keeper.trainee.snapshot())
-    train_together([keeper], make_layout(recipe, 1), "test")
-    assert_same_model(keeper.trainee, *fit(make_recipe(tiny_config(method))))
+    setup, snapshots = make_setup(tiny_config(method, checkpoint__every_steps=7)), []
+    saver = InMemory(RunState(setup))
+    saver.save = lambda: snapshots.append(saver.run_state.snapshot())
+    train_together([saver], make_layout(setup, 1), "test")
+    assert_same_model(saver.run_state, *fit(make_setup(tiny_config(method))))
     assert len(snapshots) >= 3
     for snapshot in snapshots:
-        resumed = InMemory(Trainee(recipe, snapshot))
-        train_together([resumed], make_layout(recipe, 1), "test")
-        assert_same_model(keeper.trainee, resumed.trainee)
+        resumed = InMemory(RunState(setup, snapshot))
+        train_together([resumed], make_layout(setup, 1), "test")
+        assert_same_model(saver.run_state, resumed.run_state)
 
 
 @pytest.mark.parametrize("method", [name for name in METHODS if name != "dp_sgd"])
 def test_only_perfect_match_pairs_an_object_with_itself(method):
-    trainee = Trainee(make_recipe(tiny_config(method, data__per_domain=500)))
-    objects = trainee.recipe.sources.objects[trainee.deal().inputs]
+    run_state = RunState(make_setup(tiny_config(method, data__per_domain=500)))
+    objects = run_state.setup.sources.objects[run_state.sample_epoch().inputs]
     same = np.mean(objects[..., 0] == objects[..., 1])
     assert same == 1 if method == "perfect_match" else same < 0.05

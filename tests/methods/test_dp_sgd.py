@@ -9,14 +9,14 @@ from scipy import stats
 
 from jaxdgp.errors import InputError
 from jaxdgp.evaluation.privacy import evaluate_privacy
-from jaxdgp.methods.accounting import calibrated_noise, spent_epsilon
-from jaxdgp.methods.phase import Sources
-from jaxdgp.methods.poisson import find_units, poisson_plan
+from jaxdgp.phases.phase import Sources
+from jaxdgp.privacy.accounting import calibrated_noise, spent_epsilon
+from jaxdgp.privacy.poisson import find_units, poisson_plan
 from jaxdgp.runs.evaluate import members, predict_all
-from jaxdgp.training.trainee import Trainee
+from jaxdgp.training.run_state import RunState
 from jaxdgp.types import Dataset, Predictions
 from tests.methods.private_step import NOISE, measure
-from tests.support import NORMED_MODEL, finish, fit, make_recipe, start_python, tiny_config
+from tests.support import NORMED_MODEL, finish, fit, make_setup, start_python, tiny_config
 
 
 def test_the_accountant_gives_the_known_answer():
@@ -71,7 +71,7 @@ def test_each_unit_is_drawn_by_a_coin_of_its_own():
 
 
 def test_a_batch_that_outgrows_its_padding_is_not_cut(monkeypatch):
-    monkeypatch.setattr("jaxdgp.methods.poisson._CHANCE_TO_OUTGROW", 1.0)
+    monkeypatch.setattr("jaxdgp.privacy.poisson._CHANCE_TO_OUTGROW", 1.0)
     rows = np.arange(100)
     units = find_units(
         Sources(labels=rows, domains=0 * rows, objects=None, num_domains=1), 1, False
@@ -81,7 +81,7 @@ def test_a_batch_that_outgrows_its_padding_is_not_cut(monkeypatch):
 
 
 def declared(dataset=None, **options):
-    found = Trainee(make_recipe(tiny_config("dp_sgd", **options), dataset)).declared
+    found = RunState(make_setup(tiny_config("dp_sgd", **options), dataset)).declared
     return found["metrics"], " ".join(found["notes"])
 
 
@@ -93,7 +93,7 @@ def test_the_guarantee_is_that_of_the_real_sampling_and_names_its_unit():
     assert "adding or removing one object" in notes
     notes = declared(method__noise_multiplier=1.0, method__unit="row")[1]
     assert "The object is not the unit of privacy: one has up to 3 training rows" in notes
-    dataset = make_recipe(tiny_config("dp_sgd")).dataset
+    dataset = make_setup(tiny_config("dp_sgd")).dataset
     patients = dataclasses.replace(dataset, groups=dataset.objects // 10**6)
     assert "adding or removing one patient" in declared(patients, method__noise_multiplier=1.0)[1]
 
@@ -106,16 +106,16 @@ def test_known_or_absent_noise_claims_no_guarantee():
 
 
 def test_noise_and_batches_are_secret_and_the_finished_run_keeps_neither():
-    recipe = make_recipe(tiny_config("dp_sgd", method__noise_multiplier=1.0, train__epochs=1))
-    first, second = Trainee(recipe), Trainee(recipe)
+    setup = make_setup(tiny_config("dp_sgd", method__noise_multiplier=1.0, train__epochs=1))
+    first, second = RunState(setup), RunState(setup)
     assert not np.array_equal(first.state.method["key"], second.state.method["key"])
-    assert not np.array_equal(first.deal().inputs, second.deal().inputs)
-    (trainee,) = fit(recipe)
-    values, arrays = trainee.snapshot()
+    assert not np.array_equal(first.sample_epoch().inputs, second.sample_epoch().inputs)
+    (run_state,) = fit(setup)
+    values, arrays = run_state.snapshot()
     assert "secret" not in values
     assert all(name.startswith("model/") or name == "kept_seen" for name in arrays)
     assert np.ptp(arrays["kept_seen"]) == 0
-    assert members(trainee).sum() == len(recipe.rows)
+    assert members(run_state).sum() == len(setup.rows)
 
 
 def test_the_match_penalty_pulls_an_objects_views_together():
@@ -123,7 +123,7 @@ def test_the_match_penalty_pulls_an_objects_views_together():
     for options in ({}, {"method__loss": "perfect_match", "method__match_weight": 3.0}):
         quiet = {"method__noise_multiplier": 0.0, "method__secret_noise": False}
         config = tiny_config("dp_sgd", optim__learning_rate=0.05, **quiet, **options)
-        predictions = predict_all(*fit(make_recipe(config)))
+        predictions = predict_all(*fit(make_setup(config)))
         views = predictions.logits[predictions.member]
         views = views[np.argsort(predictions.objects[predictions.member])].reshape(42, 3, -1)
         spreads.append(views.var(1).mean())
@@ -144,7 +144,7 @@ def test_the_match_penalty_pulls_an_objects_views_together():
 )
 def test_what_would_void_the_guarantee_is_refused(options, message):
     with pytest.raises(InputError, match=message):
-        make_recipe(tiny_config("dp_sgd", **options))
+        make_setup(tiny_config("dp_sgd", **options))
 
 
 @pytest.mark.parametrize(
@@ -154,10 +154,10 @@ def test_batch_norm_is_refused(model, fix):
     config = tiny_config("dp_sgd")
     config.model = tiny_config(model__name=model).model
     with pytest.raises(InputError, match=f"with batch norm.*{fix}"):
-        make_recipe(config)
+        make_setup(config)
     if model == "resnet18":
         config.model.norm = "group"
-        assert make_recipe(config).phases
+        assert make_setup(config).phases
 
 
 CANARIES = 1000
@@ -187,15 +187,15 @@ def audit_canaries(**options):
     """The accountant's epsilon, if there is one, and the audit's lower bound."""
     options |= {"train__batch_size": 100, "train__epochs": 10, "optim__learning_rate": 0.3}
     config = tiny_config("dp_sgd", model__hidden=(), **options)
-    (trainee,) = fit(make_recipe(config, with_canaries()))
-    assert trainee.kept["score"] > 0.9
-    every = predict_all(trainee)
+    (run_state,) = fit(make_setup(config, with_canaries()))
+    assert run_state.kept["score"] > 0.9
+    every = predict_all(run_state)
     columns = {k: getattr(every, k)[:CANARIES] for k in ("logits", "labels", "member", "domains")}
     roles = {"sources": ("source",), "targets": (), "target_objects": "all"}
     canaries = Predictions(**columns, class_names=every.class_names)
     audit = evaluate_privacy(canaries, config.attacks, seed=0, delta=1e-5, **roles)
     (bound,) = (m.value for m in audit.measures if m.metric == "privacy/epsilon_lower_bound")
-    return trainee.declared["metrics"].get("privacy/epsilon"), bound
+    return run_state.declared["metrics"].get("privacy/epsilon"), bound
 
 
 def test_an_audit_of_canaries_stays_below_epsilon_and_passes_it_without_noise(monkeypatch):
@@ -221,9 +221,9 @@ def test_without_noise_or_clipping_a_step_on_all_rows_is_erms(model):
     private = plain.copy_and_resolve_references()
     options = {"method__noise_multiplier": 0.0, "method__clip_norm": 1e6, "method__unit": "row"}
     private.method = tiny_config("dp_sgd", **options).method
-    first = Trainee(make_recipe(plain)).state.variables()
+    first = RunState(make_setup(plain)).state.variables()
     ours, wanted = (
-        ravel_pytree(fit(make_recipe(config))[0].kept_variables)[0] - ravel_pytree(first)[0]
+        ravel_pytree(fit(make_setup(config))[0].kept_variables)[0] - ravel_pytree(first)[0]
         for config in (private, plain)
     )
     assert np.linalg.norm(ours - wanted) < 0.01 * np.linalg.norm(wanted)

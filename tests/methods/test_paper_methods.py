@@ -9,10 +9,10 @@ from scipy.special import log_softmax, softmax
 
 from jaxdgp.errors import InputError
 from jaxdgp.extend import Batch, Step
-from jaxdgp.models.classifier import Outputs
-from jaxdgp.training.trainee import Trainee
+from jaxdgp.nn.classifier import Outputs
+from jaxdgp.training.run_state import RunState
 from jaxdgp.transforms.images import augment
-from tests.support import make_recipe, tiny_config
+from tests.support import make_setup, tiny_config
 
 RNG = np.random.default_rng(0)
 PROJECTION = RNG.normal(size=(256, 12)).astype(np.float32) / 16
@@ -22,8 +22,8 @@ LABELS = RNG.integers(10, size=(4, 6))
 
 def objective(method, slots=3, epoch=2, **extra):
     """The last phase's loss, with a linear backbone, and what it was computed from."""
-    trainee = Trainee(make_recipe(tiny_config(method, **extra)))
-    phase, params = trainee.recipe.phases[-1], trainee.state.params
+    run_state = RunState(make_setup(tiny_config(method, **extra)))
+    phase, params = run_state.setup.phases[-1], run_state.state.params
     head = params["model"]["head"]
 
     def forward(inputs):
@@ -105,11 +105,11 @@ def test_learnt_matches_train_beside_a_plain_batch(method):
 
 @pytest.mark.parametrize(("matches", "changes"), [("fixed", False), ("redrawn", True)])
 def test_random_matches_change_only_when_redrawn(matches, changes):
-    trainee = Trainee(make_recipe(tiny_config("random_match", method__matches=matches)))
-    before = set(map(tuple, trainee.deal().inputs.reshape(-1, 3)))
-    trainee.step = trainee.length.steps_per_epoch
-    trainee.end_epoch(trainee.state.variables())
-    assert (set(map(tuple, trainee.deal().inputs.reshape(-1, 3))) != before) == changes
+    run_state = RunState(make_setup(tiny_config("random_match", method__matches=matches)))
+    before = set(map(tuple, run_state.sample_epoch().inputs.reshape(-1, 3)))
+    run_state.step = run_state.length.steps_per_epoch
+    run_state.end_epoch(run_state.state.variables())
+    assert (set(map(tuple, run_state.sample_epoch().inputs.reshape(-1, 3))) != before) == changes
 
 
 @pytest.mark.parametrize(
@@ -124,4 +124,4 @@ def test_random_matches_change_only_when_redrawn(matches, changes):
 )
 def test_bad_options_are_refused(method, extra, message):
     with pytest.raises(InputError, match=message):
-        make_recipe(tiny_config(method, **extra))
+        make_setup(tiny_config(method, **extra))

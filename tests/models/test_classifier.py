@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from jaxdgp.errors import InputError
-from jaxdgp.models.classifier import init_variables, loops_well
+from jaxdgp.nn.classifier import init_variables, loops_well
 from tests.support import NORMED_MODEL
 
 

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxdgp.models import ops
-from jaxdgp.models.cpu import winograd
+from jaxdgp.nn import ops
+from jaxdgp.nn.cpu import winograd
 
 torch = pytest.importorskip("torch")
 functional = torch.nn.functional

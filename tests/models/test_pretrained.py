@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from jaxdgp.errors import InputError
-from jaxdgp.models.classifier import init_variables
+from jaxdgp.nn.classifier import init_variables
 from tests.support import resnet_tensors
 
 safetensors = pytest.importorskip("safetensors.numpy")

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from jaxdgp.reports.stored_study import StoredStudy
+from jaxdgp.results.rows import ResultRow, write_results
 from jaxdgp.storage import files
 from jaxdgp.studies.gather import gather
 from jaxdgp.studies.record import PlannedRun, Record, write_record
-from jaxdgp.tables.results import ResultRow, write_results
 
 TYPICAL = {
     "accuracy/train": 0.99,

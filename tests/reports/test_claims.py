@@ -1,8 +1,8 @@
 import pytest
 
-from jaxdgp.reports import claims
-from jaxdgp.reports.claims import FAILS, HOLDS, NOISY
-from jaxdgp.reports.claims_section import verdict_table
+from jaxdgp.reports.papers import claims
+from jaxdgp.reports.papers.claims import FAILS, HOLDS, NOISY
+from jaxdgp.reports.papers.claims_section import verdict_table
 
 OOD, IID, RANK = "mi/ood/loss/accuracy", "mi/iid/loss/accuracy", "match/mean_rank"
 METHODS = ("erm", "random_match", "irm", "csd", "matchdg", "perfect_match")

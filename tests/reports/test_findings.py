@@ -1,4 +1,4 @@
-from jaxdgp.reports.findings import against_baseline, findings
+from jaxdgp.reports.study.findings import against_baseline, findings
 
 ACCURACY = "accuracy/ood"
 

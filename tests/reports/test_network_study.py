@@ -6,12 +6,12 @@ from scipy import special
 
 import jaxdgp
 from jaxdgp.evaluation.predictions import read_predictions
-from jaxdgp.reports.network_arms import sort_arms
+from jaxdgp.reports.papers.network_arms import sort_arms
 from jaxdgp.reports.stored_study import StoredStudy
+from jaxdgp.results.rows import read_results
 from jaxdgp.storage import files
 from jaxdgp.studies.config import resolve_study
 from jaxdgp.studies.plan import plan, run_config_of
-from jaxdgp.tables.results import read_results
 from tests.network_support import write_garden
 
 VARIANTS = (

@@ -1,4 +1,4 @@
-from jaxdgp.reports.notes import merge_seeds, notes_section
+from jaxdgp.reports.study.notes import merge_seeds, notes_section
 from jaxdgp.storage import files
 
 

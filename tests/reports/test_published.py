@@ -2,9 +2,9 @@ import pytest
 
 from jaxdgp.config.overrides import flatten
 from jaxdgp.config.run import get_config
-from jaxdgp.reports import text
-from jaxdgp.reports.published import load_published, published_section
-from jaxdgp.reports.tables import Table
+from jaxdgp.reports.papers.published import load_published, published_section
+from jaxdgp.reports.render import text
+from jaxdgp.reports.render.tables import Table
 
 SETTINGS = load_published()["settings"]
 MNIST = {"name": "rotated_mnist", "sources": ["15", "30", "45", "60", "75"], "targets": ["0", "90"]}

@@ -5,7 +5,7 @@ import matplotlib
 import pytest
 
 from jaxdgp.errors import InputError
-from jaxdgp.reports.run import write_run_report
+from jaxdgp.reports.run.report import write_run_report
 
 
 def test_findings_state_the_results(make_run, read_page):

@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from jaxdgp.reports import figures, names
-from jaxdgp.reports.study import write_study_report
+from jaxdgp.reports import names
+from jaxdgp.reports.render import figures
+from jaxdgp.reports.study.report import write_study_report
 
 PAIR = [{"method": "erm"}, {"method": "irm", "values": {"accuracy/ood": [0.7, 0.8, 0.9]}}]
 UNATTACKED = {

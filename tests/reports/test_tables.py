@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from jaxdgp.reports.tables import Cell, Table, interval_cell, to_csv, to_latex, to_markdown
+from jaxdgp.reports.render.tables import Cell, Table, interval_cell, to_csv, to_latex, to_markdown
 
 AWKWARD = "[a|b] & 50% $x_1^2$ {#~} \\input <i>\nz"
 TABLE = Table(

@@ -1,5 +1,5 @@
-from jaxdgp.reports.terminal import summary_table
-from jaxdgp.tables.results import SummaryRow
+from jaxdgp.reports.study.terminal import summary_table
+from jaxdgp.results.rows import SummaryRow
 
 
 def row(method, metric, mean, target="0", variant="", selection="source_validation"):

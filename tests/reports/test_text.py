@@ -1,6 +1,6 @@
 import pytest
 
-from jaxdgp.reports import text
+from jaxdgp.reports.render import text
 
 
 @pytest.mark.parametrize(

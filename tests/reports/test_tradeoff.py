@@ -1,7 +1,7 @@
 import numpy as np
 
-from jaxdgp.reports.tables import Table
-from jaxdgp.reports.tradeoff import pareto_front, tradeoff_section
+from jaxdgp.reports.render.tables import Table
+from jaxdgp.reports.study.tradeoff import pareto_front, tradeoff_section
 
 OOD = "mi/ood/loss/accuracy"
 

@@ -3,7 +3,7 @@
 import json
 import time
 
-from jaxdgp.tables.results import read_results
+from jaxdgp.results.rows import read_results
 from tests.support import free_port, start_python
 
 

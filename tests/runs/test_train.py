@@ -12,7 +12,7 @@ from jaxdgp.runs import run
 from jaxdgp.runs.references import read_references
 from jaxdgp.storage import files
 from jaxdgp.storage.locks import lock_for
-from jaxdgp.training.cohort import Cohort
+from jaxdgp.training.run_group import RunGroup
 from tests.support import NORMED_MODEL, tiny_config
 
 
@@ -30,7 +30,7 @@ def finished(original, tmp_path):
 
 @pytest.fixture
 def no_training(monkeypatch):
-    monkeypatch.setattr(Cohort, "dispatch", lambda *_: pytest.fail("It trained again."))
+    monkeypatch.setattr(RunGroup, "dispatch", lambda *_: pytest.fail("It trained again."))
 
 
 def record(folder):
@@ -151,13 +151,13 @@ def test_a_model_kept_before_its_penalty_started_is_said_to_be_erms(finished, tm
 def test_reference_models_are_added_without_training_any_twice(finished, monkeypatch):
     jaxdgp.train(tiny_config(attacks__reference_models=2), finished)
     first = read_references(files.as_path(finished), 2)
-    seeds, start = [], Cohort.__init__
+    seeds, start = [], RunGroup.__init__
 
-    def watched(self, trainees, *rest):
-        seeds.extend(trainee.recipe.seed for trainee in trainees)
-        start(self, trainees, *rest)
+    def watched(self, run_states, *rest):
+        seeds.extend(run_state.setup.seed for run_state in run_states)
+        start(self, run_states, *rest)
 
-    monkeypatch.setattr(Cohort, "__init__", watched)
+    monkeypatch.setattr(RunGroup, "__init__", watched)
     results = jaxdgp.train(
         tiny_config(attacks__reference_models=4, parallel__runs_at_once=2), finished
     )

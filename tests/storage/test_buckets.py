@@ -8,15 +8,15 @@ import jaxdgp
 from jaxdgp.errors import InputError, Interrupted, RunFailed
 from jaxdgp.storage import files
 from jaxdgp.storage.locks import Lease, lock_for
-from jaxdgp.training.trainee import Trainee
+from jaxdgp.training.run_state import RunState
 from tests.support import tiny_config
 
 
 def test_a_run_stops_and_resumes_in_a_bucket(bucket, tmp_path, monkeypatch):
-    config, end_epoch = tiny_config(model__name="mlp", model__hidden=12), Trainee.end_epoch
+    config, end_epoch = tiny_config(model__name="mlp", model__hidden=12), RunState.end_epoch
     with monkeypatch.context() as patch:
         stop = lambda *given: (end_epoch(*given), os.kill(os.getpid(), signal.SIGTERM))  # noqa: E731
-        patch.setattr(Trainee, "end_epoch", stop)
+        patch.setattr(RunState, "end_epoch", stop)
         with pytest.raises(Interrupted):
             jaxdgp.train(config, "gs://lab/run")
     assert "lab/run/checkpoints/step-00-000000012.json" in bucket.objects

@@ -8,11 +8,11 @@ import pytest
 from scipy import stats
 
 from jaxdgp.evaluation.predictions import write_predictions
+from jaxdgp.results.rows import ResultRow, read_results, read_summary, write_results
 from jaxdgp.storage import files
 from jaxdgp.studies.gather import gather
 from jaxdgp.studies.record import PlannedRun, Record
 from jaxdgp.studies.summary import mean_and_interval
-from jaxdgp.tables.results import ResultRow, read_results, read_summary, write_results
 from jaxdgp.types import Predictions
 
 # By trial: source validation, target, and the validation splits of the held-out sources a and b.

@@ -13,9 +13,9 @@ import pytest
 import jaxdgp
 from jaxdgp import InputError, Interrupted, RunFailed, get_study_config, run_study
 from jaxdgp.cli.main import main
+from jaxdgp.results.rows import read_results
 from jaxdgp.storage import files
 from jaxdgp.storage.locks import lock_for
-from jaxdgp.tables.results import read_results
 from tests import support
 
 TINY = {
@@ -78,7 +78,7 @@ def undrawn(monkeypatch):
         return folder / "report.html"
 
     monkeypatch.setattr("jaxdgp.runs.run.write_run_report", touch)
-    monkeypatch.setattr("jaxdgp.reports.study.write_study_report", touch)
+    monkeypatch.setattr("jaxdgp.reports.study.report.write_study_report", touch)
 
 
 @pytest.mark.usefixtures("undrawn")

@@ -9,12 +9,12 @@ import sys
 
 import jax
 
-from jaxdgp.models.ops import force_path
-from jaxdgp.training.cohort import Cohort
+from jaxdgp.nn.ops import force_path
 from jaxdgp.training.feed import Feed
 from jaxdgp.training.layout import make_layout, runs_at_once
-from jaxdgp.training.trainee import Trainee
-from tests.support import fit, make_recipe, tiny_config
+from jaxdgp.training.run_group import RunGroup
+from jaxdgp.training.run_state import RunState
+from tests.support import fit, make_setup, tiny_config
 
 COLLECTIVE = re.compile(
     r"= (.*?) (all-reduce|all-gather|all-to-all|collective-permute|reduce-scatter)(?:-start)?\("
@@ -25,14 +25,12 @@ ROWS_PER_DEVICE = 11
 
 def histories(methods):
     secrets.randbits = lambda bits: 1234
-    found = {method: fit(make_recipe(tiny_config(method)))[0].history for method in methods}
-    recipes = [
-        make_recipe(tiny_config(seed=seed, parallel__devices_per_run=2)) for seed in range(3)
-    ]
-    found["spread"] = [each.history for each in fit(*recipes)]
-    mesh, width = make_layout(recipes[0], 3)
-    found["layout"] = [runs_at_once(recipes[0]), *mesh.devices.shape, width]
-    found["default"] = make_layout(make_recipe(tiny_config()), 1).mesh.devices.shape
+    found = {method: fit(make_setup(tiny_config(method)))[0].history for method in methods}
+    setups = [make_setup(tiny_config(seed=seed, parallel__devices_per_run=2)) for seed in range(3)]
+    found["spread"] = [each.history for each in fit(*setups)]
+    mesh, width = make_layout(setups[0], 3)
+    found["layout"] = [runs_at_once(setups[0]), *mesh.devices.shape, width]
+    found["default"] = make_layout(make_setup(tiny_config()), 1).mesh.devices.shape
     return found
 
 
@@ -49,15 +47,15 @@ def crossing(model, method, phase):
         config.method.match_batch_size = rows
     # ResNet-18 as a pod runs it. The CPU's path never sends the taps that only see padding.
     with force_path("accelerator") if model == "resnet18" else contextlib.nullcontext():
-        trainee = Trainee(make_recipe(config))
+        run_state = RunState(make_setup(config))
         if int(phase):
-            trainee.phase = int(phase)
-            trainee.start_phase()
-        layout = make_layout(trainee.recipe, 1)
-        cohort = Cohort([trainee], Feed([trainee.recipe], layout.mesh), *layout)
-        _, loaded = next(cohort.stretches(1))
-        arguments = (cohort.state, cohort.feed.store, loaded, 1, cohort.numbers)
-        text = cohort.program.run.lower(*arguments).compile().as_text()
+            run_state.phase = int(phase)
+            run_state.start_phase()
+        layout = make_layout(run_state.setup, 1)
+        group = RunGroup([run_state], Feed([run_state.setup], layout.mesh), *layout)
+        _, loaded = next(group.stretches(1))
+        arguments = (group.state, group.feed.store, loaded, 1, group.numbers)
+        text = group.program.run.lower(*arguments).compile().as_text()
     shapes = [
         [int(size) for size in sizes.split(",") if size]
         for result, _ in COLLECTIVE.findall(text)
@@ -66,7 +64,7 @@ def crossing(model, method, phase):
     per_example = [shape for shape in shapes if any(size % ROWS_PER_DEVICE == 0 for size in shape)]
     return {
         "devices": layout.mesh.size,
-        "parameters": sum(leaf.size for leaf in jax.tree.leaves(trainee.state.params)),
+        "parameters": sum(leaf.size for leaf in jax.tree.leaves(run_state.state.params)),
         "values": sum(map(math.prod, shapes)),
         "values_per_example": sum(map(math.prod, per_example)) / (rows * 3),
     }

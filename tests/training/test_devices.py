@@ -8,7 +8,7 @@ from tests.support import (
     assert_close_histories,
     finish,
     fit,
-    make_recipe,
+    make_setup,
     start_python,
     tiny_config,
 )
@@ -20,7 +20,7 @@ def on_devices(count, *arguments):
 
 
 def assert_close(history, config):
-    (alone,) = fit(make_recipe(config))
+    (alone,) = fit(make_setup(config))
     assert_close_histories(history, alone.history)
 
 

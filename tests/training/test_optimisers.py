@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from jaxdgp.training.trainee import Trainee
+from jaxdgp.training.run_state import RunState
 from jaxdgp.transforms.images import prepare
-from tests.support import fit, make_recipe, tiny_config
+from tests.support import fit, make_setup, tiny_config
 
 torch = pytest.importorskip("torch")
 
@@ -22,8 +22,8 @@ def test_three_epochs_agree_with_pytorch(name, schedule):
     config = tiny_config(
         optim__name=name, optim__schedule=schedule, optim__weight_decay=0.05, **extra
     )
-    recipe = make_recipe(config)
-    dealer, (trained,) = Trainee(recipe), fit(recipe)
+    setup = make_setup(config)
+    dealer, (trained,) = RunState(setup), fit(setup)
     start, nn = dealer.state.params["model"], torch.nn
     layers = [nn.Linear(256, 12, bias=False), nn.BatchNorm1d(12), nn.Tanh(), nn.Linear(12, 10)]
     layers[0].weight.data = torch.tensor(start["backbone"]["Dense_0"]["kernel"].T)
@@ -37,16 +37,16 @@ def test_three_epochs_agree_with_pytorch(name, schedule):
         "adam": lambda: torch.optim.Adam(model.parameters(), weight_decay=0.05),
         "adamw": lambda: torch.optim.AdamW(model.parameters(), weight_decay=0.05),
     }[name]
-    images = np.array(prepare(recipe.dataset.inputs[recipe.rows], recipe.dataset.image))
+    images = np.array(prepare(setup.dataset.inputs[setup.rows], setup.dataset.image))
     optimiser, losses = make(), []
     for step in range(18):
         dealer.step = step
         if schedule == "halve" and step % 6 == 0:
             optimiser = make()
         optimiser.param_groups[0]["lr"] = 0.01 * rate_factor(schedule, step)
-        rows = dealer.deal().inputs[step % 6].ravel()
+        rows = dealer.sample_epoch().inputs[step % 6].ravel()
         logits = model(torch.tensor(images[rows]).flatten(1))
-        loss = nn.functional.cross_entropy(logits, torch.tensor(recipe.sources.labels[rows]).long())
+        loss = nn.functional.cross_entropy(logits, torch.tensor(setup.sources.labels[rows]).long())
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()

@@ -44,16 +44,16 @@ class RivalStep:
     """
 
     def __init__(self, ours: BareStep, mode: str) -> None:
-        recipe, self._device = ours.recipe, torch_device()
-        config, spec = recipe.config, recipe.dataset.spec
-        self._method, self._length = config.method, ours.cohort.length
+        setup, self._device = ours.setup, torch_device()
+        config, spec = setup.config, setup.dataset.spec
+        self._method, self._length = config.method, ours.group.length
         self._autocast = mode == "compiled"
         # As XLA does. A loss near zero would otherwise slow PyTorch with subnormal numbers.
         torch.set_flush_denormal(True)
         torch.backends.cudnn.benchmark = mode != "eager"
         layout = torch.contiguous_format if mode == "eager" else torch.channels_last
 
-        state = jax.tree.map(lambda array: array[0], fetch(ours.cohort.state))
+        state = jax.tree.map(lambda array: array[0], fetch(ours.group.state))
         self._index = int(state.index)
         backbone = BACKBONES[config.model.name](config.model, spec.input_shape)
         self.model = Classifier(backbone, spec.num_classes)
@@ -74,7 +74,7 @@ class RivalStep:
         )
         self._batches = []
         for rows, labels in zip(ours.plan.inputs[0], ours.plan.labels[0], strict=True):
-            stored = recipe.dataset.take(recipe.rows[np.ravel(rows)])
+            stored = setup.dataset.take(setup.rows[np.ravel(rows)])
             inputs = torch.tensor(np.asarray(prepare(stored, spec.image)), device=self._device)  # type: ignore[arg-type]
             if spec.image is not None:
                 inputs = inputs.permute(0, 3, 1, 2).clone(memory_format=layout)

@@ -1,0 +1,1 @@
+"""Bayesian networks: their files, sampling, counts and structure."""

@@ -1,0 +1,1 @@
+"""One file a built-in dataset, and nothing else."""

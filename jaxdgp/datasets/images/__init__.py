@@ -1,0 +1,1 @@
+"""Decoding, caching, comparing and rotating stored images."""

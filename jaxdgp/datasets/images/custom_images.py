@@ -1,0 +1,93 @@
+"""A user's images as a dataset's rows: decoded, cleared of copies, and rotated on request."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from jaxdgp.datasets.checks import warn_once
+from jaxdgp.datasets.images import duplicates
+from jaxdgp.datasets.images.decoding import decode_cached, derive
+from jaxdgp.datasets.images.geometry import rotate
+from jaxdgp.datasets.images.pixels import imagenet_format
+from jaxdgp.datasets.images.rotations import parse_angles
+from jaxdgp.datasets.readers.collection import Collection, Pictures
+from jaxdgp.seeding import generator
+
+# With no `data.image_size`, images keep their side within these bounds.
+_SIDES = (16, 64)
+
+
+@dataclasses.dataclass(frozen=True)
+class Rows:
+    """The dataset's rows before they are split.
+
+    Attributes:
+      origins: each one's row in the collection.
+      stored: its row in the decoded images.
+      twins: equal for copies and rotations of one picture.
+    """
+
+    origins: np.ndarray
+    domains: np.ndarray
+    stored: np.ndarray | None = None
+    twins: np.ndarray | None = None
+
+
+def image_rows(
+    pictures: Pictures,
+    config: ConfigDict,
+    domains: np.ndarray | None,
+    sources: Sequence[str],
+    notes: list[str],
+) -> tuple[np.ndarray, Rows]:
+    """The decoded images, and the rows made of them. Without ``domains``, one for each angle."""
+    images, order, hashes = decode_cached(pictures, config.image_size or _SIDES[1])
+    if np.asarray(images)[:256].max() <= 16:
+        warn_once(
+            "The images are all but black. If they hold 12 bits in 16-bit files, scale them to "
+            "the full range."
+        )
+    stored, sets = np.arange(len(order)), duplicates.copies(hashes)
+    if sets and domains is not None:
+        # Copies are equal, so their rows may be put in an order that no form of data changes.
+        order = order[np.lexsort((domains[order], hashes))]
+    if sets and config.drop_duplicates:
+        stored = np.unique(hashes, return_index=True)[1]
+        notes.append(warn_once(f"{len(order) - len(stored)} duplicate images were left out."))
+    elif sets:
+        names = pictures.names[order]
+        if domains is not None:
+            roles = (np.isin(domains[order], role) for role in (sources, config.targets))
+            duplicates.refuse_copies_in_targets(sets, names, *roles)
+        # The note goes into the report, so only the warning names files.
+        note = f"{len(sets)} images have duplicates, which stay on the same side of the split"
+        warn_once(f"{note}:{duplicates.name_copies(sets, names)}")
+        notes.append(f"{note}.")
+    if domains is not None:
+        return images, Rows(order[stored], domains[order[stored]], stored, hashes[stored])
+    angles = parse_angles(config.rotations)
+    turns = [generator(config.seed, f"order {a}").permutation(stored) for a in angles.values()]
+    domains, stored = np.repeat(list(angles), len(stored)), np.concatenate(turns)
+    return images, Rows(order[stored], domains, stored, hashes[stored])
+
+
+def image_inputs(
+    collection: Collection, config: ConfigDict, images: np.ndarray, rows: Rows, used: np.ndarray
+) -> dict[str, Any]:
+    """The ``inputs``, ``ids``, ``image`` and ``encoding`` of the rows ``used``."""
+    assert collection.pictures is not None
+    assert rows.stored is not None
+    ids, angles = collection.pictures.names[rows.origins[used]], None
+    if config.rotations:
+        ids = np.strings.add(np.strings.add(rows.domains[used], "/"), ids)
+        angles = rows.domains[used].astype(float)
+    size = config.image_size or max(images.shape[1], _SIDES[0])
+    return {
+        "inputs": derive(images, rows.stored[used], rotate, angles),
+        "ids": ids,
+        "image": imagenet_format(images, size, config.flip),
+        "encoding": {"input": collection.input_name},
+    }

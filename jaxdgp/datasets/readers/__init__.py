@@ -1,0 +1,1 @@
+"""From files, in each form that users and publishers have, to rows."""

@@ -1,0 +1,62 @@
+"""Reads a table: a manifest with a path per image, or a plain table of features."""
+
+import functools
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from jaxdgp.datasets.folders import stamp
+from jaxdgp.datasets.images import pixels
+from jaxdgp.datasets.readers.collection import Collection, picture_files
+from jaxdgp.errors import InputError
+from jaxdgp.tables.read import read_table
+from jaxdgp.tables.table import Table
+
+
+@functools.lru_cache(2)
+def _table(path: Path, expect: tuple[str, ...], version: str) -> Table:
+    return read_table(path, expect=expect)
+
+
+def read_rows(
+    path: Path, expect: tuple[str, ...], image: str | None, usual: str | None, ignore: Sequence[str]
+) -> Collection:
+    """A table file. The arguments are those of `forms.read_collection`."""
+    table = _table(path, expect, stamp([path]))
+    column = (
+        table.column(image) if image else table.find(usual or "") or _path_column(table, ignore)
+    )
+    if column is None:
+        return Collection(table=table, where=table.where, files=[path])
+    names = table.text(column).tolist()
+    if "" in names:
+        raise InputError(
+            f"The path at {table.where(names.index(''), column)} is blank. Fill it in."
+        )
+    # A manifest that was written on Windows should work anywhere.
+    files = [path.parent / os.path.expanduser(name.replace("\\", "/")) for name in names]
+    seen: set[str] = set()
+    for row, name in enumerate(names):
+        if name in seen:
+            names[row] = f"{name} (line {table.lines[row]})"
+        seen.add(name)
+    pictures = picture_files(path, names, files)
+    return Collection(
+        table=table, where=table.where, files=[path, *files], pictures=pictures, input_name=column
+    )
+
+
+def _path_column(table: Table, ignore: Sequence[str]) -> str | None:
+    ignored = {table.find(name) for name in ignore}
+    found = []
+    for column in table.columns:
+        cells = table.text(column)[:200].tolist()
+        paths = sum(cell.lower().endswith(pixels.SUFFIXES) for cell in cells)
+        if column not in ignored and 2 * paths > len(cells):
+            found.append(column)
+    if len(found) > 1:
+        raise InputError(
+            f"Several columns of {table.path} name images: {', '.join(found)}. "
+            "Choose one with data.image."
+        )
+    return found[0] if found else None

@@ -1,0 +1,91 @@
+"""Gives the columns of a user's data their roles: label, domain, group, object, attributes."""
+
+import unicodedata
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from jaxdgp.datasets.checks import warn_once
+from jaxdgp.datasets.readers.collection import Collection
+from jaxdgp.datasets.roles import in_order
+from jaxdgp.datasets.tabular.features import spelling
+from jaxdgp.errors import InputError, require_choice, some, unknown
+
+_MOST_CLASSES_OF_FEW_ROWS = 20
+
+
+def find_column(collection: Collection, key: str, name: str) -> str:
+    """The column that ``data.KEY`` names. Arrays are often named in the plural."""
+    table = collection.table
+    if found := table.find(name) or table.find(f"{name}s"):
+        return found
+    problem = unknown("column", name, table.columns)
+    raise InputError(f"data.{key} names no column of {table.path}. {problem}")
+
+
+def filled(collection: Collection, key: str, name: str) -> np.ndarray:
+    """The text of a column that may have no blanks."""
+    column = find_column(collection, key, name)
+    cells = collection.table.text(column)
+    # A site or a patient may be called NA. A label that is NA is missing.
+    blank = collection.table.missing(column) if key == "label" else cells == ""
+    if blank.any():
+        rows = np.flatnonzero(blank)
+        others = f", and in {len(rows) - 1} more rows" if len(rows) > 1 else ""
+        raise InputError(
+            f"The {key} (column '{column}') is blank at {collection.where(int(rows[0]))}{others}. "
+            "Fill it in, or remove the row."
+        )
+    if key in ("label", "domain"):
+        # macOS stores an accent in a folder's name otherwise than a keyboard types it.
+        cells = np.array([unicodedata.normalize("NFC", cell) for cell in cells.tolist()])
+        spellings: dict[str, str] = {}
+        for value in in_order(cells):
+            other = spellings.setdefault(spelling(value), value)
+            if other != value:
+                warn_once(f"The {key}s '{other}' and '{value}' count as two. Is one misspelt?")
+    return cells
+
+
+def read_labels(collection: Collection, config: ConfigDict) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Each row's class, and the classes' names."""
+    cells = filled(collection, "label", config.label)
+    names = in_order(cells)
+    if config.negative:
+        for value in config.negative:
+            require_choice("label in data.negative", value, names)
+        if set(names) <= set(config.negative):
+            raise InputError("data.negative names every label. Leave at least one that means yes.")
+        return (~np.isin(cells, config.negative)).astype(np.int32), ("negative", "positive")
+    if len(names) < 2:
+        raise InputError(f"Every row has the label '{names[0]}'. It takes two classes or more.")
+    if len(names) > max(_MOST_CLASSES_OF_FEW_ROWS, len(cells) / 2):
+        raise InputError(
+            f"The label '{config.label}' has {len(names)} values in {len(cells)} rows "
+            f"({some(names)}). data.label must name a column of classes."
+        )
+    index = {name: position for position, name in enumerate(names)}
+    return np.array([index[cell] for cell in cells.tolist()], np.int32), names
+
+
+def read_objects(collection: Collection, config: ConfigDict) -> np.ndarray | None:
+    return filled(collection, "object", config.object) if config.object else None
+
+
+def read_groups(collection: Collection, config: ConfigDict) -> np.ndarray | None:
+    return filled(collection, "group", config.group) if config.group else None
+
+
+def read_attributes(collection: Collection, config: ConfigDict) -> dict[str, np.ndarray]:
+    """The columns that an attacker may try to infer. The domain is one without being named."""
+    table, attributes = collection.table, {}
+    domain = None if config.rotations else find_column(collection, "domain", config.domain)
+    for name in config.attributes:
+        column = find_column(collection, "attributes", name)
+        if column == domain:
+            continue
+        if table.is_numeric(column):
+            attributes[column] = table.numbers(column, blanks=True)
+        else:
+            attributes[column] = np.where(table.missing(column), "", table.text(column))
+    return attributes

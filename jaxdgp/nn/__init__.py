@@ -1,0 +1,1 @@
+"""What models are made of: layers, the classifier, and pretrained weights."""

@@ -1,0 +1,1 @@
+"""What methods are made of: phases, their samplers, and wrappers around them."""

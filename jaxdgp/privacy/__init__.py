@@ -1,0 +1,1 @@
+"""Differential privacy: accounting, clipping, Poisson sampling and audit bounds."""

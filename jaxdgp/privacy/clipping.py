@@ -1,0 +1,70 @@
+"""The Gaussian mechanism on gradients: clip each unit's, add them up, add noise."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxdgp.phases.phase import Batch, Objective, PyTree
+
+
+def clipped_sum(
+    objective: Objective, params: PyTree, batch: Batch, *, rows: int, width: int, clip_norm: Array
+) -> tuple[PyTree, Array]:
+    """The sums, over a batch's units, of clipped gradients and of losses.
+
+    The objective sees one unit at a time, so no loss can mix two.
+
+    Args:
+      batch: laid out by `poisson_plan`.
+      rows: the rows of a chunk. Only one chunk's gradients are in memory at a time.
+      width: the slots that a unit fills.
+    """
+
+    def by_chunk(array: Array) -> Array:
+        return array.reshape(rows, -1, *array.shape[1:])
+
+    def one_unit(inputs: Array, labels: Array, mask: Array) -> tuple[Array, PyTree]:
+        unit = dataclasses.replace(
+            batch,
+            inputs=inputs[None],
+            labels=labels[None],
+            mask=mask[None],
+            domains=batch.domains[:width],
+        )
+        return jax.value_and_grad(lambda params: objective(params, unit)[0])(params)
+
+    def add_chunk(index: Array, totals: tuple[PyTree, Array]) -> tuple[PyTree, Array]:
+        inputs, labels, mask = (
+            by_chunk(array)[:, index].reshape(-1, width, *array.shape[2:])
+            for array in (batch.inputs, batch.labels, batch.mask)
+        )
+        losses, gradients = jax.vmap(one_unit)(inputs, labels, mask)
+        leaves = jax.tree.leaves(gradients)
+        norms = jnp.sqrt(sum(jnp.sum(leaf.reshape(len(leaf), -1) ** 2, 1) for leaf in leaves))
+        drawn = mask.any(1)
+        # A NaN would get past any clipping, and tell that its unit was there.
+        kept = drawn & jnp.isfinite(norms)
+        scales = clip_norm / jnp.maximum(norms, clip_norm)
+
+        def add(total: Array, each: Array) -> Array:
+            shape = (-1, *[1] * total.ndim)
+            return total + jnp.where(kept.reshape(shape), scales.reshape(shape) * each, 0.0).sum(0)
+
+        return jax.tree.map(add, totals[0], gradients), totals[1] + jnp.sum(losses, where=drawn)
+
+    used = jnp.sum(by_chunk(batch.mask).any((0, 2)))
+    empty = (jax.tree.map(jnp.zeros_like, params), jnp.zeros(()))
+    return jax.lax.fori_loop(0, used, add_chunk, empty)
+
+
+def add_noise(key: Array, tree: PyTree, deviation: Array) -> PyTree:
+    """Independent Gaussian noise on every entry. It is drawn once, whatever the devices."""
+    leaves, structure = jax.tree.flatten(tree)
+    ends = np.cumsum([leaf.size for leaf in leaves])
+    # One flat draw: each call of `jax.random` is slow to compile.
+    parts = jnp.split(deviation * jax.random.normal(key, (ends[-1],)), ends[:-1])
+    noisy = (leaf + part.reshape(leaf.shape) for leaf, part in zip(leaves, parts, strict=True))
+    return jax.tree.unflatten(structure, noisy)

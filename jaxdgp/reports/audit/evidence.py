@@ -1,0 +1,207 @@
+"""The tables and figures of an audit's report."""
+
+import dataclasses
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, NullLocator
+
+from jaxdgp.reports import names
+from jaxdgp.reports.audit.words import ATTACKS, CHECKS, CONTRASTS, UNITS
+from jaxdgp.reports.estimate import Estimate, cell
+from jaxdgp.reports.render import panels, text
+from jaxdgp.reports.render.figures import GREY, Figure, Panel, style
+from jaxdgp.reports.render.tables import Cell, Table
+from jaxdgp.results.metrics import flag_of
+from jaxdgp.results.rows import ResultRow
+
+_STYLES = {title: style(index) for index, title in enumerate(ATTACKS.values())}
+_RANKED = {"auc": "AUC", "tpr@0.01": "Found at 1%", "tpr@0.001": "Found at 0.1%"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Evidence:
+    """``audit.json``, and the estimates of ``results.csv`` by metric and slice."""
+
+    record: Mapping[str, Any]
+    values: Mapping[tuple[str, str], Estimate]
+
+    @classmethod
+    def of(cls, record: Mapping[str, Any], rows: Iterable[ResultRow]) -> "Evidence":
+        values = {(r.metric, r.slice): Estimate(r.value, r.ci_low, r.ci_high) for r in rows}
+        return cls(record, values)
+
+    @property
+    def contrasts(self) -> list[str]:
+        """The first is the nearest to memorisation alone."""
+        return [name for name in CONTRASTS if name in self.record["contrasts"]]
+
+    def get(self, metric: str, part: str = "") -> Estimate | None:
+        return self.values.get((metric, part))
+
+    def attacks(self, contrast: str) -> list[str]:
+        return [attack for attack in ATTACKS if self.get(f"mi/{contrast}/{attack}/auc")]
+
+    def is_flagged(self, metric: str, part: str = "") -> bool:
+        flag = self.get(flag_of(metric), part)
+        return bool(flag and flag.value)
+
+    def cell(self, metric: str, part: str = "") -> Cell:
+        found = self.get(metric, part)
+        shown = cell(found.bare_if_exact() if found else None, metric)
+        return shown._replace(value=shown.value + names.FLAG * self.is_flagged(metric, part))
+
+    def slices(self, metric: str) -> list[str]:
+        return [part for name, part in self.values if name == metric and part]
+
+
+def sides_table(evidence: Evidence) -> Table:
+    unit = UNITS[evidence.record["data"]["unit"]]
+    rows = []
+    for name in evidence.contrasts:
+        title, *sides = CONTRASTS[name]
+        counted = evidence.record["contrasts"][name]["sides"]
+        rows.append(
+            [
+                Cell(title, name),
+                *(
+                    Cell(who.capitalize(), _describe_side(side, unit))
+                    for who, side in zip(sides, counted, strict=True)
+                ),
+            ]
+        )
+    caption = "Each comparison asks an attacker to tell two sets of records apart."
+    return Table("comparisons", caption, ["Comparison", "One side", "The other"], rows, 3)
+
+
+def _describe_side(side: Mapping[str, Any], unit: str) -> str:
+    size = text.count(side["rows"], "row")
+    if side["units"] < side["rows"]:
+        size += f" of {text.count(side['units'], unit)}"
+    return f"{size}; the model is right on {text.percent(side['accuracy'])}"
+
+
+def checks_table(evidence: Evidence) -> Table | None:
+    verdict = evidence.record["verdict"]
+    rows = []
+    for check in sorted(verdict["checks"], key=lambda c: evidence.contrasts.index(c["contrast"])):
+        alarm, tail = check["p_value"] <= verdict["level"], check["kind"] == "tail"
+        value, chance = (text.percent(check[key], 2 if tail else 1) for key in ("value", "chance"))
+        rows.append(
+            [
+                CONTRASTS[check["contrast"]][0],
+                Cell(CHECKS[check["kind"]], ATTACKS[check["attack"]]),
+                Cell("Alarm" if alarm else "No alarm", strong=alarm),
+                Cell(f"{value} found", f"{chance} wrongly accused") if tail else f"AUC {value}",
+                "< 0.0001" if check["p_value"] < 1e-4 else f"{check['p_value']:.2g}",
+            ]
+        )
+    caption = (
+        "The tests behind the verdict. Each attack was chosen on one half of the data and judged "
+        "on the other, with the same class mix on both sides. A p-value of at most "
+        f"{verdict['level']:.2g} raises the alarm, so that all tests together raise a false one in "
+        "at most 5% of audits."
+    )
+    header = ["Comparison", "Test", "Result", "Measured", "p-value"]
+    return Table("checks", caption, header, rows, 3) if rows else None
+
+
+def attack_table(evidence: Evidence, contrast: str) -> Table:
+    statistics = {"accuracy": "Accuracy", **_RANKED}
+    rows = [
+        [ATTACKS[attack], *(evidence.cell(f"mi/{contrast}/{attack}/{s}") for s in statistics)]
+        for attack in evidence.attacks(contrast)
+    ]
+    caption = (
+        f"{CONTRASTS[contrast][0]} (`{contrast}`), in percent with 95% intervals. 'Found at 1%' is "
+        "the share of members found while at most 1% of the others are wrongly accused. "
+        f"{names.FLAG} marks a rate that rests on too few records to trust."
+    )
+    chance = ["Chance", "50.0", "50.0", "1.0", "0.10"]
+    return Table(f"attacks_{contrast}", caption, ["Attack", *statistics.values()], [*rows, chance])
+
+
+def auc_figure(evidence: Evidence) -> Figure:
+    found = {
+        name: {
+            ATTACKS[attack]: estimate
+            for attack in evidence.attacks(name)
+            if attack != "bounded_loss" and (estimate := evidence.get(f"mi/{name}/{attack}/auc"))
+        }
+        for name in evidence.contrasts
+    }
+    ends = [end for each in found.values() for estimate in each.values() for end in estimate.span()]
+    labels = [title for title in ATTACKS.values() if any(title in each for each in found.values())]
+    drawn = [
+        panels.dots(
+            CONTRASTS[name][0],
+            labels,
+            {"": [each.get(label) for label in labels]},
+            axis="AUC (%)",
+            subtitle=name,
+            reference=0.5,
+            limits=(min(*ends, 0.48), max(*ends, 0.55)),
+        )
+        for name, each in found.items()
+    ]
+    caption = (
+        "How well each attack does on average. The AUC is the chance that it ranks a record of the "
+        "first side above one of the other: 50% is guessing. Lines are 95% intervals."
+    )
+    if len(drawn) > 1:
+        caption += " The comparisons do not add up: read them side by side."
+    return Figure("auc", caption, drawn)
+
+
+def roc_figure(evidence: Evidence) -> Figure:
+    caption = (
+        "ROC curves on logarithmic axes. The lower left is what matters to a person: a curve well "
+        "above the dashed line there means that some members are found almost without error. In "
+        "the shaded part fewer than 10 false accusations are expected, and the curves are noisy."
+    )
+    return Figure("roc", caption, [_roc_panel(evidence, name) for name in evidence.contrasts])
+
+
+def _roc_panel(evidence: Evidence, contrast: str) -> Panel:
+    stored = evidence.record["contrasts"][contrast]
+    curves = {ATTACKS[a]: stored["curves"][a] for a in ATTACKS if a in stored["curves"]}
+    others = stored["sides"][1]["rows"]
+    low = min(max(10.0 ** -math.floor(math.log10(others)), 1e-5), 0.01)
+
+    def draw(axes: Axes) -> None:
+        axes.axvspan(low, min(max(10 / others, low), 1), color="#f2f4f7", lw=0, zorder=0)
+        axes.plot([low, 1], [low, 1], color=GREY, lw=0.8, ls=(0, (3, 2)))
+        for index, (name, curve) in enumerate(curves.items()):
+            # A rate of zero has no logarithm, so it is drawn just below the axes.
+            x, y = curve["fpr"], [max(rate, low / 2) for rate in curve["tpr"]]
+            look = _STYLES[name]
+            spacing = (0.03 * index + 0.02, 0.25)
+            axes.plot(x, y, color=look.colour, lw=1.1, marker=look.marker, ms=3, markevery=spacing)
+        axes.set(xscale="log", yscale="log", xlim=(low, 1), ylim=(low, 1))
+        axes.set(xlabel="Others wrongly accused", ylabel="Members found")
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter(FuncFormatter(lambda rate, _: f"{100 * rate:g}%"))
+            axis.set_minor_locator(NullLocator())
+        axes.grid()
+
+    legend = {name: _STYLES[name] for name in curves}
+    return Panel(CONTRASTS[contrast][0], draw, contrast, height=2.3, left=0.74, legend=legend)
+
+
+def slice_attack(evidence: Evidence, contrast: str) -> str:
+    return next(a for a in ("lira", "lira_offline", "loss") if a in evidence.attacks(contrast))
+
+
+def slice_table(evidence: Evidence, contrast: str, parts: Sequence[str], name: str) -> Table:
+    attack = slice_attack(evidence, contrast)
+    rows = [
+        [part, *(evidence.cell(f"mi/{contrast}/{attack}/{s}", part) for s in _RANKED)]
+        for part in parts
+    ]
+    caption = (
+        f"{CONTRASTS[contrast][0]} (`{contrast}`), within groups of records, in percent. "
+        f"Attack: {ATTACKS[attack]}."
+    )
+    return Table(name, caption, ["Group", *_RANKED.values()], rows)

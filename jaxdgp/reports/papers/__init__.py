@@ -1,0 +1,1 @@
+"""A study's results beside the papers' claims and numbers."""

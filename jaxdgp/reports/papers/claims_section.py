@@ -1,0 +1,86 @@
+"""The section that sets out the verdicts on the paper's claims, and its Table 3 rebuilt."""
+
+from jaxdgp.reports.grid import ACCURACY, RANK, Grid, leakage
+from jaxdgp.reports.papers import claims
+from jaxdgp.reports.papers.published import Setting, setting_of
+from jaxdgp.reports.render import text
+from jaxdgp.reports.render.page import Bullets, Details, Section
+from jaxdgp.reports.render.tables import Cell, Table
+from jaxdgp.reports.stored_study import StoredStudy
+
+_SIGNS = {True: "\N{BLACK CIRCLE}", False: "\N{WHITE CIRCLE}"}
+# A title, the metric, its good direction, and the row of the paper's table.
+_ROWS = (
+    ("Stable features", RANK, -1, "stable"),
+    ("Target accuracy", ACCURACY, 1, "accurate"),
+    ("Privacy, ood", leakage("ood"), -1, "private"),
+    ("Privacy, iid", leakage("iid"), -1, ""),
+)
+
+
+def claims_section(study: StoredStudy) -> Section | None:
+    grid = claims.contenders(study.grid.headline)
+    judged = claims.judge(grid) if grid else []
+    if grid is None or not judged:
+        return None
+    found = setting_of(study)
+    return Section(
+        "The paper's claims",
+        [
+            "Mahajan, Tople and Sharma ask whether stable features bring privacy. Their claims are "
+            f"judged here among {text.listing(grid.labels.values())}: on their own contrast, "
+            "`ood`, and then on `iid`, which has no shift. A verdict is about this study's data "
+            "and model.",
+            verdict_table(judged),
+            Details("The rules", [Bullets([f"{c.statement}. {c.rule}" for c in judged])]),
+            marks_table(grid, found[0] if found else {}),
+        ],
+    )
+
+
+def verdict_table(judged: list[claims.Claim]) -> Table:
+    def show(verdict: claims.Verdict | None) -> Cell:
+        if verdict is None:
+            return Cell(text.MISSING)
+        return Cell(verdict.outcome, f"({verdict.evidence})", verdict.outcome != claims.NOISY)
+
+    controls = {"iid": "On iid"}
+    if any("lira" in claim.verdicts for claim in judged):
+        controls["lira"] = "On iid, by LiRA"
+    rows = [
+        [
+            c.statement,
+            show(c.verdicts.get("ood") or c.verdicts.get("")),
+            *(show(c.verdicts.get(name)) for name in controls),
+        ]
+        for c in judged
+    ]
+    caption = (
+        "The paper's claims, judged on these results. Leakage is the accuracy of the loss attack"
+        f"{', or the AUC of LiRA' * ('lira' in controls)}. Attribute inference has no contrast."
+    )
+    header = ["Claim", "As in the paper", *controls.values()]
+    return Table("claims", caption, header, rows, text_columns=len(header))
+
+
+def marks_table(grid: Grid, setting: Setting) -> Table:
+    rows = []
+    for title, metric, sign, published in _ROWS:
+        marks = claims.marks(grid, metric, sign)
+        row = setting.get("marks", {}).get(published, ())
+        theirs = dict(zip(setting.get("methods", ()), row, strict=False))
+        cells = []
+        for arm in grid.arms:
+            mark = marks.get(arm)
+            ours = _SIGNS[mark.good] + "?" * (not mark.firm) if mark else text.MISSING
+            paper = f"(paper {_SIGNS[bool(theirs[arm.method])]})" if arm.method in theirs else ""
+            cells.append(Cell(ours, paper))
+        if marks:
+            rows.append([Cell(title), *cells])
+    caption = (
+        f"The paper's Table 3, which gives no rule, rebuilt under ours: {_SIGNS[True]} is nearer "
+        f"the best of these methods than the worst, and {_SIGNS[False]} the reverse. A question "
+        "mark says that the seeds leave the mark in doubt. The paper's marks need not follow "
+        "this rule."
+    )
+    return Table("marks", caption, ["Property", *grid.labels.values()], rows)

@@ -1,0 +1,114 @@
+"""Published results beside a study's own. The numbers and their sources are in published.json."""
+
+import functools
+import importlib.resources
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from jaxdgp.config.overrides import flatten
+from jaxdgp.reports import names, provenance
+from jaxdgp.reports.grid import Arm, Grid
+from jaxdgp.reports.render import text
+from jaxdgp.reports.render.page import Bullets, Details, Notice, Section
+from jaxdgp.reports.render.tables import Cell, Table
+from jaxdgp.reports.stored_study import Finished, StoredStudy
+from jaxdgp.results.metrics import is_fraction
+
+Setting = Mapping[str, Any]
+
+
+@functools.cache
+def load_published() -> dict[str, Any]:
+    data = importlib.resources.files("jaxdgp.reports.papers") / "published.json"
+    return json.loads(data.read_bytes())
+
+
+def setting_of(study: StoredStudy) -> tuple[Setting, list[Finished]] | None:
+    """The published setting with this study's dataset and domains, and the runs that match it."""
+    for setting in load_published()["settings"]:
+        runs = [
+            run
+            for run in study.selected
+            if _key(run.arm) in setting["methods"] and _fits(setting, run)
+        ]
+        if runs:
+            return setting, runs
+    return None
+
+
+def _key(arm: Arm) -> str:
+    return f"{arm.method}:{arm.setting}".removesuffix(":")
+
+
+def _fits(setting: Setting, run: Finished) -> bool:
+    dataset, in_turn = run.stored.dataset, run.entry.get("target") is not None
+    own = {role: set(dataset[role]) for role in ("sources", "targets")}
+    own = {"in_turn": own["sources"] | own["targets"]} if in_turn else own
+    wanted = {role: set(domains) for role, domains in setting["domains"].items()}
+    return dataset["name"] == setting["dataset"] and (own == wanted or not (wanted or in_turn))
+
+
+def published_section(study: StoredStudy) -> Section | None:
+    if (found := setting_of(study)) is None:
+        return None
+    setting, runs = found
+    by_source: dict[str, list[str]] = {}
+    for column in setting["values"]:
+        by_source.setdefault(column["source"], []).append(column["title"])
+    sources = load_published()["sources"]
+    credits = [
+        f"{'; '.join(titles) if len(by_source) > 1 else 'All values'}: {sources[source]}"
+        for source, titles in by_source.items()
+    ]
+    differences = _differences(setting, runs)
+    table = published_table(study.grid, setting, differences)
+    warning = Notice(
+        "This is not the published setting.",
+        "The dataset and the domains are the same. The caption lists what differs.",
+        "note",
+    )
+    blocks = [table, setting.get("remark"), Details("Sources", [Bullets(credits)])]
+    return Section("Published results", [warning if differences else None, *blocks])
+
+
+def published_table(grid: Grid, setting: Setting, differences: str = "") -> Table:
+    rows: list[Sequence[str | Cell]] = []
+    for index, key in enumerate(setting["methods"]):
+        if arms := [arm for arm in grid.arms if _key(arm) == key]:
+            variant = f" ({arms[0].setting})" if arms[0].setting else ""
+            cells = (_compare(grid, arms, column, index) for column in setting["values"])
+            rows.append([names.method(arms[0].method) + variant, *cells])
+    return Table(
+        "published",
+        "Our mean, and in small type the published value and ours minus it. Accuracies in percent."
+        + (f" Not like for like: {differences}." if differences else ""),
+        ["Method", *(column["title"] for column in setting["values"])],
+        rows,
+    )
+
+
+def _compare(grid: Grid, arms: Sequence[Arm], column: Setting, index: int) -> Cell:
+    metric, theirs = column["metric"], column["row"][index]
+    arm = next((arm for arm in arms if arm.target == column.get("target", arm.target)), None)
+    estimate = grid.get(arm, metric) if arm else None
+    if estimate is None:
+        return Cell(text.MISSING, f"({text.number(theirs)})")
+    # Rounded first, so that the three printed numbers agree.
+    ours = round(estimate.value * (100 if is_fraction(metric) else 1), 1)
+    difference = text.number(ours - theirs, signed=True)
+    return Cell(text.number(ours), f"({text.number(theirs)}, {difference})")
+
+
+def _differences(setting: Setting, runs: Sequence[Finished]) -> str:
+    configs = [flatten(run.stored.config) for run in runs]
+    found = []
+    for key, wanted in setting["config"].items():
+        others = {
+            provenance.show_value(key, config.get(key)).strip('"'): None
+            for config in configs
+            if config.get(key) != wanted
+        }
+        if others:
+            found.append(f"`{key}` is {' or '.join(list(others)[:3])} here and {wanted} there")
+    return "; ".join(found)

@@ -1,0 +1,117 @@
+"""What a study's results leave out or assume: unfinished runs, intervals and selection."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from jaxdgp.reports import names
+from jaxdgp.reports.grid import short_setting
+from jaxdgp.reports.render import text
+from jaxdgp.reports.render.page import Details, Notice, Section
+from jaxdgp.reports.render.tables import Table
+from jaxdgp.reports.stored_study import StoredStudy
+
+_MOST_OPEN_ROWS = 15
+
+
+def notices(study: StoredStudy) -> Iterator[Notice]:
+    """What a reader must know before the findings."""
+    statuses = Counter(row["status"] for row in study.standings if row["status"] != "finished")
+    if statuses:
+        yield Notice(
+            f"No results for {statuses.total()} of {text.count(len(study.standings), 'run')}.",
+            f"By status: {text.listing(f'{n} {status}' for status, n in statuses.items())}. They "
+            "are in no mean, and are listed under Unfinished runs.",
+        )
+    if study.is_oracle:
+        yield Notice(
+            names.ORACLE_WARNING,
+            "Nobody has that accuracy before deployment, so these results are an upper bound, "
+            "and no estimate of how a method would do.",
+        )
+    grid = study.grid.headline
+    compared = {(arm.method, arm.setting) for arm in grid.arms}
+    lacking = {a.method: None for a in study.grid.arms if (a.method, a.setting) not in compared}
+    if lacking:
+        yield Notice(
+            f"Not compared in full: {text.listing(map(names.method, lacking))}.",
+            "A mean over the domains needs a seed that has finished all of them.",
+        )
+
+
+def intervals_explained(study: StoredStudy) -> str:
+    grid = study.grid.headline
+    counts = {grid.seed_count(arm) for arm in grid.arms}
+    single = "covers the choice of examples only, and not the luck of training"
+    if counts == {1}:
+        planned = {entry["seed"] for entry in study.record["runs"]}
+        advice = " Add seeds with `--config.seeds=0,1,2`: finished runs are kept."
+        return f"With one seed, an interval {single}, so no method is named a winner." + advice * (
+            len(planned) == 1
+        )
+    return (
+        "Intervals are Student's 95% intervals over seeds. Methods are compared seed by seed, "
+        "with allowance for the number of comparisons."
+        + (f" Where a method has one seed, its interval {single}." if 1 in counts else "")
+    )
+
+
+def unfinished_section(study: StoredStudy) -> Section | None:
+    rows = [row for row in study.standings if row["status"] != "finished"]
+    if not rows:
+        return None
+    # An error can quote a row or a file name, and so name a person.
+    quotable = bool(study.finished) and all(r.stored.shows_examples for r in study.finished)
+    causes = [text.without_paths(row["error"]) if quotable else "see runs.csv" for row in rows]
+    columns = {
+        "Method": [names.method(row["method"]) for row in rows],
+        "Variant": [short_setting(row["variant"]) for row in rows],
+        "Seed": [row["seed"] for row in rows],
+        "Status": [row["status"] for row in rows],
+        "Cause": [row["error"] and cause for row, cause in zip(rows, causes, strict=True)],
+    }
+    columns = {title: cells for title, cells in columns.items() if any(cells)}
+    table = Table(
+        "unfinished",
+        "Runs without results. Run the study's command again to retry them.",
+        list(columns),
+        list(zip(*columns.values(), strict=True)),
+        text_columns=len(columns),
+    )
+    folded = Details(text.count(len(rows), "run"), [table])
+    return Section("Unfinished runs", [folded if len(rows) > _MOST_OPEN_ROWS else table])
+
+
+def search_section(study: StoredStudy) -> Section | None:
+    if not study.choices:
+        return None
+    by_name = {run.entry["name"]: run for run in study.finished}
+    rows = []
+    for choice in study.choices:
+        run = by_name.get(choice["run"])
+        variant = short_setting(choice["variant"])
+        rows.append(
+            [
+                names.method(choice["method"]) + (f" ({variant})" if variant else ""),
+                (study.describe_trial(run) or "as configured") if run else "none",
+                choice["seed"],
+                str(run.entry["trial"]) if run else text.MISSING,
+                text.percent(float(choice["score"])) if choice["score"] else text.MISSING,
+                choice["trials"],
+                str(len(choice["left_out"].split())),
+            ]
+        )
+    rule = names.SELECTIONS[study.record["selection"]]
+    table = Table(
+        "selected",
+        f"The trial with the best {rule}, for each seed.",
+        ["Method", "Values", "Seed", "Trial", "Score", "Trials compared", "Runs lacking"],
+        rows,
+        text_columns=2,
+    )
+    return Section(
+        "Search",
+        [
+            f"Each seed selects its own trial, by {rule}, so the intervals cover the search.",
+            Details("The selected trials", [table]),
+        ],
+    )

@@ -1,0 +1,1 @@
+"""Results as types: read, written and averaged here alone. No jax."""
