@@ -21,7 +21,12 @@ def section_defaults(section: str, name: str) -> ConfigDict:
     config.name = name
     shared = {
         "data": {"seed": placeholder(int)},
-        "model": {"dtype": "float32", "pretrained": placeholder(str)},
+        "model": {
+            "dtype": "float32",
+            "pretrained": placeholder(str),
+            "freeze": "none",
+            "neck": (),
+        },
         "method": {},
     }
     for key, value in shared[section].items():
