@@ -117,7 +117,7 @@ def audit(
     if theirs:
         references = check_references(theirs, predictions, "the reference arrays", by_id=False)
     folder = None if workdir is None else claim_folder(workdir)
-    return conduct(predictions, references, settings, given.notes, "predictions", folder)
+    return run_audit(predictions, references, settings, given.notes, "predictions", folder)
 
 
 def _or_empty(attributes: Mapping[str, Any] | None) -> Mapping[str, Any]:
@@ -131,7 +131,7 @@ def _arrays(**named: Any) -> dict[str, np.ndarray]:
     return {name: as_array(value, name) for name, value in named.items() if value is not None}
 
 
-def conduct(
+def run_audit(
     predictions: Predictions,
     references: References | None,
     settings: Settings,

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jaxdgp.audits import archives
-from jaxdgp.audits.audit import Audit, conduct
+from jaxdgp.audits.audit import Audit, run_audit
 from jaxdgp.audits.checks import check_predictions
 from jaxdgp.audits.findings import Settings
 from jaxdgp.audits.folder import claim_folder
@@ -52,7 +52,7 @@ def audit_file(
     elif of_run and settings.attacks.reference_models:
         references = _run_references(file.parent, settings.attacks.reference_models, predictions)
     name = file.parent.name if of_run else file.name
-    return conduct(predictions, references, settings, notes, name, folder)
+    return run_audit(predictions, references, settings, notes, name, folder)
 
 
 def _run_settings(run: files.Path) -> Settings:
