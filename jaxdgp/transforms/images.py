@@ -29,10 +29,24 @@ def augment(key: Array, images: Array, *, flip: bool) -> Array:
     """
     area, aspect, top, left, mirror = jax.random.uniform(key, (5, *images.shape[:-3]))
     height, width = crop_sides(area, aspect)
+    return enlarge_crops(images, height, width, top, left, mirror < 0.5 if flip else None)
+
+
+def enlarge_crops(
+    images: Array, height: Array, width: Array, top: Array, left: Array, mirror: Array | None
+) -> Array:
+    """A crop of each image, enlarged to the image's size.
+
+    Args:
+      images: ``[..., height, width, channels]`` floats.
+      height: ``[...]`` shares of the image's height, as ``width`` is of its width.
+      top: ``[...]`` shares of the room that the crop leaves, as is ``left``.
+      mirror: ``[...]`` whether to mirror the crop; None mirrors none.
+    """
     down = _sampling_matrix(images.shape[-3], height, top)
     across = _sampling_matrix(images.shape[-2], width, left)
-    if flip:
-        across = jnp.where(mirror[..., None, None] < 0.5, across[..., ::-1, :], across)
+    if mirror is not None:
+        across = jnp.where(mirror[..., None, None], across[..., ::-1, :], across)
     images = jnp.einsum("...yh,...hwc->...ywc", down, images)
     return jnp.einsum("...xw,...ywc->...yxc", across, images)
 
