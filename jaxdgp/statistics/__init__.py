@@ -1,0 +1,1 @@
+"""Intervals, comparisons, and the one rule for what is real. No jax."""
