@@ -1,10 +1,12 @@
+import concurrent.futures
 import os
+import types
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from jaxdgp.datasets.images import decoding, pixels
+from jaxdgp.datasets.images import decoding, pixels, spool
 from jaxdgp.datasets.images.geometry import rotate
 from jaxdgp.datasets.readers.collection import picture_files
 from jaxdgp.errors import InputError
@@ -63,7 +65,7 @@ def test_all_unreadable_images_are_listed_and_nothing_is_cached(pictures):
     with pytest.raises(InputError, match="3 of the 120 images") as error:
         decoding.decode_cached(pictures, 64)
     assert all(pictures.names[row] in str(error.value) for row in (3, 70, 119))
-    assert not [path for path in cache_folder().rglob("*") if path.is_file()]
+    assert not [path for path in cache_folder().rglob("[!.]*") if path.is_file()]
 
 
 def test_a_cache_that_cannot_be_written_says_how_to_move_it(pictures):
@@ -81,3 +83,41 @@ def test_large_derived_images_stay_on_the_disk(pictures, monkeypatch):
         assert isinstance(derived, np.memmap)
         for result, row, angle in zip(derived, (5, 5, 2), angles, strict=True):
             assert (result == np.rot90(images[row], angle // 90)).all()
+
+
+@pytest.mark.parametrize("decode", [decoding.decode_cached, decoding.decode_readable])
+def test_stopped_decoding_goes_on_where_it_stopped(decode, pictures, monkeypatch):
+    monkeypatch.setattr(spool, "_PICTURES_BETWEEN_SAVES", 25)
+    real, asked = pixels.decode, []
+
+    def stop(picture, *more):
+        if picture == pictures.files[80]:
+            raise KeyboardInterrupt
+        return real(picture, *more)
+
+    monkeypatch.setattr(pixels, "decode", stop)
+    with pytest.raises(KeyboardInterrupt):
+        decode(pictures, 16)
+    (log,) = cache_folder().rglob("*.log")
+    log.write_bytes(log.read_bytes()[:-1])  # The third save was cut short.
+    monkeypatch.setattr(pixels, "decode", lambda *given: asked.append(given[0]) or real(*given))
+    result = decode(pictures, 16)
+    images, order, _ = result if decode is decoding.decode_cached else result[0]
+    assert set(asked) == set(pictures.files[50:])
+    assert (images[..., 0] == examples(each=20)[0][order]).all()
+
+
+def test_workers_that_start_together_decode_once(pictures, monkeypatch):
+    real, asked = pixels.decode, []
+    monkeypatch.setattr(pixels, "decode", lambda *given: asked.append(given[0]) or real(*given))
+    with concurrent.futures.ThreadPoolExecutor(3) as pool:
+        results = list(pool.map(lambda _: decoding.decode_readable(pictures, 16)[0], range(3)))
+    assert len(asked) == 120
+    assert all((each.images[..., 0] == examples(each=20)[0]).all() for each in results)
+
+
+def test_a_disk_that_is_too_small_is_refused_before_decoding(pictures, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda path: types.SimpleNamespace(free=10**9))
+    monkeypatch.delattr(pixels, "decode")
+    with pytest.raises(InputError, match=r"need 6.0 GB, and 1.0 GB are free.*XDG_CACHE_HOME"):
+        decoding.decode_readable(pictures, 4096)

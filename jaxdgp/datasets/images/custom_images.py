@@ -62,10 +62,7 @@ def image_rows(
         if domains is not None:
             roles = (np.isin(domains[order], role) for role in (sources, config.targets))
             duplicates.refuse_copies_in_targets(sets, names, *roles)
-        # The note goes into the report, so only the warning names files.
-        note = f"{len(sets)} images have duplicates, which stay on the same side of the split"
-        warn_once(f"{note}:{duplicates.name_copies(sets, names)}")
-        notes.append(f"{note}.")
+        notes.append(duplicates.note_copies(sets, names))
     if domains is not None:
         return images, Rows(order[stored], domains[order[stored]], stored, hashes[stored])
     angles = parse_angles(config.rotations)

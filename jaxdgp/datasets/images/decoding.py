@@ -7,9 +7,9 @@ import itertools
 import logging
 import math
 import os
-import tempfile
+import shutil
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,7 +17,7 @@ import numpy as np
 from PIL import Image
 
 from jaxdgp.datasets.folders import stamp
-from jaxdgp.datasets.images import pixels
+from jaxdgp.datasets.images import pixels, spool
 from jaxdgp.datasets.readers.collection import Pictures
 from jaxdgp.errors import InputError
 from jaxdgp.progress import progress
@@ -32,12 +32,12 @@ _BYTES_IN_MEMORY = 256 << 20
 
 
 class Decoded(NamedTuple):
-    """Images in the order of their hashes, which is the same whatever form they came in.
+    """Images of one shape.
 
     Attributes:
       images: ``uint8`` ``[n, side, side, channels]``, memory-mapped.
       order: ``[n]`` the index of each among the pictures.
-      hashes: ``[n]`` of the full-size pixels, so equal for copies of one picture.
+      hashes: ``[n]`` equal for copies of one picture.
     """
 
     images: np.ndarray
@@ -45,8 +45,10 @@ class Decoded(NamedTuple):
     hashes: np.ndarray
 
 
-def decode_each(pictures: Pictures, finish: Callable[[Image.Image], _T]) -> Iterator[_T]:
-    """``finish`` of every picture, in order. The unreadable ones end it with one error."""
+def _attempts(
+    pictures: Pictures, finish: Callable[[Image.Image], _T], done: int = 0
+) -> Iterator[_T | pixels.Unreadable]:
+    """``finish`` of every picture after the first ``done``, in order, or why it cannot be read."""
 
     def work(batch: list[pixels.Picture]) -> list[_T | pixels.Unreadable]:
         results: list[_T | pixels.Unreadable] = []
@@ -57,61 +59,156 @@ def decode_each(pictures: Pictures, finish: Callable[[Image.Image], _T]) -> Iter
                 results.append(pixels.Unreadable(str(error)))  # Its traceback would hold pixels.
         return results
 
-    waiting, names, faults = iter(pictures.read()), iter(pictures.names), []
+    waiting = itertools.islice(pictures.read(), done, None)
     batches = iter(lambda: list(itertools.islice(waiting, _PICTURES_AT_ONCE)), [])
     # Threads suffice, since the decoders release the interpreter's lock.
     threads = min(os.cpu_count() or 1, 16)
     with (
         concurrent.futures.ThreadPoolExecutor(threads) as pool,
-        progress("Decoding", len(pictures.names), "image") as advance,
+        progress("Decoding", len(pictures.names), "image", done) as advance,
         warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
     ):
         while wave := list(itertools.islice(batches, 2 * threads)):
             for result in itertools.chain.from_iterable(pool.map(work, wave)):
-                name = next(names)
                 advance(1)
-                if isinstance(result, pixels.Unreadable):
-                    faults.append(f"\n  {name}: {result}")
-                elif not faults:
-                    yield result
+                yield result
+
+
+def name_faults(pictures: Pictures, faults: Mapping[int, str], most: int | None = None) -> str:
+    """A line for each picture that cannot be read, with the reason."""
+    rows = itertools.islice(faults, most)
+    return "".join(f"\n  {pictures.names[row]}: {faults[row]}" for row in rows)
+
+
+def _refusal(pictures: Pictures, faults: Mapping[int, str]) -> InputError:
     if len(faults) == len(pictures.names) > 20:
-        raise InputError(
+        return InputError(
             f"None of the {len(faults)} images of {pictures.origin} can be read. A manifest's "
-            f"paths start at its own folder. The first are:{''.join(faults[:5])}"
+            f"paths start at its own folder. The first are:{name_faults(pictures, faults, 5)}"
         )
+    return InputError(
+        f"{len(faults)} of the {len(pictures.names)} images of {pictures.origin} cannot be "
+        f"read. Mend or remove them:{name_faults(pictures, faults)}"
+    )
+
+
+def decode_each(pictures: Pictures, finish: Callable[[Image.Image], _T]) -> Iterator[_T]:
+    """``finish`` of every picture, in order. The unreadable ones end it with one error."""
+    faults = {}
+    for row, result in enumerate(_attempts(pictures, finish)):
+        if isinstance(result, pixels.Unreadable):
+            faults[row] = str(result)
+        elif not faults:
+            yield result
     if faults:
-        raise InputError(
-            f"{len(faults)} of the {len(pictures.names)} images of {pictures.origin} cannot be "
-            f"read. Mend or remove them:{''.join(faults)}"
-        )
+        raise _refusal(pictures, faults)
 
 
 def decode_cached(pictures: Pictures, largest_side: int) -> Decoded:
-    """Pictures as squares of the side of the largest, up to ``largest_side``; grey if all are."""
-    folder = cache_folder() / "decoded" / _hash(pictures.origin, largest_side)
-    version = _hash(_VERSION, stamp(pictures.files), pictures.names.tolist())
-    images, index = folder / f"{version}.npy", folder / f"{version}-index.npy"
+    """Pictures as squares of the side of the largest, up to ``largest_side``; grey if all are.
+
+    They come in the order of their hashes, which is the same whatever form they came in.
+    """
+
+    def shrink(image: Image.Image) -> tuple[int, np.ndarray]:
+        digest = _digest(repr(image.size).encode() + image.tobytes())
+        if max(image.size) > largest_side:
+            image = image.resize((largest_side, largest_side), Image.Resampling.BILINEAR)
+        return digest, np.atleast_3d(image)
+
+    file = _cache_file(pictures, largest_side)
+    images, index = file.with_suffix(".npy"), file.with_name(f"{file.stem}-index.npy")
     with contextlib.suppress(OSError, ValueError, EOFError):
         return _open(images, index)
-    _LOG.info("Decoding %s images into %s", f"{len(pictures.names):,}", folder)
+    with _writing(file):
+        with contextlib.suppress(OSError, ValueError, EOFError):
+            return _open(images, index)
+        # Side, channels and order are known only when all have been seen.
+        entries, _ = _spool(pictures, file, shrink, tolerated=0)
+        _sort(file, entries, images, index)
+        spool.discard(file)
+    return _open(images, index)
+
+
+def decode_readable(pictures: Pictures, side: int) -> tuple[Decoded, dict[int, str]]:
+    """The pictures that can be read, in their own order, as RGB squares; and each other's fault.
+
+    They are written once and never copied, so they may fill most of a disk.
+    """
+
+    def stretch(image: Image.Image) -> tuple[int, np.ndarray]:
+        values = pixels.fit(image, side, side, 3)
+        return _digest(values.tobytes()), values
+
+    file, count = _cache_file(pictures, side, "rgb"), len(pictures.names)
+    with _writing(file):
+        entries, faults = _spool(pictures, file, stretch, count // 2, side * side * 3)
+    order = np.setdiff1d(np.arange(count), list(faults)).astype(int)
+    images = np.memmap(file, np.uint8, "r", shape=(len(order), side, side, 3))
+    return Decoded(images, order, np.array([entry.digest for entry in entries])[order]), faults
+
+
+def _hash(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode(errors="replace")).hexdigest()[:24]
+
+
+def _digest(values: bytes) -> int:
+    return int.from_bytes(hashlib.sha256(values).digest()[:8], signed=True)
+
+
+def _cache_file(pictures: Pictures, *settings: object) -> Path:
+    version = _hash(_VERSION, stamp(pictures.files), pictures.names.tolist())
+    return cache_folder() / "decoded" / _hash(pictures.origin, *settings) / f"{version}.pixels"
+
+
+@contextlib.contextmanager
+def _writing(file: Path) -> Iterator[None]:
+    """Takes a folder of the cache for one version of its pictures, and clears out the others."""
+    folder = file.parent
     try:
         # The owner's alone: these may be pictures of patients.
         folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         folder.mkdir(exist_ok=True)
-        _write(pictures, largest_side, images, index)
-        for entry in folder.glob("[!.]*"):
-            if not entry.name.startswith(version):
-                entry.unlink(missing_ok=True)
+        with spool.only_writer(folder):
+            for entry in folder.glob("[!.]*"):
+                if not entry.name.startswith(file.stem):
+                    entry.unlink(missing_ok=True)
+            yield
     except OSError as error:
         raise InputError(
             f"Cannot write decoded images to {folder}: {error.strerror or error}. "
             "Free some space there, or point XDG_CACHE_HOME at another folder."
         ) from error
-    return _open(images, index)
 
 
-def _hash(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode(errors="replace")).hexdigest()[:24]
+def _spool(
+    pictures: Pictures,
+    file: Path,
+    finish: Callable[[Image.Image], tuple[int, np.ndarray]],
+    tolerated: int,
+    least_bytes: int = 0,
+) -> tuple[list[spool.Entry], dict[int, str]]:
+    """Decodes what ``file`` still lacks. ``finish`` gives a picture's hash and its pixels."""
+    count = len(pictures.names)
+
+    def produce(done: int) -> Iterator[tuple[spool.Entry, bytes]]:
+        needed, free = (count - done) * least_bytes, shutil.disk_usage(file.parent).free
+        if needed > free:
+            raise OSError(f"they need {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB are free")
+        _LOG.info("Decoding %s images into %s", f"{count - done:,}", file.parent)
+        for result in _attempts(pictures, finish, done):
+            if isinstance(result, pixels.Unreadable):
+                yield spool.Entry(fault=str(result)), b""
+            else:
+                yield spool.Entry(result[0], *result[1].shape), result[1].tobytes()
+
+    entries = spool.fill(file, count, produce)
+    faults = {row: entry.fault for row, entry in enumerate(entries) if entry.fault}
+    if len(faults) > tolerated:
+        # The cure may be a decoder to install, which changes no file.
+        spool.discard(file)
+        raise _refusal(pictures, faults)
+    return entries, faults
 
 
 def _open(images: Path, index: Path) -> Decoded:
@@ -119,31 +216,24 @@ def _open(images: Path, index: Path) -> Decoded:
     return Decoded(np.load(images, mmap_mode="r"), order, hashes)
 
 
-def _write(pictures: Pictures, largest: int, images: Path, index: Path) -> None:
-    def shrink(image: Image.Image) -> tuple[int, Image.Image]:
-        digest = hashlib.sha256(repr(image.size).encode() + image.tobytes()).digest()
-        if max(image.size) > largest:
-            image = image.resize((largest, largest), Image.Resampling.BILINEAR)
-        return int.from_bytes(digest[:8], signed=True), image
-
-    # Side, channels and order are known only when all have been seen, so they wait on the disk.
-    with tempfile.TemporaryFile(dir=images.parent) as scratch:
-        hashes, places = [], []
-        for digest, image in decode_each(pictures, shrink):
-            hashes.append(digest)
-            places.append((scratch.tell(), scratch.write(image.tobytes()), image.mode, image.size))
-        side = max(max(size) for *_, size in places)
-        shape = (side, side, max(len(mode) for _, _, mode, _ in places))
-        order = np.argsort(hashes, kind="stable")
+def _sort(file: Path, entries: list[spool.Entry], images: Path, index: Path) -> None:
+    """Writes a spool's pictures in one shape, and in the order of their hashes."""
+    side = max(max(entry.height, entry.width) for entry in entries)
+    shape = (side, side, max(entry.channels for entry in entries))
+    starts = np.cumsum([0, *(entry.length for entry in entries)])
+    hashes = np.array([entry.digest for entry in entries], np.int64)
+    order = np.argsort(hashes, kind="stable")
+    with open(file, "rb") as source:
 
         def final(row: int) -> np.ndarray:
-            start, length, mode, size = places[row]
-            scratch.seek(start)
-            return pixels.fit(Image.frombytes(mode, size, scratch.read(length)), *shape)
+            entry = entries[row]
+            source.seek(starts[row])
+            mode, size = "L" if entry.channels == 1 else "RGB", (entry.width, entry.height)
+            return pixels.fit(Image.frombytes(mode, size, source.read(entry.length)), *shape)
 
         _save(images, (len(order), *shape), map(final, order))
-    with drafted(index, InputError) as draft, open(draft, "wb") as file:
-        np.save(file, np.stack([order, np.array(hashes, np.int64)[order]]))
+    with drafted(index, InputError) as draft, open(draft, "wb") as stream:
+        np.save(stream, np.stack([order, hashes[order]]))
 
 
 def _save(path: Path, shape: tuple[int, ...], blocks: Iterable[np.ndarray]) -> None:
@@ -168,11 +258,12 @@ def derive(
     shape = (len(rows), *images.shape[1:])
     step = max(1, (16 << 20) // math.prod(shape[1:]))
     file = Path(str(images.filename)) if isinstance(images, np.memmap) else None
+    offset = getattr(images, "offset", 0)
 
     def blocks() -> Iterator[np.ndarray]:
         for start in range(0, len(rows), step):
             # Mapped anew for each block, so that the pages read do not pile up in memory.
-            whole = images if file is None else np.load(file, mmap_mode="r")
+            whole = images if file is None else np.memmap(file, np.uint8, "r", offset, images.shape)
             block, by = np.asarray(whole)[rows[start : start + step]], amounts[start : start + step]
             for amount in np.unique(by[by != 0]).tolist():
                 assert change is not None
@@ -182,7 +273,7 @@ def derive(
     if math.prod(shape) <= _BYTES_IN_MEMORY or file is None:
         return np.concatenate(list(blocks()))
     setup = _hash(change and change.__name__, rows.tolist(), amounts.tolist())
-    path = file.with_stem(f"{file.stem}-{setup}")
+    path = file.with_name(f"{file.stem}-{setup}.npy")
     with contextlib.suppress(OSError, ValueError, EOFError):
         return np.load(path, mmap_mode="r")
     _save(path, shape, blocks())

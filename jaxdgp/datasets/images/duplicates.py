@@ -4,14 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jaxdgp.datasets.checks import warn_once
 from jaxdgp.errors import InputError, some
 
 
 def copies(hashes: np.ndarray) -> list[np.ndarray]:
-    """The rows of each image that is there more than once. ``hashes`` is sorted."""
-    _, starts, counts = np.unique(hashes, return_index=True, return_counts=True)
+    """The rows of each image that is there more than once."""
+    order = np.argsort(hashes, kind="stable")
+    _, starts, counts = np.unique(hashes[order], return_index=True, return_counts=True)
     return [
-        start + np.arange(n)
+        order[start : start + n]
         for start, n in zip(starts[counts > 1], counts[counts > 1], strict=True)
     ]
 
@@ -19,6 +21,13 @@ def copies(hashes: np.ndarray) -> list[np.ndarray]:
 def name_copies(sets: Sequence[np.ndarray], names: np.ndarray, most: int = 5) -> str:
     lines = [f"\n  {some(names[rows], 6)}" for rows in sets[:most]]
     return "".join(lines) + (f"\n  and {len(sets) - most} more" if len(sets) > most else "")
+
+
+def note_copies(sets: Sequence[np.ndarray], names: np.ndarray) -> str:
+    """Warns, and returns a note for the report. Only the warning names files."""
+    note = f"{len(sets)} images have duplicates, which stay on the same side of the split"
+    warn_once(f"{note}:{name_copies(sets, names)}")
+    return f"{note}."
 
 
 def refuse_copies_in_targets(

@@ -15,6 +15,11 @@ def _is_hidden(name: str) -> bool:
     return name.startswith(".") or name in ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 
 
+def subfolders(folder: Path) -> list[Path]:
+    """The folders in a folder, by name, less hidden ones."""
+    return sorted(path for path in folder.glob("*/") if path.is_dir() and not _is_hidden(path.name))
+
+
 def find_images(root: Path, depth: int = 0) -> list[str]:
     """The images at least ``depth`` folders below ``root``, by name. All else is counted aloud."""
     images, hidden, stray, empty = [], [], [], []
