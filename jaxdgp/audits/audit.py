@@ -14,6 +14,7 @@ from jaxdgp.audits.records import record_scores
 from jaxdgp.audits.reference_input import check_references
 from jaxdgp.errors import InputError
 from jaxdgp.storage import files
+from jaxdgp.storage.swap import LockedFolder
 from jaxdgp.types import Measure, Predictions, References
 
 
@@ -116,8 +117,8 @@ def audit(
     theirs = _arrays(logits=reference_logits, probs=reference_probs, member=reference_member)
     if theirs:
         references = check_references(theirs, predictions, "the reference arrays", by_id=False)
-    folder = None if workdir is None else claim_folder(workdir)
-    return run_audit(predictions, references, settings, given.notes, "predictions", folder)
+    with claim_folder(workdir) as folder:
+        return run_audit(predictions, references, settings, given.notes, "predictions", folder)
 
 
 def _or_empty(attributes: Mapping[str, Any] | None) -> Mapping[str, Any]:
@@ -137,7 +138,7 @@ def run_audit(
     settings: Settings,
     notes: list[str],
     name: str,
-    folder: files.Path | None,
+    folder: LockedFolder | None,
 ) -> Audit:
     """Audits checked input, and writes the folder if there is one."""
     findings = examine(predictions, references, settings, notes)

@@ -8,7 +8,7 @@ from jaxdgp.audits import archives
 from jaxdgp.audits.audit import Audit, run_audit
 from jaxdgp.audits.checks import check_predictions
 from jaxdgp.audits.findings import Settings
-from jaxdgp.audits.folder import claim_folder
+from jaxdgp.audits.folder import check_folder, claim_folder
 from jaxdgp.audits.reference_input import check_references
 from jaxdgp.audits.table_file import read_table_file
 from jaxdgp.evaluation.predictions import RESERVED
@@ -37,7 +37,7 @@ def audit_file(
     settings = (_run_settings(file.parent) if of_run else Settings()).changed(
         overrides or {}, **chosen
     )
-    folder = claim_folder(workdir, [path])
+    check_folder(workdir, [path])
     if archives.is_archive(path):
         given = archives.read_archive(path, attributes or (None if of_run else ()), classes)
     else:
@@ -52,7 +52,8 @@ def audit_file(
     elif of_run and settings.attacks.reference_models:
         references = _run_references(file.parent, settings.attacks.reference_models, predictions)
     name = file.parent.name if of_run else file.name
-    return run_audit(predictions, references, settings, notes, name, folder)
+    with claim_folder(workdir) as folder:
+        return run_audit(predictions, references, settings, notes, name, folder)
 
 
 def _run_settings(run: files.Path) -> Settings:
