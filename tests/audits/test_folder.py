@@ -179,7 +179,8 @@ def test_a_fault_while_moving_in_says_how_to_finish(folder, tmp_path, monkeypatc
         with pytest.raises(jaxdgp.RunFailed, match=r"stored whole.*`jaxdgp report"):
             audit(folder, 1)
     with swap.locked(folder, "audit"):
-        jaxdgp.report(folder)
+        pass
+    jaxdgp.report(folder)
     assert contents(folder) == contents(tmp_path / "alone") | MINE
 
 
