@@ -1,4 +1,4 @@
-"""A small model that suits the data: an MLP for a table, LeNet for images."""
+"""Default model: an MLP for a table, LeNet for images."""
 
 import flax.linen as nn
 from ml_collections import ConfigDict

@@ -1,4 +1,4 @@
-"""A table of the outcome's probabilities by its parents' states, for the method `causal`."""
+"""Count table: the outcome's probabilities by its parents' states, for the method `causal`."""
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -34,6 +34,7 @@ class CountTable(nn.Module):
 
     rows: int
     classes: int
+    small = True
 
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:

@@ -1,6 +1,6 @@
-"""DenseNet-121 (Huang et al., 2017), layer for layer as in torchvision."""
+"""DenseNet-121: the network of Huang et al. (2017), layer for layer as in torchvision."""
 
-from typing import ClassVar
+import re
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -53,15 +53,20 @@ class DenseNet(nn.Module):
     norm: str
     dtype: str
     blocks: tuple[int, ...]
-    torchvision_head: ClassVar[str] = "classifier"
+
+    @staticmethod
+    def checkpoint_name(name: str) -> str:
+        return re.sub(r"^classifier\b", "head", name)
 
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
         x = Conv(2 * _GROWTH, 7, 2, fan_in=True, name="conv0")(x.astype(self.dtype))
         x = nn.relu(ops.max_pool(Norm(self.norm, name="norm0")(x, train)))
+        self.sow("intermediates", "stages", x)
         for block, layers in enumerate(self.blocks, 1):
             for layer in range(1, layers + 1):
                 x = DenseLayer(self.norm, name=f"denseblock{block}_denselayer{layer}")(x, train)
+            self.sow("intermediates", "stages", x)
             if block < len(self.blocks):
                 x = Transition(self.norm, name=f"transition{block}")(x, train)
         return nn.relu(Norm(self.norm, name="norm5")(x, train)).mean((1, 2), dtype="float32")

@@ -1,4 +1,4 @@
-"""LeNet-5: two convolutions and two dense layers, for images of about 32 px."""
+"""LeNet: the two convolutions and two dense layers of LeNet-5, for images of about 32 px."""
 
 import flax.linen as nn
 from jax import Array
@@ -33,6 +33,7 @@ class Filters(nn.Module):
 
 class LeNet(nn.Module):
     dtype: str
+    small = True
 
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:

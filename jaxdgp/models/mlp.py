@@ -1,4 +1,4 @@
-"""A multilayer perceptron, for tables and for flattened images."""
+"""MLP: a multilayer perceptron, for tables and for flattened images."""
 
 import flax.linen as nn
 from jax import Array
@@ -25,6 +25,7 @@ class MLP(nn.Module):
 
     hidden: tuple[int, ...]
     dtype: str
+    small = True
 
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:

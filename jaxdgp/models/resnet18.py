@@ -1,6 +1,6 @@
-"""ResNet-18 (He et al., 2016), layer for layer as in torchvision."""
+"""ResNet-18: the network of He et al. (2016), layer for layer as in torchvision."""
 
-from typing import ClassVar
+import re
 
 import flax.linen as nn
 from jax import Array
@@ -44,13 +44,18 @@ class ResNet18(nn.Module):
 
     norm: str
     dtype: str
-    torchvision_head: ClassVar[str] = "fc"
+
+    @staticmethod
+    def checkpoint_name(name: str) -> str:
+        return re.sub(r"^fc\b", "head", name)
 
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
         x = Conv(64, 7, 2, name="conv1")(x.astype(self.dtype))
         x = nn.relu(ops.max_pool(Norm(self.norm, name="bn1")(x, train)))
+        self.sow("intermediates", "stages", x)
         for layer, channels in enumerate((64, 128, 256, 512), 1):
             x = Block(channels, min(layer, 2), self.norm, name=f"layer{layer}_0")(x, train)
             x = Block(channels, 1, self.norm, name=f"layer{layer}_1")(x, train)
+            self.sow("intermediates", "stages", x)
         return x.mean((1, 2), dtype="float32")

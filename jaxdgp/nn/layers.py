@@ -3,7 +3,10 @@
 Weights are float32, and each layer computes in the type of its input.
 """
 
+import contextlib
 import math
+from collections.abc import Callable
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -81,3 +84,21 @@ class Norm(nn.Module):
             running_var.value += _MOMENTUM * (var * count / max(count - 1, 1) - running_var.value)
         scale = scale * jax.lax.rsqrt(var + _EPSILON)
         return (wide * scale + (bias - mean * scale)).astype(x.dtype)
+
+
+def running_statistics() -> contextlib.AbstractContextManager[None]:
+    """Within it, batch norm, ours or Linen's, uses its running statistics and leaves them be.
+
+    Its scale and bias still train, and dropout still drops.
+    """
+
+    def intercept(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
+        layer = context.module
+        if context.method_name == "__call__":
+            if isinstance(layer, Norm):
+                return call(args[0], False)
+            if isinstance(layer, nn.BatchNorm) and not layer.use_running_average:
+                return layer.clone(use_running_average=True).apply(layer.variables, args[0])
+        return call(*args, **kwargs)
+
+    return nn.intercept_methods(intercept)

@@ -1,8 +1,10 @@
-"""Weights in the layout of torchvision and timm, from the Hugging Face hub or a local file."""
+"""PyTorch's checkpoints, from the Hugging Face hub or a local file or folder."""
 
 import functools
+import hashlib
+import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +12,27 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from jaxdgp.errors import InputError, import_extra
+from jaxdgp.storage import files
 
-_HUB_FILE = "model.safetensors"
+_LOG = logging.getLogger(__name__)
+_HUB_FILE, CONFIG, _PREPROCESSOR = "model.safetensors", "config.json", "preprocessor_config.json"
 _PURPOSE = "model.pretrained"
 _TORCH_NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
 # Group norm has no use for batch norm's records.
 _OPTIONAL = ("running_mean", "running_var", "num_batches_tracked")
 
+# The mean and the deviation of red, green and blue, for pixels in [0, 1].
+Normalisation = tuple[tuple[float, ...], tuple[float, ...]]
+IMAGENET: Normalisation = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+
 
 def find_weights(source: str) -> Path:
     """The safetensors file that ``model.pretrained`` names, downloaded if need be."""
+    return _local_weights(source) or _download(source)
+
+
+def _local_weights(source: str) -> Path | None:
+    """None for a name on the hub."""
     path = Path(source).expanduser()
     file = path / _HUB_FILE if path.is_dir() else path
     if file.is_file():
@@ -30,49 +43,124 @@ def find_weights(source: str) -> Path:
             f"model.pretrained: there is no file {file}. Give a .safetensors file, or a name on "
             "the Hugging Face hub such as timm/resnet18.a1_in1k."
         )
-    return _download(source)
+    return None
 
 
 @functools.cache
-def _download(name: str) -> Path:
+def _download(name: str, file: str = _HUB_FILE) -> Path:
     hub = import_extra("huggingface_hub", "pretrained", _PURPOSE)
     try:
-        return Path(hub.hf_hub_download(name, _HUB_FILE))
+        return Path(hub.hf_hub_download(name, file))
     except Exception as error:  # The hub's errors, its HTTP client's and the disk's share no base.
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise InputError(
             f"model.pretrained: cannot fetch {name} from the Hugging Face hub ({cause}). Check "
-            f"the name, or download its {_HUB_FILE} by hand and set model.pretrained to that "
-            "file. To train from random weights, set model.pretrained=None."
+            f"the name, or download its {_HUB_FILE} and its .json files by hand and set "
+            "model.pretrained to their folder. To train from random weights, set "
+            "model.pretrained=None."
         ) from error
 
 
-def with_weights(variables: Mapping[str, Any], file: Path, torch_head: str) -> dict[str, Any]:
-    """``variables``, which may be mere shapes, with the file's weights in the backbone.
+def digest(source: str) -> str:
+    """The SHA-256 of the weights that ``model.pretrained`` names; a folder's settings count too."""
+    weights = find_weights(source)
+    if not Path(source).expanduser().is_dir():
+        return _file_digest(weights)
+    held = (weights, weights.with_name(CONFIG), weights.with_name(_PREPROCESSOR))
+    parts = [_file_digest(file) for file in held if file.is_file()]
+    return hashlib.sha256(" ".join(parts).encode()).hexdigest()
 
-    The file's head, ``torch_head``, is taken only if it has as many classes. A model of grey images
-    gets the first kernel summed over colours: the same as showing it three equal channels.
+
+def _file_digest(file: Path) -> str:
+    status = file.stat()
+    return _digest_of_version(file.resolve(), status.st_mtime_ns, status.st_ctime_ns)
+
+
+@functools.cache
+def _digest_of_version(file: Path, *version: int) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def read_settings(source: str, name: str = CONFIG) -> dict[str, Any]:
+    """One of a checkpoint's JSON files. It is empty where local weights come without it."""
+    weights = _local_weights(source)
+    file = _download(source, name) if weights is None else weights.with_name(name)
+    # Beside weights of another name, it may describe anything.
+    if weights is not None and not (weights.name == _HUB_FILE and file.is_file()):
+        return {}
+    settings = files.read_json(files.as_path(file))
+    if not isinstance(settings, dict):
+        raise InputError(f"model.pretrained: {file} holds no settings. Fetch it again.")
+    return settings
+
+
+def read_normalisation(source: str, usual: Normalisation) -> Normalisation:
+    """What the checkpoint was trained with, as timm or transformers records it, or ``usual``."""
+    config = read_settings(source)
+    stated = config.get("pretrained_cfg") or read_settings(source, _PREPROCESSOR)
+    if stated.get("do_normalize") is False:
+        return (0.0,) * 3, (1.0,) * 3
+    mean, std = (stated.get(key, stated.get(f"image_{key}")) for key in ("mean", "std"))
+    if mean is None or std is None:
+        _say_assumed(source, usual)
+        return usual
+    try:
+        mean, std = (tuple(np.broadcast_to(np.float64(v), 3).tolist()) for v in (mean, std))
+    except (TypeError, ValueError):
+        raise InputError(
+            f"model.pretrained: {source} gives the mean {mean} and the deviation {std}. Each must "
+            "be one number or three."
+        ) from None
+    return mean, std
+
+
+@functools.cache
+def _say_assumed(source: str, usual: Normalisation) -> None:
+    _LOG.warning(
+        "%s does not say how it normalises images, so it gets the mean %s and the deviation %s. "
+        "For others, give a folder with %s and %s.",
+        *(source, *usual, _HUB_FILE, _PREPROCESSOR),
+    )
+
+
+def with_weights(
+    variables: Mapping[str, Any], file: Path, backbone: Any
+) -> tuple[dict[str, Any], list[str]]:
+    """``variables``, which may be mere shapes, with the file's weights; and those left out.
+
+    The file's head is taken only if it has as many classes, and no neck comes between. A model of
+    grey images gets the first kernel summed over colours: the same as three equal channels.
     """
-    stored, flat = _read(file), flatten_dict(variables)
-    faults = []
-    for place, name in _torch_names(flat, torch_head):
-        shape, found = flat[place].shape, stored.pop(name, None)
-        if found is not None:
-            found = _flax_layout(found, shape)
-        if found is not None and found.shape == shape:
+    stored = {
+        own.replace(".", "_"): tensor
+        for name, tensor in _read(file).items()
+        if (own := backbone.checkpoint_name(name)) is not None
+    }
+    flat, faults = flatten_dict(variables), []
+    parts = ("backbone",) if "neck1" in variables["params"] else ("backbone", "head")
+    for place, wanted in flat.items():
+        collection, part, *layers, leaf = place
+        if collection == "constants" or part not in parts:
+            continue
+        name = "_".join([*(layers if part == "backbone" else [part]), _TORCH_NAMES.get(leaf, leaf)])
+        if (found := stored.pop(name, None)) is not None:
+            found = _flax_layout(found, wanted.shape) if leaf == "kernel" else found
+        if found is not None and found.shape == wanted.shape:
             flat[place] = found
-        elif place[1] != "head":
-            fault = "is missing" if found is None else f"is {found.shape}, not {shape}"
+        elif part != "head":
+            fault = "is missing" if found is None else f"is {found.shape}, not {wanted.shape}"
             faults.append(f"{name} {fault}")
     # A deeper network holds all of a shallower one's layers, and must not pass for it.
-    faults += [f"{name} has no place" for name in stored if not name.endswith(_OPTIONAL)]
+    spare = (*_OPTIONAL, "head_weight", "head_bias")
+    faults += [f"{name} has no place" for name in stored if not name.endswith(spare)]
     if faults:
         more = f", and {len(faults) - 3} more" if len(faults) > 3 else ""
         raise InputError(
             f"model.pretrained: {file} does not fit this model: {'; '.join(faults[:3])}{more}. "
-            "Give weights of the same architecture as model.name, with torchvision's names."
+            "Give weights of the same architecture as model.name; see docs/models.md."
         )
-    return unflatten_dict(flat)
+    return unflatten_dict(flat), list(stored)
 
 
 def _read(file: Path) -> dict[str, np.ndarray]:
@@ -86,18 +174,9 @@ def _read(file: Path) -> dict[str, np.ndarray]:
             "or convert a PyTorch file with safetensors.torch.save_file."
         ) from error
     return {
-        name.removeprefix("features.").replace(".", "_"): tensor.astype(np.float32)
+        name.removeprefix("features."): tensor.astype(np.float32, copy=False)
         for name, tensor in tensors.items()
     }
-
-
-def _torch_names(
-    flat: Mapping[tuple[str, ...], Any], torch_head: str
-) -> Iterator[tuple[tuple[str, ...], str]]:
-    for place in list(flat):
-        _, part, *layers, leaf = place
-        layers = [torch_head] if part == "head" else layers
-        yield place, "_".join([*layers, _TORCH_NAMES.get(leaf, leaf)])
 
 
 def _flax_layout(tensor: np.ndarray, wanted: tuple[int, ...]) -> np.ndarray:

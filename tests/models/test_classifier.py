@@ -1,10 +1,15 @@
+import functools
+from pathlib import Path
+
 import jax
 import numpy as np
 import pytest
 
 from jaxdgp.errors import InputError
-from jaxdgp.nn.classifier import init_variables, loops_well
+from jaxdgp.nn.classifier import init_variables, is_small, loops_well
 from tests.support import NORMED_MODEL
+
+OUR_NORM = str(Path(__file__).with_name("norm_model.py"))
 
 
 @pytest.mark.parametrize(
@@ -77,10 +82,54 @@ def test_only_a_users_model_is_kept_out_of_loops_on_a_cpu(make_model):
         ("resnet18", (32, 32, 1), {"norm": "layer"}, "model.norm 'layer'.*batch, group"),
         ("mlp", (13,), {"hidden": (8, 0)}, "model.hidden"),
         ("mlp", (13,), {"dtype": "float16"}, "Did you mean 'bfloat16'"),
-        ("lenet", (32, 32, 1), {"pretrained": "x.safetensors"}, "resnet18 and densenet121"),
+        ("lenet", (32, 32, 1), {"pretrained": "x.safetensors"}, "lenet reads no checkpoint"),
+        ("mlp", (13,), {"neck": ("8", "wide")}, "model.neck must be whole numbers"),
+        ("mlp", (13,), {"freeze": "all"}, "model.freeze 'all'.*none, norm, backbone"),
         ("resnet18", (32, 32, 2), {"pretrained": "x.safetensors"}, "grey or RGB"),
     ],
 )
 def test_refusals(make_model, name, shape, options, message):
     with pytest.raises(InputError, match=message):
         make_model(name, shape, **options)
+
+
+def test_a_model_says_whether_it_is_small(make_model):
+    names = ("auto", "lenet", "linear", "mlp", "resnet18", "densenet121", NORMED_MODEL)
+    small = [name for name in names if is_small(make_model(name, (32, 32, 1))[0])]
+    assert small == ["auto", "lenet", "linear", "mlp"]
+
+
+def test_a_neck_is_relu_layers_whose_output_is_the_features(make_model):
+    x = np.random.default_rng(0).standard_normal((5, 4), np.float32)
+    made = make_model("linear", (4,), 3, neck=("6", "2"))
+    variables = jax.device_get(init_variables(*made, jax.random.key(1)))
+    outputs, params = made[0].apply(variables, x, True), variables["params"]
+    assert sorted(params) == ["head", "neck1", "neck2"]
+    for layer in (params["neck1"], params["neck2"]):
+        x = np.maximum(x @ layer["kernel"] + layer["bias"], 0)
+    assert x.any()
+    np.testing.assert_allclose(outputs.features, x, atol=1e-6)
+    logits = x @ params["head"]["kernel"] + params["head"]["bias"]
+    np.testing.assert_allclose(outputs.logits, logits, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", [NORMED_MODEL, OUR_NORM], ids=["linen", "ours"])
+@pytest.mark.parametrize("freeze", ["none", "norm", "backbone"])
+def test_what_each_freeze_holds_still(make_model, name, freeze):
+    x = 3 + np.random.default_rng(0).standard_normal((6, 2, 2, 3), np.float32)
+    model, *rest = make_model(name, x.shape[1:], freeze=freeze)
+    variables = init_variables(model, *rest, jax.random.key(0))
+
+    @jax.jit
+    @functools.partial(jax.grad, has_aux=True)
+    def slopes(params):
+        given = {**variables, "params": params}
+        outputs, changed = model.apply(given, x, True, mutable=["batch_stats"])
+        return outputs.logits.var(), (outputs.logits, model.apply(given, x, False).logits, changed)
+
+    gradient, (training, evaluating, changed) = slopes(variables["params"])
+    same = jax.tree.map(np.array_equal, changed["batch_stats"], variables["batch_stats"])
+    assert set(jax.tree.leaves(same)) == {freeze != "none"}
+    assert np.allclose(training, evaluating, atol=1e-6) == (freeze != "none")
+    moved = {bool(leaf.any()) for leaf in jax.tree.leaves(gradient["backbone"])}
+    assert moved == {freeze != "backbone"}

@@ -1,3 +1,4 @@
+import hashlib
 import os
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import pytest
 
 from jaxdgp.errors import InputError
 from jaxdgp.nn.classifier import init_variables
+from jaxdgp.nn.pretrained import digest
 from tests.support import resnet_tensors
 
 safetensors = pytest.importorskip("safetensors.numpy")
@@ -99,3 +101,23 @@ def test_logits_are_torchvisions(make_model, each_path, tmp_path, name, source):
         assert np.abs(logits[0] - logits[1]).max() > 0.05, "the logits must depend on the image"
         print(name, each_path, colours, "largest error", np.abs(found - logits).max())
         np.testing.assert_allclose(found, logits, rtol=0, atol=1e-3)
+
+
+def test_a_neck_leaves_the_files_head_out(make_model, tensors, tmp_path):
+    made = make_model("resnet18", (8, 8, 3), 3, pretrained=save(tmp_path, tensors), neck=(512,))
+    params = init_variables(*made, jax.random.key(0))["params"]
+    assert max(np.abs(values).max() for values in params["head"].values()) <= 512**-0.5
+    np.testing.assert_array_equal(params["backbone"]["bn1"]["bias"], tensors["bn1.bias"])
+
+
+def test_the_digest_follows_the_content_and_not_the_place(tmp_path):
+    here, there = tmp_path / "here", tmp_path / "there"
+    for folder in (here, there):
+        folder.mkdir()
+        file = save(folder, {"weight": np.ones(3, "f")})
+    assert digest(file) == hashlib.sha256(Path(file).read_bytes()).hexdigest()
+    assert digest(str(here)) == digest(str(there))
+    save(there, {"weight": np.zeros(3, "f")})
+    seen = {digest(str(here)), digest(str(there))}
+    (here / "preprocessor_config.json").write_text("{}")
+    assert len(seen | {digest(str(here))}) == 3
