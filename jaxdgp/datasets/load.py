@@ -6,15 +6,16 @@ Beside ``default_config`` and ``load``, a dataset's module may define ``domain_n
 
 import collections
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from jaxdgp import registry
-from jaxdgp.datasets.checks import check_dataset
+from jaxdgp.datasets.checks import check_dataset, warn_once
 from jaxdgp.datasets.folders import data_folder, stamp
 from jaxdgp.types import PERMUTED, TEST, TRAIN, VAL, Dataset
 
@@ -41,6 +42,22 @@ def load_dataset(config: ConfigDict) -> Dataset:
     while len(_kept) > _KEPT_DATASETS or (len(_kept) > 1 and _bytes_held() > _KEPT_BYTES):
         _kept.popitem(last=False)
     return _kept[key]
+
+
+def keep_reading(config: ConfigDict, stored: Mapping[str, Any] | None) -> None:
+    """Has a ``data`` section read its files as the folder did whose own section is ``stored``.
+
+    Mending a reader changes the data, and a folder would no longer match its command. So a
+    dataset numbers its ways of reading in the key ``reading``. Folders without it used the first.
+    """
+    if stored is None or "reading" not in config or stored.get("name") != config.name:
+        return
+    if (earlier := stored.get("reading", 1)) < config.reading:
+        config.reading = earlier
+        warn_once(
+            "An earlier jaxdgp began this folder, so its data is read as it was then "
+            f"(data.reading={earlier}). Today's reading needs another --workdir."
+        )
 
 
 def _files(module: ModuleType, config: ConfigDict) -> Iterable[str | Path]:

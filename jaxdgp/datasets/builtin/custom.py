@@ -50,6 +50,7 @@ def default_config() -> ConfigDict:
             "image_size": placeholder(int),
             "flip": False,
             "drop_duplicates": False,
+            "reading": 2,
         }
     )
 
@@ -89,6 +90,7 @@ def _check(collection: Collection, config: ConfigDict) -> None:
     """Refuses values out of range, and keys that this form of data would ignore."""
     require_range("data.val_fraction", config.val_fraction, 0.001, 0.9)
     require_range("data.test_fraction", config.test_fraction, 0.001, 0.95 - config.val_fraction)
+    require_choice("data.reading", config.reading, (1, 2))
     require_choice("data.target_objects", config.target_objects, ("fresh", "same"))
     if config.image_size is not None:
         require_range("data.image_size", config.image_size, 1, LARGEST_SIDE)
