@@ -5,6 +5,8 @@ from jaxdgp.nn.ops import force_path
 from jaxdgp.phases.pairing import independent_rows, matched_rows, random_table
 from jaxdgp.phases.phase import (
     Batch,
+    Candidate,
+    Choice,
     Draw,
     Initial,
     Loss,
@@ -19,6 +21,8 @@ from jaxdgp.types import Dataset, DataSpec, ImageFormat
 
 __all__ = [
     "Batch",
+    "Candidate",
+    "Choice",
     "DataSpec",
     "Dataset",
     "Draw",

@@ -79,6 +79,7 @@ class Dataset:
       title: the name that reports print.
       public: whether it is a public benchmark, whose images a report may show.
       notes: sentences that a reader of the results needs.
+      inputs_digest: a hash of ``inputs``, from a loader that has one, to save reading them all.
     """
 
     inputs: np.ndarray
@@ -98,6 +99,7 @@ class Dataset:
     title: str = ""
     public: bool = False
     notes: tuple[str, ...] = ()
+    inputs_digest: str = ""
 
     def rows(self, domain: str, split: str) -> np.ndarray:
         """The indices of one domain's rows in one split."""
@@ -135,7 +137,8 @@ class Dataset:
     def fingerprint(self) -> str:
         """A hash of the examples and their roles. It does not depend on where the files lie."""
         digest = hashlib.sha256(repr((self.inputs.shape, self.sources, self.targets)).encode())
-        count = len(self.inputs)
+        digest.update(self.inputs_digest.encode())
+        count = 0 if self.inputs_digest else len(self.inputs)
         for start in range(0, count, 256):
             digest.update(self.take(np.arange(start, min(start + 256, count))).tobytes())
         for column in (self.labels, self.domains, self.splits, self.objects, self.groups):
@@ -150,8 +153,11 @@ class Predictions:
 
     Attributes:
       logits: ``[n, classes]``.
-      labels: ``[n]`` integer indices into ``class_names``.
+      labels: ``[n]`` integer indices into ``class_names``. For a multi-label model,
+        ``[n, classes]`` of 1, 0, and -1 for unknown.
       member: ``[n]`` whether the model was trained on the row.
+      covariates: name to ``[n]`` numbers or text that describe a row whatever the model did.
+      top_class_only: whether the model gives only its class, which ``logits`` marks with a 1.
 
     The other columns are those of `Dataset`.
     """
@@ -166,6 +172,8 @@ class Predictions:
     objects: np.ndarray | None = None
     groups: np.ndarray | None = None
     attributes: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    covariates: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    top_class_only: bool = False
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)

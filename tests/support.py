@@ -19,8 +19,9 @@ from jaxdgp.config.run import resolve
 ROOT = Path(__file__).parents[1]
 # Batch norm makes a model's outputs depend on the whole batch, so it shows sharding mistakes.
 NORMED_MODEL = str(Path(__file__).with_name("normed_model.py"))
-# The causal paper's two learners fit Bayesian networks only.
-METHODS = [name for name in registry.built_in("method") if name not in ("causal", "associational")]
+# Those that train a small model by steps, on any images. The others have tests of their own.
+_OTHERS = ("causal", "associational", "majority", "logistic", "forest", "boosting", "miro")
+METHODS = [name for name in registry.built_in("method") if name not in _OTHERS]
 
 
 def tiny_overrides(method="erm", **extra):
@@ -64,7 +65,7 @@ def make_setup(config, dataset=None):
 
 
 def fit(*setups):
-    """Trains setups together, without folders, and returns their run_states."""
+    """Trains setups together, without folders, and returns their runs."""
     from jaxdgp.training.loop import train_in_memory
 
     return train_in_memory(setups, "test")

@@ -36,6 +36,8 @@ PUBLIC = {
     "attacks.rmia": "margins reference_margins reference_member population * offline a",
     "attacks.roc_curve": "scores member weights",
     "extend.Batch": "* inputs labels mask domains",
+    "extend.Candidate": "* variables latest logits labels domains new_steps is_last state",
+    "extend.Choice": "* keep variables state metrics",
     "extend.DataSpec": "* stored_shape image num_classes num_sources has_objects",
     "extend.Dataset": (
         "* inputs labels domains splits ids class_names sources targets objects groups "
@@ -48,7 +50,7 @@ PUBLIC = {
     "extend.Pairing": "* sources epoch rng features",
     "extend.Phase": (
         "* loss name numbers init refresh sampler secret_batches gradient optimizer epochs "
-        "steps batch_size select"
+        "steps batch_size select fit pooled trains rate_factor restart average"
     ),
     "extend.Sources": "* labels domains objects num_domains groups",
     "extend.Start": (

@@ -47,9 +47,9 @@ def test_a_stored_study_is_redrawn_and_not_trained_again(monkeypatch):
 def test_a_stopped_run_resumes(monkeypatch):
     starts, start = [], RunGroup.__init__
 
-    def watched(self, run_states, *rest):
-        starts.append(run_states[0].position)
-        start(self, run_states, *rest)
+    def watched(self, runs, *rest):
+        starts.append(runs[0].position)
+        start(self, runs, *rest)
 
     monkeypatch.setattr(RunGroup, "__init__", watched)
     jaxdgp.train(jaxdgp.get_config("stopped/config.json"), "stopped")

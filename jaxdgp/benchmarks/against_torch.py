@@ -24,7 +24,7 @@ def compare_step(ours: BareStep, modes: Sequence[str], repeats: int, name: str) 
     _LOG.info("Timing %s beside PyTorch.", name)
     rivals = {mode: RivalStep(ours, mode) for mode in modes}
     timings = alternate({"ours": ours.compile(), **rivals}, repeats)
-    runs = len(ours.group.run_states)
+    runs = len(ours.group.runs)
     for mode in modes:
         theirs = Timing(timings[mode].seconds * runs)
         yield {

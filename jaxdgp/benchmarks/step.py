@@ -101,6 +101,22 @@ class BareStep:
         }
 
 
+def fit_once(setup: RunSetup) -> int:
+    """The `Work` of a method that is fitted in closed form."""
+    RunState(setup).fit()
+    return 1
+
+
+def _fit_figures(setup: RunSetup, repeats: int) -> Row:
+    """A fit in closed form counts as one step, on all rows."""
+    timing = alternate({"fit": lambda: fit_once(setup)}, repeats)["fit"]
+    return {
+        **spread("step_ms", 1e3 * timing.seconds),
+        "examples_per_second": len(setup.rows) / timing.median,
+        "examples_per_step": len(setup.rows),
+    }
+
+
 def measure_setup(setup: RunSetup, repeats: int, trace: Path | None = None) -> Row:
     """The figures of a run's last phase, and under ``earlier_phases`` those of any others.
 
@@ -109,6 +125,9 @@ def measure_setup(setup: RunSetup, repeats: int, trace: Path | None = None) -> R
     phases = []
     for index, phase in enumerate(setup.phases):
         _LOG.info("Compiling and timing the phase '%s'.", phase.name)
+        if phase.fit:
+            phases.append({"phase": phase.name, **_fit_figures(setup, repeats)})
+            continue
         step = BareStep(setup, index, setup.config.parallel.runs_at_once or 1).compile()
         figures = step.figures(alternate({"step": step}, repeats)["step"])
         phases.append({"phase": phase.name, **figures})

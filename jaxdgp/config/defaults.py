@@ -52,6 +52,11 @@ def run_config(dataset: str, model: str, method: str = "erm") -> ConfigDict:
         "batch_size": 16,
         "domains_per_step": placeholder(int),
         "keep": "best",
+        "validate_every": placeholder(int),
+        "sampling": "balanced",
+        "augment": "none",
+        "average": "none",
+        "ema_decay": 0.999,
     }
     config.train.epochs = 25
     config.optim = {

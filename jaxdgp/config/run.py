@@ -19,6 +19,7 @@ _POSITIVE = (
     "train.steps",
     "train.batch_size",
     "train.domains_per_step",
+    "train.validate_every",
     "optim.learning_rate",
     "optim.period_epochs",
     "parallel.devices_per_run",
@@ -88,10 +89,23 @@ def resolve(config: ConfigDict) -> ConfigDict:
     for key in _POSITIVE:
         if values[key] is not None:
             require_positive(key, values[key])
-    require_choice("train.keep", config.train.keep, ("best", "last"))
+    _check_training(config.train)
     _check_optimiser(config)
     check_attacks(config.attacks)
     return config
+
+
+def _check_training(train: ConfigDict) -> None:
+    require_choice("train.keep", train.keep, ("best", "last"))
+    require_choice("train.sampling", train.sampling, ("balanced", "proportional"))
+    require_choice("train.augment", train.augment, ("none", "crop", "standard"))
+    require_choice("train.average", train.average, ("none", "ema", "swad"))
+    require_range("train.ema_decay", train.ema_decay, 0, 1)
+    if train.sampling == "proportional" and train.domains_per_step is not None:
+        raise InputError(
+            "train.sampling=proportional draws from all sources at every step. "
+            "Unset train.domains_per_step."
+        )
 
 
 def _check_optimiser(config: ConfigDict) -> None:

@@ -8,6 +8,8 @@ from jaxdgp.errors import InputError
 
 _CLOSERS = {"(": ")", "[": "]"}
 _TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+# An item of each tuple that is empty by default, and holds no text.
+_ITEMS = {"neck": 0}
 _WANTED = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
@@ -53,7 +55,7 @@ def convert(key: str, value: Any, kind: type, example: Any = None) -> Any:
         if isinstance(value, str):
             value = split_values(value)
         items = value if isinstance(value, tuple | list | range) else (value,)
-        item = example[0] if example else ""
+        item = example[0] if example else _ITEMS.get(key.rpartition(".")[2], "")
         return tuple(convert(key, each, type(item), item) for each in items)
     if kind not in _WANTED:
         return value

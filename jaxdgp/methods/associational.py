@@ -1,4 +1,4 @@
-"""The associational model of a Bayesian network: ERM on all other nodes, causes or not.
+"""Associational: of a Bayesian network, ERM on all other nodes, causes or not.
 
 Tople, Sharma and Nori, Alleviating Privacy Attacks via Causal Learning, 2020.
 """

@@ -1,4 +1,4 @@
-"""The causal model of a Bayesian network: the outcome's frequencies by its parents' states.
+"""Causal: of a Bayesian network, the outcome's frequencies by its parents' states.
 
 Tople, Sharma and Nori, Alleviating Privacy Attacks via Causal Learning, 2020.
 """
@@ -7,8 +7,6 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-import optax
-from jax import Array
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
@@ -16,11 +14,8 @@ from jaxdgp.bayes.counts import COUNT_SENSITIVITY, count, laplace_counts, normal
 from jaxdgp.bayes.graph import Graph
 from jaxdgp.bayes.structure import learnt_parents, with_extra_parents
 from jaxdgp.errors import InputError, require_choice, require_range
-from jaxdgp.losses import cross_entropy
-from jaxdgp.phases.phase import Batch, Initial, Phase, Start, Step
+from jaxdgp.phases.phase import Initial, Phase, Start
 from jaxdgp.types import Dataset, DataSpec
-
-_PASS_ROWS = 4096
 
 
 def default_config() -> ConfigDict:
@@ -54,7 +49,7 @@ def check(config: ConfigDict, dataset: Dataset) -> None:
 def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
     _check_options(config)
 
-    def init(start: Start) -> Initial:
+    def fit(start: Start) -> Initial:
         graph = Graph.from_encoding(start.encoding)
         assert graph is not None
         inputs, labels = start.inputs(), start.sources.labels
@@ -87,22 +82,7 @@ def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
         }
         return Initial(model_params=params, metrics=metrics, notes=tuple(notes))
 
-    def loss(step: Step, batch: Batch) -> Array:
-        return cross_entropy(step.forward(batch.inputs).logits, batch.labels, batch.mask)
-
-    # The one pass changes nothing. It records the loss, and that every row is a member. No option
-    # reaches the step, so all are listed as numbers, and all variants share one compilation.
-    return (
-        Phase(
-            loss=loss,
-            numbers=dict.fromkeys(default_config(), 0.0),
-            init=init,
-            optimizer=lambda rate: optax.set_to_zero(),
-            epochs=1,
-            batch_size=_PASS_ROWS,
-            select="last",
-        ),
-    )
+    return (Phase(fit=fit),)
 
 
 def _check_options(config: ConfigDict) -> None:

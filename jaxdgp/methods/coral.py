@@ -1,4 +1,4 @@
-"""Correlation alignment: equal means and covariances of the features in all source domains.
+"""CORAL: correlation alignment, equal means and covariances of the features in all sources.
 
 Sun and Saenko, Deep CORAL: Correlation Alignment for Deep Domain Adaptation, 2016.
 """

@@ -1,4 +1,4 @@
-"""Common-specific decomposition: domains get heads of their own, and only the common one predicts.
+"""CSD: common-specific decomposition, a head for each domain and a common one that predicts.
 
 Piratla, Netrapalli and Sarawagi, Efficient Domain Generalization via Common-Specific Low-Rank
 Decomposition, 2020.

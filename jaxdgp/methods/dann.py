@@ -1,4 +1,4 @@
-"""Domain-adversarial training: features from which a second network cannot tell the domain.
+"""DANN: domain-adversarial training, features from which a second network cannot tell the domain.
 
 Ganin et al., Domain-Adversarial Training of Neural Networks, 2016.
 """

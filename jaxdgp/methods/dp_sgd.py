@@ -1,4 +1,4 @@
-"""Differentially private SGD: clipped gradients and Gaussian noise, with a proven epsilon.
+"""DP-SGD: differentially private SGD, clipped gradients and Gaussian noise with a proven epsilon.
 
 Abadi et al., Deep Learning with Differential Privacy, 2016.
 """
@@ -61,6 +61,8 @@ def check(config: ConfigDict, dataset: Dataset) -> None:
             "The loss of perfect_match couples the views of an object, so dp_sgd takes it only "
             "where the sources share objects and the object is the unit. Use method.loss=erm."
         )
+    if config.model.freeze != "none":  # Its statistics are then constants.
+        return
     example = jax.ShapeDtypeStruct((1, *dataset.spec.input_shape), jnp.float32)
     model = build_model(ConfigDict({**config.model, "pretrained": None}), dataset.spec)
     variables = jax.eval_shape(lambda x: model.init(jax.random.key(0), x, False), example)
@@ -108,10 +110,18 @@ def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
 
     def gradient(objective: Objective, params: PyTree, batch: Batch, step: Step) -> PyTree:
         state, clip_norm = step.state, step.numbers["clip_norm"]
-        total, summed_loss = clipped_sum(
-            objective, params, batch, rows=len(state["chunk"]), width=width, clip_norm=clip_norm
-        )
         key = jax.random.wrap_key_data(state["key"], impl="threefry2x32")
+        # No step has this index. A unit's draws must be as secret as the noise.
+        unit_key = jax.random.fold_in(jax.random.fold_in(key, 2**31 - 1), step.index)
+        total, summed_loss = clipped_sum(
+            objective,
+            params,
+            batch,
+            unit_key,
+            rows=len(state["chunk"]),
+            width=width,
+            clip_norm=clip_norm,
+        )
         noisy = add_noise(jax.random.fold_in(key, step.index), total, state["noise"] * clip_norm)
         # The batch's real size depends on who is in the data, so it may not be the divisor.
         gradients = jax.tree.map(lambda leaf: leaf / state["expected"], noisy)
@@ -127,6 +137,7 @@ def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
             numbers=numbers,
             init=init,
             sampler=sampler,
+            pooled=True,
             secret_batches=True,
             gradient=gradient,
             select="last",

@@ -1,4 +1,4 @@
-"""Empirical risk minimisation: cross-entropy over all source domains."""
+"""ERM: empirical risk minimisation, the cross-entropy over all source domains."""
 
 from jax import Array
 from ml_collections import ConfigDict
@@ -21,4 +21,4 @@ def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
     def loss(step: Step, batch: Batch) -> Array:
         return cross_entropy(step.forward(batch.inputs).logits, batch.labels, batch.mask)
 
-    return (Phase(loss=loss),)
+    return (Phase(loss=loss, pooled=True),)

@@ -1,4 +1,4 @@
-"""Group distributionally robust optimisation: more weight on the source domains that do worst.
+"""GroupDRO: distributionally robust optimisation, more weight on the sources that do worst.
 
 Sagawa, Koh, Hashimoto and Liang, Distributionally Robust Neural Networks for Group Shifts, 2020.
 """

@@ -17,6 +17,8 @@ from jaxdgp.phases.shared import SearchSpace
 from jaxdgp.transforms.images import augment
 from jaxdgp.types import DataSpec
 
+AUGMENTS = True
+
 
 def default_config() -> ConfigDict:
     config = matchdg.default_config()

@@ -1,4 +1,4 @@
-"""Invariant risk minimisation: one classifier that is optimal in every domain at once.
+"""IRM: invariant risk minimisation, one classifier that is optimal in every domain at once.
 
 Arjovsky, Bottou, Gulrajani and Lopez-Paz, Invariant Risk Minimization, 2019.
 """
@@ -9,9 +9,11 @@ import jax
 import jax.numpy as jnp
 import optax
 from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
 
 from jaxdgp.errors import InputError, require_range
 from jaxdgp.losses import cross_entropy, irm_penalty
+from jaxdgp.phases.delay import past_start, start_numbers
 from jaxdgp.phases.phase import Batch, Loss, Phase, Step
 from jaxdgp.phases.shared import OPTIMISER_SPACE, SearchSpace
 from jaxdgp.types import Dataset, DataSpec
@@ -22,7 +24,9 @@ def default_config() -> ConfigDict:
         {
             "penalty_weight": 1.0,
             "penalty_start_epoch": 5,
-            # The penalty's weight before that epoch.
+            # In place of the epoch: a step, or below 1 a share of the run.
+            "penalty_start_step": placeholder(float),
+            # The penalty's weight before its start.
             "early_penalty_weight": 0.0,
             "split_batch": False,
             # Of the sum of squared parameters. Unlike weight decay, it shrinks with the risk.
@@ -41,7 +45,7 @@ def check(config: ConfigDict, dataset: Dataset) -> None:
 
 
 def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
-    keys = ("penalty_weight", "penalty_start_epoch", "early_penalty_weight")
+    keys = ("penalty_weight", "early_penalty_weight")
     numbers = {key: config[key] for key in keys}
     require_range("method.l2_weight", config.l2_weight, 0)
     for key, value in numbers.items():
@@ -52,7 +56,7 @@ def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
         logits = step.forward(batch.inputs).logits
         risk = cross_entropy(logits, batch.labels, batch.mask)
         penalty = jnp.mean(penalties(logits, batch.labels, batch.mask))
-        started = step.epoch >= step.numbers["penalty_start_epoch"]
+        started = past_start(step)
         early = step.numbers["early_penalty_weight"]
         weight = jnp.where(started, step.numbers["penalty_weight"], early)
         l2 = config.l2_weight and optax.tree.norm(step.model_params, squared=True)
@@ -60,4 +64,4 @@ def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
         value = (risk + config.l2_weight * l2 + weight * penalty) / jnp.maximum(weight, 1.0)
         return Loss(value, metrics={"cross_entropy": risk, "penalty": penalty})
 
-    return (Phase(loss=loss, numbers=numbers),)
+    return (Phase(loss=loss, numbers=numbers | start_numbers(config)),)

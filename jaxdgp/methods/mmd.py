@@ -1,4 +1,4 @@
-"""Maximum mean discrepancy: features that no Gaussian kernel tells apart by domain.
+"""MMD: maximum mean discrepancy, features that no Gaussian kernel tells apart by domain.
 
 Li, Pan, Wang and Kot, Domain Generalization with Adversarial Feature Learning, 2018, without its
 autoencoder, as DomainBed has it.

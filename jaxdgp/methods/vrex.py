@@ -1,20 +1,24 @@
-"""Variance risk extrapolation: equal risks in all source domains.
+"""V-REx: variance risk extrapolation, equal risks in all source domains.
 
 Krueger et al., Out-of-Distribution Generalization via Risk Extrapolation, 2021.
 """
 
 import jax.numpy as jnp
 from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
 
 from jaxdgp.errors import require_range
 from jaxdgp.losses import cross_entropy, vrex_penalty
+from jaxdgp.phases.delay import past_start, start_numbers
 from jaxdgp.phases.phase import Batch, Loss, Phase, Step
 from jaxdgp.phases.shared import OPTIMISER_SPACE, SearchSpace, require_two_sources
 from jaxdgp.types import DataSpec
 
 
 def default_config() -> ConfigDict:
-    return ConfigDict({"penalty_weight": 1.0, "penalty_start_epoch": 5})
+    return ConfigDict(
+        {"penalty_weight": 1.0, "penalty_start_epoch": 5, "penalty_start_step": placeholder(float)}
+    )
 
 
 def search_space() -> SearchSpace:
@@ -23,19 +27,18 @@ def search_space() -> SearchSpace:
 
 def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
     require_two_sources(config, spec)
-    numbers = {key: config[key] for key in ("penalty_weight", "penalty_start_epoch")}
-    for key, value in numbers.items():
-        require_range(f"method.{key}", value, 0)
+    require_range("method.penalty_weight", config.penalty_weight, 0)
+    numbers = {"penalty_weight": config.penalty_weight}
 
     def loss(step: Step, batch: Batch) -> Loss:
         logits = step.forward(batch.inputs).logits
         risk = cross_entropy(logits, batch.labels, batch.mask)
         risks = cross_entropy(logits, batch.labels, batch.mask, 0)
         penalty = vrex_penalty(risks, batch.mask.any(0))
-        started = step.epoch >= step.numbers["penalty_start_epoch"]
+        started = past_start(step)
         weight = jnp.where(started, step.numbers["penalty_weight"], 0.0)
         # Dividing by a large weight keeps the gradient's size within the learning rate's range.
         value = (risk + weight * penalty) / jnp.maximum(weight, 1.0)
         return Loss(value, metrics={"cross_entropy": risk, "penalty": penalty})
 
-    return (Phase(loss=loss, numbers=numbers),)
+    return (Phase(loss=loss, numbers=numbers | start_numbers(config)),)

@@ -1,9 +1,10 @@
-"""Match tables, and the samplers that deal an epoch's batches.
+"""Match tables, and the samplers that draw an epoch's batches.
 
 A table is ``[matches, domains]`` indices into the sources: a row's examples share a class, and -1
 stands where a domain has none. Each class gets as many rows as the domain with most examples of it.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -25,6 +26,12 @@ def independent_rows(draw: Draw) -> Plan:
         for domain in range(draw.sources.num_domains)
     ]
     return np.stack(columns, 1).reshape(draw.steps, draw.rows, -1)
+
+
+def pooled_rows(draw: Draw) -> Plan:
+    """A sampler that shuffles all sources together, so a slot no longer stands for a domain."""
+    shape = (draw.steps, draw.rows, draw.sources.num_domains)
+    return _cycle(np.arange(len(draw.sources.labels)), math.prod(shape), draw.rng).reshape(shape)
 
 
 def matched_rows(draw: Draw) -> Plan:

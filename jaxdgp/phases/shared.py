@@ -21,3 +21,12 @@ def require_two_sources(config: ConfigDict, spec: DataSpec) -> None:
             f"{config.name} compares source domains, and the data has only one. "
             "Add a source, or use erm."
         )
+
+
+def require_two_domains_a_step(config: ConfigDict) -> None:
+    """Refuses a run's config under which a step has no two domains to compare."""
+    if config.train.domains_per_step == 1:
+        raise InputError(
+            f"{config.method.name} compares the domains of a step. Set train.domains_per_step "
+            "to at least 2, or leave it unset."
+        )

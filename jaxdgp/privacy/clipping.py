@@ -11,7 +11,14 @@ from jaxdgp.phases.phase import Batch, Objective, PyTree
 
 
 def clipped_sum(
-    objective: Objective, params: PyTree, batch: Batch, *, rows: int, width: int, clip_norm: Array
+    objective: Objective,
+    params: PyTree,
+    batch: Batch,
+    key: Array,
+    *,
+    rows: int,
+    width: int,
+    clip_norm: Array,
 ) -> tuple[PyTree, Array]:
     """The sums, over a batch's units, of clipped gradients and of losses.
 
@@ -19,6 +26,7 @@ def clipped_sum(
 
     Args:
       batch: laid out by `poisson_plan`.
+      key: from which each unit gets a key of its own, for dropout and augmentation.
       rows: the rows of a chunk. Only one chunk's gradients are in memory at a time.
       width: the slots that a unit fills.
     """
@@ -26,7 +34,7 @@ def clipped_sum(
     def by_chunk(array: Array) -> Array:
         return array.reshape(rows, -1, *array.shape[1:])
 
-    def one_unit(inputs: Array, labels: Array, mask: Array) -> tuple[Array, PyTree]:
+    def one_unit(inputs: Array, labels: Array, mask: Array, key: Array) -> tuple[Array, PyTree]:
         unit = dataclasses.replace(
             batch,
             inputs=inputs[None],
@@ -34,14 +42,15 @@ def clipped_sum(
             mask=mask[None],
             domains=batch.domains[:width],
         )
-        return jax.value_and_grad(lambda params: objective(params, unit)[0])(params)
+        return jax.value_and_grad(lambda params: objective(params, unit, key)[0])(params)
 
     def add_chunk(index: Array, totals: tuple[PyTree, Array]) -> tuple[PyTree, Array]:
         inputs, labels, mask = (
             by_chunk(array)[:, index].reshape(-1, width, *array.shape[2:])
             for array in (batch.inputs, batch.labels, batch.mask)
         )
-        losses, gradients = jax.vmap(one_unit)(inputs, labels, mask)
+        keys = jax.random.split(jax.random.fold_in(key, index), len(inputs))
+        losses, gradients = jax.vmap(one_unit)(inputs, labels, mask, keys)
         leaves = jax.tree.leaves(gradients)
         norms = jnp.sqrt(sum(jnp.sum(leaf.reshape(len(leaf), -1) ** 2, 1) for leaf in leaves))
         drawn = mask.any(1)

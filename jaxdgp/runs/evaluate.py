@@ -6,15 +6,13 @@ import numpy as np
 
 from jaxdgp.errors import RunFailed
 from jaxdgp.evaluation.stability import stability_measures
-from jaxdgp.training.predictor import get_predictor
+from jaxdgp.training.predictor import predict
 from jaxdgp.training.run_state import RunState
 from jaxdgp.types import Measure, Predictions
 
 
 def _logits(run_state: RunState, rows: np.ndarray, augmented: bool = False) -> np.ndarray:
-    dataset = run_state.setup.dataset
-    predict = get_predictor(run_state.setup.config.model, dataset.spec)
-    logits = predict(run_state.kept_variables, dataset.take, rows, augmented=augmented)
+    logits = predict(run_state.setup, run_state.kept_variables, rows, augmented=augmented)
     if not np.isfinite(logits).all():
         raise RunFailed(
             "The kept model gives NaN or infinite outputs for some rows. "

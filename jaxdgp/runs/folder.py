@@ -17,11 +17,18 @@ from jaxdgp.types import Dataset, DataSpec, ImageFormat
 
 
 class Interface(NamedTuple):
-    """What a trained model takes and gives: the content of ``model.json``."""
+    """What a trained model takes and gives: the content of ``model.json``.
+
+    Attributes:
+      trained: the ``model`` section of what the checkpoint holds, if that is not the run's own.
+      backbone: the digest of the frozen weights that turn images into its inputs, if any do.
+    """
 
     spec: DataSpec
     class_names: tuple[str, ...]
     encoding: Mapping[str, Any]
+    trained: Mapping[str, Any] | None = None
+    backbone: str | None = None
 
 
 def read_run(folder: files.Path) -> dict[str, Any] | None:
@@ -62,14 +69,14 @@ def _has_checkpoint(folder: files.Path) -> bool:
     return any(entry.suffix == ".json" for entry in files.entries(folder / "checkpoints"))
 
 
-def write_inputs(folder: files.Path, config: ConfigDict, dataset: Dataset) -> None:
+def write_inputs(folder: files.Path, config: ConfigDict, interface: Interface) -> None:
     """Stores what a run was given: its config, the user's own code, and the model's interface."""
     files.write_json(folder / "config.json", config.to_dict())
     for section, kind in COMPONENTS.items():
         if registry.is_users(config[section].name):
             files.write_bytes(code_path(folder, kind), registry.source(kind, config[section].name))
-    interface = Interface(dataset.spec, dataset.class_names, dict(dataset.encoding))._asdict()
-    files.write_json(folder / "model.json", {**interface, "spec": dataclasses.asdict(dataset.spec)})
+    spec = dataclasses.asdict(interface.spec)
+    files.write_json(folder / "model.json", {**interface._asdict(), "spec": spec})
 
 
 def code_path(folder: files.Path, kind: str) -> files.Path:
@@ -81,7 +88,8 @@ def read_interface(folder: files.Path) -> Interface:
     stored = files.read_json(folder / "model.json")
     spec = files.with_tuples(stored["spec"])
     spec["image"] = spec["image"] and ImageFormat(**files.with_tuples(spec["image"]))
-    return Interface(DataSpec(**spec), tuple(stored["class_names"]), stored["encoding"])
+    rest = {name: stored.get(name) for name in ("trained", "backbone")}
+    return Interface(DataSpec(**spec), tuple(stored["class_names"]), stored["encoding"], **rest)
 
 
 def write_history(folder: files.Path, history: Sequence[Mapping[str, Any]]) -> None:

@@ -112,10 +112,10 @@ def _make(group: Sequence[Run]) -> Iterator[Outcome]:
         return
     for run, saver in zip(group, savers, strict=True):
         try:
-            if saver.run_state.error:
+            if saver.run.error:
                 hosts.from_leader(saver.write_history)
-                raise RunFailed(saver.run_state.error)
-            run.finish(saver.run_state)
+                raise RunFailed(saver.run.error)
+            run.finish(saver.run)
         except Exception as error:
             yield _failed(run, error)
         else:
@@ -126,7 +126,7 @@ def _train(group: Sequence[Run]) -> list[FolderSaver]:
     savers = [run.resume() for run in group]
     training = []
     for run, saver in zip(group, savers, strict=True):
-        run_state = saver.run_state
+        run_state = saver.run
         if not run_state.done:
             training.append(run)
             if saver.resumed:

@@ -65,7 +65,7 @@ class Model:
             ``tfds:NAME``. For a table: a file, a DataFrame, a dict of columns, a list of dicts,
             or an array with the training columns in order. Values are raw, as training read them.
         """
-        spec, class_names, encoding = self._interface
+        spec, class_names, encoding, *_ = self._interface
         ids, blocks = read_inputs(x, spec, encoding)
         logits = np.concatenate(
             [self._predictor(self.variables, b.__getitem__, np.arange(len(b))) for b in blocks]
@@ -93,8 +93,8 @@ def load_model(workdir: files.PathLike, *, trust_code: bool = False) -> Model:
     folder = files.as_path(workdir)
     _require_run(folder)
     try:
-        section = dict(files.read_json(folder / "config.json")["model"])
         interface = run_folder.read_interface(folder)
+        section = dict(interface.trained or files.read_json(folder / "config.json")["model"])
         is_users = registry.is_users(section["name"])
     except InputError:
         raise

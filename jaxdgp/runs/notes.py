@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jaxdgp.phases.delay import START_EPOCH, START_STEP, first_step
 from jaxdgp.training.run_state import RunState
 
 
@@ -27,11 +28,14 @@ def exposure_notes(run_state: RunState) -> list[str]:
 
 def penalty_notes(run_state: RunState) -> list[str]:
     """A sentence if the kept model comes from before a delayed penalty, so that it is ERM's."""
-    numbers = run_state.setup.phases[-1].numbers
-    start = numbers.get("penalty_start_epoch", 0)
-    if run_state.kept["epoch"] > start or numbers.get("early_penalty_weight"):
+    setup, kept = run_state.setup, run_state.kept
+    numbers = setup.phases[-1].numbers
+    epoch = numbers.get(START_EPOCH, 0)
+    step = int(first_step(numbers.get(START_STEP, 0), setup.lengths[-1].steps))
+    if (kept["epoch"] > epoch and kept["step"] > step) or numbers.get("early_penalty_weight"):
         return []
+    start, key = (f"step {step}", START_STEP) if step else (f"epoch {epoch}", START_EPOCH)
     return [
-        f"The kept model never met its penalty, which starts after epoch {start}: it is ERM's. "
-        "Lower method.penalty_start_epoch, or train for longer."
+        f"The kept model never met its penalty, which starts after {start}: it is ERM's. "
+        f"Lower method.{key}, or train for longer."
     ]

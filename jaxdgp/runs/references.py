@@ -46,9 +46,9 @@ def train_references(setup: RunSetup, folder: files.Path, lock: FileLock | Lease
 
 
 def _store(saver: FolderSaver, path: files.Path) -> None:
-    if saver.run_state.error:
-        raise RunFailed(f"A reference model failed. {saver.run_state.error}")
-    arrays = {"logits": all_logits(saver.run_state), "member": members(saver.run_state)}
+    if saver.run.error:
+        raise RunFailed(f"A reference model failed. {saver.run.error}")
+    arrays = {"logits": all_logits(saver.run), "member": members(saver.run)}
 
     def write() -> None:
         files.write_arrays(path, arrays)

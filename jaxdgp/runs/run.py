@@ -113,9 +113,14 @@ class Run:
             "devices": old.get("devices", {}),
             "times": {"started": _now(), "train_seconds": 0.0, **old.get("times", {})},
         }
-        folder.write_inputs(self.folder, job.config, self.dataset)
+        folder.write_inputs(self.folder, job.config, self._interface())
         self._write_record("running")
         return "claimed"
+
+    def _interface(self) -> folder.Interface:
+        dataset, model = self.dataset, self.setup.model_config
+        trained = None if model is self.job.config.model else model.to_dict()
+        return folder.Interface(dataset.spec, dataset.class_names, dict(dataset.encoding), trained)
 
     def _is_finished(self) -> bool:
         self.check_folder()
@@ -201,7 +206,8 @@ class Run:
     ) -> None:
         job, dataset = self.job, self.dataset
         write_predictions(self.folder / "predictions.npz", predictions)
-        folder.write_history(self.folder, run_state.history)
+        if run_state.history:  # A private model's checkpoint holds none.
+            folder.write_history(self.folder, run_state.history)
         if dataset.image is not None and (dataset.public or job.config.report.examples):
             files.write_arrays(self.folder / "examples.npz", example_images(dataset))
         else:

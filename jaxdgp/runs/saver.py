@@ -23,18 +23,18 @@ class FolderSaver:
         self._checkpoints = Checkpoints(folder / "checkpoints", setup.config.checkpoint.keep)
         snapshot = share(self._checkpoints.latest() if hosts.is_leader() else None)
         self.resumed = snapshot is not None
-        self.run_state = RunState(setup, snapshot)
-        self._epochs_written = len(self.run_state.history)
+        self.run = RunState(setup, snapshot)
+        self._epochs_written = len(self.run.history)
         self._written_at = time.monotonic()
 
-    def epoch_ended(self) -> None:
+    def paused(self) -> None:
         waited = time.monotonic() - self._written_at
         (due,) = hosts.largest(hosts.is_leader() and waited >= _SECONDS_BETWEEN_WRITES)
         if due:
             hosts.from_leader(self.write_history)
 
     def write_history(self) -> None:
-        history = self.run_state.history
+        history = self.run.history
         if len(history) > self._epochs_written:
             self._lock.check()
             write_history(self._folder, history)
@@ -45,7 +45,7 @@ class FolderSaver:
         def start() -> None:
             self._lock.check()
             self.write_history()
-            self._checkpoints.save(self.run_state.snapshot(), final=self.run_state.done)
+            self._checkpoints.save(self.run.snapshot(), final=self.run.done)
 
         hosts.from_leader(start)
 

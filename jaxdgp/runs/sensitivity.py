@@ -12,7 +12,7 @@ from jaxdgp.errors import RunFailed
 from jaxdgp.seeding import generator
 from jaxdgp.training.layout import runs_at_once
 from jaxdgp.training.loop import train_in_memory
-from jaxdgp.training.predictor import get_predictor
+from jaxdgp.training.predictor import predict
 from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.training.run_state import RunState
 from jaxdgp.types import TEST, Measure
@@ -77,9 +77,8 @@ def _output_distance(first: RunState, second: RunState) -> float:
     setup, dataset = first.setup, first.setup.dataset
     spread = np.unique(np.linspace(0, len(dataset.labels) - 1, _PROBED_ROWS).astype(int))
     rows = np.concatenate([np.setxor1d(setup.rows, second.setup.rows), spread])
-    predict = get_predictor(setup.config.model, dataset.spec)
     before, after = (
-        special.softmax(predict(each.kept_variables, dataset.take, rows).astype(np.float64), 1)
+        special.softmax(predict(setup, each.kept_variables, rows).astype(np.float64), 1)
         for each in (first, second)
     )
     return float(np.abs(before - after).sum(1).max())

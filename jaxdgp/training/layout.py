@@ -7,11 +7,11 @@ import jax
 from jax.sharding import Mesh
 
 from jaxdgp.errors import InputError
+from jaxdgp.nn.classifier import is_small
 from jaxdgp.runtime.mesh import make_mesh
 from jaxdgp.training.feed import data_budget
 from jaxdgp.training.run_setup import RunSetup
 
-_SMALL_MODELS = ("auto", "count_table", "lenet", "mlp")
 _SMALL_RUNS_PER_ACCELERATOR = 64
 
 
@@ -42,7 +42,7 @@ def runs_at_once(setup: RunSetup) -> int:
         return setup.config.parallel.runs_at_once
     count = jax.device_count() // devices_per_run(setup)
     # One small model leaves an accelerator idle. A CPU is kept busy by one, and gains nothing.
-    if jax.default_backend() != "cpu" and setup.config.model.name in _SMALL_MODELS:
+    if jax.default_backend() != "cpu" and is_small(setup.model):
         fitting = data_budget(setup) // (len(setup.rows) * setup.dataset.inputs[:1].nbytes)
         count = max(count, min(count * _SMALL_RUNS_PER_ACCELERATOR, fitting))
     return count

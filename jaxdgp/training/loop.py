@@ -1,5 +1,6 @@
 """The one training loop. It knows phases, and no method by name."""
 
+import functools
 import time
 from collections.abc import Callable, Sequence
 from typing import Protocol
@@ -15,14 +16,14 @@ from jaxdgp.training.run_state import RunState
 
 
 class Saver(Protocol):
-    """Whoever stores a run_state's progress."""
+    """Whoever stores a run's progress."""
 
-    run_state: RunState
+    run: RunState
 
-    def epoch_ended(self) -> None: ...
+    def paused(self) -> None: ...
 
     def save(self) -> None:
-        """Starts a checkpoint. The last one, of a run_state that is done, holds the kept model."""
+        """Starts a checkpoint. The last one, of a run that is done, holds the kept model."""
 
     def wait(self) -> None:
         """Returns once every checkpoint is whole."""
@@ -31,10 +32,10 @@ class Saver(Protocol):
 class InMemory:
     """A saver that stores nothing."""
 
-    def __init__(self, run_state: RunState) -> None:
-        self.run_state = run_state
+    def __init__(self, run: RunState) -> None:
+        self.run = run
 
-    def epoch_ended(self) -> None: ...
+    def paused(self) -> None: ...
 
     def save(self) -> None: ...
 
@@ -60,34 +61,38 @@ class _Alarm:
 
 
 def train_together(savers: Sequence[Saver], layout: Layout, title: str) -> None:
-    """Trains until each run_state is done or has an error. A signal saves all, and raises.
+    """Trains until each run is done or has an error. A signal saves all, and raises.
 
-    RunStates that resume at different steps catch up with each other first. Their places in the
+    Runs that resume at different steps catch up with each other first. Their places in the
     program are the same either way, so the result is too.
     """
-    run_states = [saver.run_state for saver in savers]
-    if all(run_state.done for run_state in run_states):
+    runs = [saver.run for saver in savers]
+    if all(run.done for run in runs):
         return
-    setup = run_states[0].setup
-    feed = Feed([run_state.setup for run_state in run_states], layout.mesh)
+    setup = runs[0].setup
+    feed = functools.cache(lambda: Feed([run.setup for run in runs], layout.mesh))
     sizes = [length.steps for length in setup.lengths]
-    taken = sum(sum(sizes[: each.phase]) + each.step for each in run_states) // len(run_states)
+    taken = sum(sum(sizes[: each.phase]) + each.step for each in runs) // len(runs)
     every = setup.config.checkpoint.every_steps
     with signals.deferred() as signal, progress(title, sum(sizes), "step", taken) as advance:
         alarm = _Alarm(setup.config.checkpoint.every_seconds, signal)
-        while live := [k for k in savers if not k.run_state.done and k.run_state.error is None]:
-            phase, step = min(saver.run_state.position for saver in live)
-            level = [saver for saver in live if saver.run_state.position == (phase, step)]
-            ahead = [
-                k.run_state.step for k in live if k.run_state.phase == phase and k not in level
-            ]
-            until = min(
-                sizes[phase], *ahead, (step // every + 1) * every if every else sizes[phase]
-            )
-            group = RunGroup([saver.run_state for saver in level], feed, *layout)
-            _train_until(group, level, until, alarm, advance if level == live else lambda _: None)
+        while live := [k for k in savers if not k.run.done and k.run.error is None]:
+            phase, step = min(saver.run.position for saver in live)
+            level = [saver for saver in live if saver.run.position == (phase, step)]
+            if setup.phases[phase].fit:
+                level = level[:1]
+                level[0].run.fit()
+                alarm.poll()
+            else:
+                update = level[0].run.update()
+                level = [saver for saver in level if saver.run.update() is update]
+                ahead = [k.run.step for k in live if k.run.phase == phase and k.run.step > step]
+                due = (step // every + 1) * every if every else sizes[phase]
+                group = RunGroup([saver.run for saver in level], feed(), *layout)
+                tick = advance if level == live else lambda _: None
+                _train_until(group, level, min(sizes[phase], due, *ahead), alarm, tick)
             for saver in level:
-                if saver.run_state.error is None:
+                if saver.run.error is None:
                     saver.save()
             if alarm.signal:
                 break
@@ -103,7 +108,7 @@ def train_in_memory(setups: Sequence[RunSetup], title: str) -> list[RunState]:
     """Trains setups together, with no folder: after an interruption they start again."""
     savers = [InMemory(RunState(setup)) for setup in setups]
     train_together(savers, make_layout(setups[0], len(setups)), title)
-    return [saver.run_state for saver in savers]
+    return [saver.run for saver in savers]
 
 
 def _train_until(
@@ -114,19 +119,18 @@ def _train_until(
     advance: Callable[[int], object],
 ) -> None:
     """Trains within one phase, up to a step, an alarm or an error."""
-    per_epoch = group.length.steps_per_epoch
     while group.step < until and not alarm.ringing:
-        epoch_end = min((group.step // per_epoch + 1) * per_epoch, group.length.steps)
-        for plan, loaded in group.stretches(min(until, epoch_end)):
+        stop = group.length.next_stop(group.step)
+        for plan, loaded in group.stretches(min(until, stop)):
             group.dispatch(plan, loaded)
             advance(plan.labels.shape[1])
             if alarm.poll():
                 break
         group.settle()
-        if group.step == epoch_end:
-            group.end_epoch()
+        if group.step == stop:
+            group.pause()
             for saver in savers:
-                saver.epoch_ended()
-        if any(run_state.error for run_state in group.run_states):
+                saver.paused()
+        if any(run.error for run in group.runs):
             break
     group.hand_back()

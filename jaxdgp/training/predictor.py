@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 
 from jaxdgp.nn.classifier import build_model, loops_well
 from jaxdgp.runtime.mesh import ROWS, in_order, make_mesh, place, sharding
-from jaxdgp.training.run_setup import model_signature
+from jaxdgp.training.run_setup import RunSetup, model_signature
 from jaxdgp.transforms.images import augment, prepare
 from jaxdgp.types import DataSpec
 
@@ -115,3 +115,15 @@ def get_predictor(config: ConfigDict, spec: DataSpec) -> Predictor:
     if key not in _PREDICTORS:
         _PREDICTORS[key] = Predictor(config, spec)
     return _PREDICTORS[key]
+
+
+def predict(
+    setup: RunSetup,
+    variables: Any,
+    rows: np.ndarray,
+    layer: str = "logits",
+    augmented: bool = False,
+) -> np.ndarray:
+    """What a run's model gives for some rows of its dataset. See `Predictor`."""
+    predictor = get_predictor(setup.model_config, setup.spec)
+    return predictor(variables, setup.dataset.take, rows, layer, augmented)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import hashlib
 import math
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.sharding import Mesh
 
+from jaxdgp import registry
 from jaxdgp.nn.classifier import loops_well
 from jaxdgp.phases.phase import Batch
 from jaxdgp.runtime.mesh import ROWS, RUNS, sharding
@@ -20,6 +22,8 @@ from jaxdgp.training.step import State, Update
 
 _MOST_STEPS = 128
 _UPDATES: dict[Any, Update] = {}
+_MERGED: dict[Update, Update] = {}
+_BY_PROGRAM: dict[bytes, Update] = {}
 
 
 class Program:
@@ -82,25 +86,40 @@ def _repeat(
 
 
 def get_update(setup: RunSetup, phase: int) -> Update:
-    """The step of a phase, shared by all setups of one signature."""
-    optim, image = setup.config.optim, setup.dataset.image
-    update = Update(setup.model, image, setup.phases[phase], phase, optim.name, optim.schedule)
-    return _UPDATES.setdefault((setup.signature, phase), update)
+    """The step of a phase, shared by all setups of one signature.
+
+    A step closes over the config of the first run that asked for it. Tests hold the built-in
+    methods to reading their ``numbers`` from the step. A user's method may read them from its
+    config, so it gets a step for each config, and `merge_equal` finds those that are the same.
+    """
+    config, key = setup.config, (setup.signature, phase)
+    own = config.method.to_json(sort_keys=True) if registry.is_users(config.method.name) else ""
+    optim = config.optim
+    update = Update(
+        setup.model, setup.spec.image, setup.phases[phase], phase, optim.name, optim.schedule
+    )
+    return _UPDATES.setdefault((key, own), update)
 
 
-_program = functools.lru_cache(maxsize=64)(Program)
+def merge_equal(update: Update, state: State, batch: Batch, numbers: Any) -> Update:
+    """The first step seen that is the same program as ``update``, constants and all."""
+    if update not in _MERGED:
+        text = jax.jit(update.__call__).lower(state, batch, numbers).as_text()
+        # The program knows arrays by position, and metrics and state have names too.
+        text += str(jax.tree.structure((state, batch, numbers)))
+        _MERGED[update] = _BY_PROGRAM.setdefault(hashlib.sha256(text.encode()).digest(), update)
+    return _MERGED[update]
 
 
-def get_program(setup: RunSetup, phase: int, mesh: Mesh, width: int) -> Program:
-    return _program(get_update(setup, phase), mesh, width)
+get_program = functools.lru_cache(maxsize=64)(Program)
 
 
 def steps_per_dispatch(setup: RunSetup, phase: int, parameters: int) -> int:
     """Enough steps to hide the cost of a dispatch, and few enough to answer a signal in seconds."""
-    if not loops_well(setup.config.model, setup.dataset.spec):
+    if not loops_well(setup.model_config, setup.spec):
         return 1
     examples = setup.lengths[phase].rows * setup.sources.num_domains
     # A rough size of a step's work: a convolution uses each weight once per patch of the image.
-    patches = max(1, math.prod(setup.dataset.spec.input_shape[:-1]) // 256)
+    patches = max(1, math.prod(setup.spec.input_shape[:-1]) // 256)
     budget = 2**35 if jax.default_backend() == "cpu" else 2**42
     return max(1, min(_MOST_STEPS, budget // (examples * patches * parameters)))

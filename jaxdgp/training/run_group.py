@@ -27,26 +27,30 @@ class RunGroup:
     """One program's worth of runs. Spare places repeat the first run, and are thrown away.
 
     Attributes:
-      step: the steps dispatched in this phase. The run_states learn of them in `settle`.
+      step: the steps dispatched in this phase. The runs learn of them in `settle`.
     """
 
-    def __init__(self, run_states: Sequence[RunState], feed: Feed, mesh: Mesh, width: int) -> None:
-        self.run_states, self.feed = run_states, feed
-        first = run_states[0]
+    def __init__(self, runs: Sequence[RunState], feed: Feed, mesh: Mesh, width: int) -> None:
+        self.runs, self.feed = runs, feed
+        first = runs[0]
         self.step, self.length = first.step, first.length
-        self.program = get_program(first.setup, first.phase, mesh, width)
-        self._places = [*range(len(run_states)), *[0] * (width - len(run_states))]
-        self._setups = [run_states[index].setup for index in self._places]
+        self.program = get_program(first.update(), mesh, width)
+        self._places = [*range(len(runs)), *[0] * (width - len(runs))]
+        self._setups = [runs[index].setup for index in self._places]
         by_run = sharding(mesh, RUNS)
-        self.state = place(_stack([run_states[index].state for index in self._places]), by_run)
+        self.state = place(_stack([runs[index].state for index in self._places]), by_run)
         self.numbers = place(_stack([each.numbers(first.phase) for each in self._setups]), by_run)
         parameters = sum(leaf.size for leaf in jax.tree.leaves(first.state.params))
         self._room = steps_per_dispatch(first.setup, first.phase, parameters)
         self._unsettled: list[tuple[Batch, dict[str, Array]]] = []
 
+    @property
+    def run_states(self) -> Sequence[RunState]:
+        return self.runs
+
     def stretches(self, until: int) -> Iterator[tuple[Batch, Batch]]:
         """The steps up to ``until``, within this epoch: each dispatch's plan, and its arrays."""
-        plans = [run_state.sample_epoch() for run_state in self.run_states]
+        plans = [run.sample_epoch() for run in self.runs]
         epoch = _stack([plans[index] for index in self._places])
         room = min(self._room, self.feed.most_steps(epoch.labels[:, 0].size) or self._room)
         first = self.step % self.length.steps_per_epoch
@@ -68,7 +72,7 @@ class RunGroup:
         self.step += count
 
     def settle(self) -> None:
-        """Tells the run_states of the steps dispatched since the last call."""
+        """Tells the runs of the steps dispatched since the last call."""
         plans = [plan for plan, _ in self._unsettled]
         metrics = [
             _slice(fetch(values), np.s_[:, : plan.labels.shape[1]])
@@ -77,18 +81,21 @@ class RunGroup:
         parts = zip(plans, metrics, strict=True)
         joined = jax.tree.map(lambda *arrays: np.concatenate(arrays, 1), *parts)
         self._unsettled = []
-        for index, run_state in enumerate(self.run_states):
-            run_state.advance(*_slice(joined, index))
+        for index, run in enumerate(self.runs):
+            run.advance(*_slice(joined, index))
 
-    def end_epoch(self) -> None:
-        variables = fetch(self.state.variables())
-        for index, run_state in enumerate(self.run_states):
-            if run_state.error is None:
-                run_state.end_epoch(_slice(variables, index))
+    def pause(self) -> None:
+        """Shows each run its model, at the end of an epoch or a period."""
+        first = self.runs[0]
+        if self.length.validates(self.step) or first.setup.phases[first.phase].refresh:
+            models = fetch((self.state.variables(), self.state.average))
+            for index, run in enumerate(self.runs):
+                if run.error is None:
+                    run.pause(*_slice(models, index))
 
     def hand_back(self) -> None:
-        """Gives each run_state that is still in this phase its state."""
+        """Gives each run that is still in this phase its state."""
         if self.step < self.length.steps:
             state = fetch(self.state)
-            for index, run_state in enumerate(self.run_states):
-                run_state.state = _slice(state, index)
+            for index, run in enumerate(self.runs):
+                run.state = _slice(state, index)

@@ -3,29 +3,41 @@
 import dataclasses
 import hashlib
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from jaxdgp import registry
+from jaxdgp.config.defaults import section_defaults
 from jaxdgp.config.overrides import flatten
-from jaxdgp.errors import InputError, require_choice, require_range
+from jaxdgp.errors import InputError, require_range
 from jaxdgp.nn.classifier import build_model
+from jaxdgp.phases.delay import START_STEP, first_step
+from jaxdgp.phases.pairing import pooled_rows
 from jaxdgp.phases.phase import Phase, Sources
-from jaxdgp.types import TRAIN, Dataset, DataSpec
+from jaxdgp.training.phases import method_phases, wrap_phases
+from jaxdgp.types import TRAIN, VAL, Dataset, DataSpec
 
-SELECTIONS = ("accuracy/val", "match/top10", "last")
 _OPTIMISER_NUMBERS = ("learning_rate", "momentum", "weight_decay", "period_epochs", "warmup_steps")
 
 
 @dataclasses.dataclass(frozen=True)
 class Length:
-    """The size of a phase."""
+    """The size of a phase. It is validated every ``period`` steps, and at its end."""
 
     rows: int
     steps_per_epoch: int
     steps: int
+    period: int
+
+    def next_stop(self, step: int) -> int:
+        """The first end of an epoch, a period or the phase after ``step``."""
+        return min(self.steps, *((step // n + 1) * n for n in (self.steps_per_epoch, self.period)))
+
+    def validates(self, step: int) -> bool:
+        return step == self.steps or step % self.period == 0
 
 
 def component_signature(kind: str, section: ConfigDict, leave_out: set[str]) -> str:
@@ -45,6 +57,7 @@ class RunSetup:
     Attributes:
       rows: the dataset's rows to train on. By default, the sources' training split.
       seed: of the weights and the order of the data. By default, the config's.
+      model_config: the section of the model that is trained: the run's, or the method's own.
       signature: equal for setups that share a compiled step.
     """
 
@@ -58,37 +71,67 @@ class RunSetup:
         self.config, self.dataset = config, dataset
         self.rows = dataset.source_rows(TRAIN) if rows is None else rows
         self.seed: int = config.seed if seed is None else seed
-        self.model = build_model(config.model, dataset.spec)
-        self.phases = _build_phases(config.method, dataset.spec)
-        if check := getattr(registry.load("method", config.method.name), "check", None):
-            check(config, dataset)
-        if config.train.keep == "last":
-            self.phases = (*self.phases[:-1], dataclasses.replace(self.phases[-1], select="last"))
+        method = registry.load("method", config.method.name)
+        self.spec, self.model_config = dataset.spec, config.model
+        own_phases = method_phases(config.method, self.spec)
+        if hasattr(method, "model"):
+            self.model_config = _section(method.model(config.method))
+        self.model = build_model(self.model_config, self.spec)
+        if hasattr(method, "check"):
+            method.check(config, dataset)
+        self.phases = wrap_phases(own_phases, config, self.spec)
         self.sources = _sources(dataset, self.rows)
-        if config.train.domains_per_step is not None:
-            count = config.train.domains_per_step
-            require_range("train.domains_per_step", count, 1, len(dataset.sources))
         self.lengths = tuple(self._length(phase) for phase in self.phases)
-        as_arrays = {key for phase in self.phases for key in phase.numbers}
+        self._check()
+        as_arrays = {key for phase in own_phases for key in phase.numbers}
+        train = config.train
         self.signature = (
-            model_signature(config.model, dataset.spec),
+            model_signature(self.model_config, self.spec),
+            self.model_config.pretrained,
             component_signature("method", config.method, as_arrays),
-            config.optim.name,
-            config.optim.schedule,
-            config.train.domains_per_step,
+            (config.optim.name, config.optim.schedule),
+            (train.domains_per_step, train.augment, train.average, train.ema_decay),
             tuple(length.rows for length in self.lengths),
         )
 
     def _length(self, phase: Phase) -> Length:
-        rows = phase.batch_size or self.config.train.batch_size
-        steps_per_epoch = -(-int(np.bincount(self.sources.domains).max()) // rows)
-        given: Any = phase if phase.epochs or phase.steps else self.config.train
-        return Length(rows, steps_per_epoch, given.steps or given.epochs * steps_per_epoch)
+        train = self.config.train
+        rows = phase.batch_size or train.batch_size
+        if phase.fit:
+            return Length(rows, 1, 1, 1)
+        sizes = np.bincount(self.sources.domains)
+        pools = phase.sampler is pooled_rows
+        per_epoch = int(np.ceil((sizes.mean() if pools else sizes.max()) / rows))
+        given: Any = phase if phase.epochs or phase.steps else train
+        steps = given.steps or given.epochs * per_epoch
+        return Length(rows, per_epoch, steps, train.validate_every or per_epoch)
+
+    def _check(self) -> None:
+        if (count := self.config.train.domains_per_step) is not None:
+            require_range("train.domains_per_step", count, 1, self.sources.num_domains)
+        for phase, length in zip(self.phases, self.lengths, strict=True):
+            if callable(phase.select) and not len(self.dataset.source_rows(VAL)):
+                raise InputError(
+                    "This run chooses its weights on validation rows, and the sources have none. "
+                    "Give them some, or set train.keep=last without train.average=swad."
+                )
+            start = phase.numbers.get(START_STEP)
+            if start and first_step(start, length.steps) >= length.steps:
+                raise InputError(
+                    f"method.{START_STEP} is {start:g}, and training ends after {length.steps} "
+                    "steps, so the penalty would never start and the model would be ERM's. Lower "
+                    "it, give it as a share such as 0.3, or train for longer."
+                )
 
     def numbers(self, index: int) -> dict[str, dict[str, np.generic]]:
         """What enters a phase's step as arrays, so that changing it compiles nothing."""
         length = self.lengths[index]
-        counts = {"seed": self.seed, "steps": length.steps, "per_epoch": length.steps_per_epoch}
+        counts = {
+            "seed": self.seed,
+            "steps": length.steps,
+            "per_epoch": length.steps_per_epoch,
+            "period": length.period,
+        }
         return {
             "loop": {key: np.int32(value) for key, value in counts.items()},
             "optim": {key: np.float32(self.config.optim[key]) for key in _OPTIMISER_NUMBERS},
@@ -96,16 +139,9 @@ class RunSetup:
         }
 
 
-def _build_phases(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
-    phases = registry.load("method", config.name).build(config, spec)
-    valid = isinstance(phases, tuple | list) and all(isinstance(each, Phase) for each in phases)
-    if not valid or not phases:
-        raise InputError(f"build() of {config.name} must return a tuple of jaxdgp.extend.Phase.")
-    for phase in phases:
-        require_choice(f"`select` in a phase of {config.name}:", phase.select, SELECTIONS)
-        if phase.select == "match/top10" and spec.image is None:
-            raise InputError(f"{config.name} selects by match/top10, which needs images.")
-    return tuple(phases)
+def _section(keys: Mapping[str, Any]) -> ConfigDict:
+    """A ``model`` section with these keys, and the defaults of the rest."""
+    return ConfigDict(section_defaults("model", keys["name"]).to_dict() | dict(keys))
 
 
 def _sources(dataset: Dataset, rows: np.ndarray) -> Sources:

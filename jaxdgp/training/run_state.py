@@ -1,24 +1,26 @@
-"""One run's training as the host sees it: where it stands, and what happens between epochs."""
+"""One run's training as the host sees it: where it stands, and what happens between steps."""
 
+import dataclasses
+import functools
 import math
 import secrets
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxdgp.errors import InputError
+from jaxdgp import registry
 from jaxdgp.nn.classifier import init_variables
-from jaxdgp.phases.pairing import independent_rows
-from jaxdgp.phases.phase import Batch, Draw, Initial, Pairing, Start
+from jaxdgp.phases.phase import Batch, Choice, Draw, Initial, Pairing, Start
 from jaxdgp.runtime import hosts
-from jaxdgp.training.predictor import get_predictor
-from jaxdgp.training.program import get_update
+from jaxdgp.training.predictor import predict
+from jaxdgp.training.program import get_update, merge_equal
 from jaxdgp.training.run_setup import Length, RunSetup
+from jaxdgp.training.sampling import sample_batches
 from jaxdgp.training.snapshot import Snapshot, fill_leaves, name_leaves, nest
-from jaxdgp.training.step import State
-from jaxdgp.training.validation import validate
+from jaxdgp.training.step import State, Update, sown_stages
+from jaxdgp.training.validation import make_candidate, validate
 
 # What a random stream is for. With the seed, the phase and the epoch, it settles the stream.
 _WEIGHTS, _TABLE, _ORDER = range(3)
@@ -31,10 +33,10 @@ class RunState:
       phase: the index of the phase in progress; the number of phases once all are done.
       step: the steps taken in it.
       state: the step's state on the host, current whenever the devices do not hold it.
-      history: a record for each finished epoch.
+      history: a record for each validation.
       kept: the ``epoch``, ``step`` and ``score`` of the phase's best model so far.
       kept_variables: that model.
-      kept_seen: how often it was shown each of the setup's rows.
+      kept_seen: how often it was shown each of the run's rows.
       declared: the ``metrics`` and ``notes`` that the method's phases gave.
       error: why the run cannot go on, or None.
     """
@@ -52,6 +54,7 @@ class RunState:
         self._losses: dict[str, list[float]] = {}
         self.declared: dict[str, Any] = {"metrics": {}, "notes": []}
         self._secret = 0
+        self._selection: Any = None
         if snapshot is None:
             self._secret = hosts.from_leader(lambda: secrets.randbits(128))
             self.start_phase()
@@ -75,15 +78,21 @@ class RunState:
         seed = self._secret if secret else self.setup.seed
         return np.random.default_rng([seed, self.phase, epoch, purpose, 1])
 
-    def _new_state(self, previous: Any) -> tuple[State, Initial]:
+    def _start(self, previous: Any) -> tuple[dict[str, Any], Initial]:
+        """A new model's variables, as the phase's ``init`` or ``fit`` leaves them."""
         setup, phase = self.setup, self.setup.phases[self.phase]
         entropy = np.random.SeedSequence([setup.seed, self.phase, 0, _WEIGHTS, 1])
         model_key, method_key = map(jax.random.key, entropy.generate_state(2))
-        variables = dict(
-            init_variables(setup.model, setup.config.model, setup.dataset.spec, model_key)
-        )
+        variables = dict(init_variables(setup.model, setup.model_config, setup.spec, model_key))
+
+        def stage_widths() -> tuple[int, ...]:
+            example = np.zeros((1, *setup.spec.input_shape), np.float32)
+            apply = functools.partial(setup.model.apply, train=False, mutable="intermediates")
+            shapes = sown_stages(*jax.eval_shape(apply, variables, example))
+            return tuple(each.shape[-1] for each in shapes)
+
         start = Start(
-            model_params=variables.pop("params"),
+            model_params=variables["params"],
             previous_params=previous and previous["params"],
             key=method_key,
             secret=int.from_bytes(self._rng(_WEIGHTS, secret=True).bytes(16)),
@@ -92,25 +101,46 @@ class RunState:
             encoding=setup.dataset.encoding,
             steps=self.length.steps,
             rows=self.length.rows,
+            stage_widths=stage_widths,
         )
-        initial = phase.init(start) if phase.init else Initial()
-        model = start.model_params if initial.model_params is None else initial.model_params
-        params = {"model": model, "method": initial.params}
-        memory = get_update(setup, self.phase).start(params, setup.numbers(self.phase))
-        state = State(np.int32(0), params, variables, memory, initial.state)
+        make = phase.fit or phase.init
+        initial = make(start) if make else Initial()
+        if initial.model_params is not None:
+            variables["params"] = initial.model_params
+        return jax.tree.map(np.asarray, variables), initial
+
+    def _new_state(self, previous: Any) -> tuple[State, Initial]:
+        variables, initial = self._start(previous)
+        average = dict(variables) if self.setup.phases[self.phase].average else None
+        params = {"model": variables.pop("params"), "method": initial.params}
+        memory = get_update(self.setup, self.phase).start(params, self.setup.numbers(self.phase))
+        state = State(np.int32(0), params, variables, memory, initial.state, average)
         return jax.tree.map(np.asarray, state), initial
 
-    def start_phase(self) -> None:
-        previous = self.kept_variables
-        self.state, initial = self._new_state(previous)
+    def _declare(self, initial: Initial) -> None:
         metrics = {name: float(value) for name, value in initial.metrics.items()}
         self.declared = {
             "metrics": self.declared["metrics"] | metrics,
             "notes": [*self.declared["notes"], *initial.notes],
         }
+
+    def start_phase(self) -> None:
+        """Prepares the phase in progress for its first step. One that has none waits for `fit`."""
+        if self.setup.phases[self.phase].fit:
+            return
+        previous = self.kept_variables
+        self.state, initial = self._new_state(previous)
+        self._declare(initial)
         self.kept, self.kept_variables, self._table = {}, None, None
         self.kept_seen = self._seen = np.zeros_like(self._seen)
         self._refresh(previous or self.state.variables())
+
+    def fit(self) -> None:
+        """Does the whole of a phase that is fitted in closed form."""
+        variables, initial = self._start(self.kept_variables)
+        self._declare(initial)
+        self.step, self.kept, self._seen = 1, {}, np.ones_like(self._seen)
+        self.pause(variables)
 
     def _refresh(self, variables: Any) -> None:
         setup, refresh = self.setup, self.setup.phases[self.phase].refresh
@@ -118,8 +148,7 @@ class RunState:
             return
 
         def features() -> np.ndarray:
-            predict = get_predictor(setup.config.model, setup.dataset.spec)
-            return predict(variables, setup.dataset.take, setup.rows, "features")
+            return predict(setup, variables, setup.rows, "features")
 
         epoch, rng = self.step // self.length.steps_per_epoch, self._rng(_TABLE)
         table = refresh(Pairing(sources=setup.sources, epoch=epoch, rng=rng, features=features))
@@ -128,39 +157,26 @@ class RunState:
 
     def sample_epoch(self) -> Batch:
         """This epoch's batches, ``[steps, ...]`` on the host, with source indices for inputs."""
-        sources, length, rng = self.setup.sources, self.length, self._rng(_ORDER)
-        steps, count = length.steps_per_epoch, sources.num_domains
-        sampler = self.setup.phases[self.phase].sampler or independent_rows
         draw = Draw(
-            sources=sources,
+            sources=self.setup.sources,
             table=self._table,
-            steps=steps,
-            rows=length.rows,
-            rng=rng,
+            steps=self.length.steps_per_epoch,
+            rows=self.length.rows,
+            rng=self._rng(_ORDER),
             secret_rng=self._rng(_ORDER, secret=True),
         )
-        plan = sampler(draw)
-        if plan.ndim != 3 or len(plan) != steps or np.mod(plan.shape[1:], (draw.rows, count)).any():
-            raise InputError(
-                f"The sampler of {self.setup.config.method.name} dealt a plan of shape "
-                f"{plan.shape}, not ({steps}, {length.rows}, a multiple of {count})."
-            )
-        slots = np.tile(np.arange(plan.shape[2]), (steps, 1))
-        if (chosen := self.setup.config.train.domains_per_step) is not None:
-            domains = np.sort(rng.permuted(slots[:, :count], axis=1)[:, :chosen], 1)
-            slots = np.hstack([domains + view for view in range(0, plan.shape[2], count)])
-            plan = np.take_along_axis(plan, slots[:, None], 2)
-        mask = plan >= 0
-        # Batch norm sees the fillers too, so they repeat examples that the step holds anyway.
-        filled = np.where(mask, plan, plan.max(2, keepdims=True))
-        filled = np.where(filled >= 0, filled, plan.max((1, 2), keepdims=True).clip(0))
-        arrays: dict[str, Any] = {
-            "inputs": filled.astype(np.int32),
-            "labels": sources.labels[filled],
-            "mask": mask,
-            "domains": (slots % count).astype(np.int32),
-        }
-        return Batch(**arrays)
+        return sample_batches(self.setup, self.phase, draw)
+
+    def update(self) -> Update:
+        """The step of the phase in progress. Runs that get the same one can train together."""
+        setup = self.setup
+        update = get_update(setup, self.phase)
+        if not registry.is_users(setup.config.method.name):
+            return update
+        first = jax.tree.map(lambda array: array[0], self.sample_epoch())
+        shape = (*first.inputs.shape, *setup.spec.stored_shape)
+        batch = dataclasses.replace(first, inputs=np.zeros(shape, setup.dataset.inputs.dtype))
+        return merge_equal(update, self.state, batch, setup.numbers(self.phase))
 
     def advance(self, steps: Batch, metrics: Mapping[str, np.ndarray]) -> None:
         """Takes note of ``steps``, which the devices have taken, and of their ``metrics``."""
@@ -181,32 +197,61 @@ class RunState:
             "Lower optim.learning_rate or the method's penalty weight, or set optim.warmup_steps."
         )
 
-    def end_epoch(self, variables: Any) -> None:
-        """Validates the model, keeps it if it is the best, and prepares what comes next."""
+    def pause(self, variables: Any, average: Any = None) -> None:
+        """Does what is due at a stop: validates, refreshes the table, or starts the next phase."""
+        if self.length.validates(self.step):
+            self._validate(variables, variables if average is None else average)
+        if self.error is not None:
+            return
+        if self.step == self.length.steps:
+            self.phase, self.step, self.state, self._selection = self.phase + 1, 0, None, None
+            if not self.done:
+                self.start_phase()
+        elif self.step % self.length.steps_per_epoch == 0:
+            self._refresh(variables)
+
+    def _validate(self, latest: Any, variables: Any) -> None:
+        """Records how good the model is, and keeps it if the phase's rule says so."""
         phase = self.setup.phases[self.phase]
-        metric = "accuracy/val" if phase.select == "last" else phase.select
-        is_last_phase = self.phase == len(self.setup.phases) - 1
-        wanted = phase.select != "last" or is_last_phase
+        own = self._ask(phase.select, latest, variables) if callable(phase.select) else None
+        if isinstance(own, Choice) and own.variables is not None:
+            variables = own.variables
+        metric = "match/top10" if phase.select == "match/top10" else "accuracy/val"
+        wanted = phase.select != "last" or self.phase == len(self.setup.phases) - 1
         score = validate(self.setup, variables, metric) if wanted else None
+        scores = {} if score is None else {metric: score}
+        if isinstance(own, Choice):
+            scores |= {name: float(value) for name, value in own.metrics.items()}
+        elif own is not None:
+            score = scores["score"] = float(own)
         finite = all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(variables))
-        if not finite or (score is not None and math.isnan(score)):
+        if not finite or any(map(math.isnan, scores.values())):
             self._diverge("The model's outputs became NaN or infinite", self.step)
             return
         at = {"epoch": -(-self.step // self.length.steps_per_epoch), "step": self.step}
         means = {name: math.fsum(each) / len(each) for name, each in sorted(self._losses.items())}
-        scores = {} if score is None else {metric: score}
         self.history.append({"phase": phase.name, **at, **means, **scores})
         self._losses = {}
-        # The latest of equals: a small validation set saturates before a ramped penalty has acted.
-        if phase.select == "last" or score is None or score >= self.kept.get("score", 0.0):
+        if isinstance(own, Choice):
+            keep, self._selection = own.keep, own.state
+        else:
+            # The latest of equals: a small validation set saturates before a ramped penalty acts.
+            best = self.kept.get("score")
+            keep = phase.select == "last" or score is None or best is None or score >= best
+        if keep or not self.kept:
             self.kept = {**at, "score": score}
             self.kept_variables, self.kept_seen = variables, self._seen
-        if self.step < self.length.steps:
-            self._refresh(variables)
-            return
-        self.phase, self.step, self.state = self.phase + 1, 0, None
-        if not self.done:
-            self.start_phase()
+
+    def _ask(self, select: Callable[..., Any], latest: Any, variables: Any) -> Choice | float:
+        candidate = make_candidate(
+            self.setup,
+            variables=variables,
+            latest=latest,
+            new_steps=(self.step - 1) % self.length.period + 1,
+            is_last=self.step == self.length.steps,
+            state=self._selection,
+        )
+        return select(candidate)
 
     def snapshot(self) -> Snapshot:
         """All that resuming needs. Once training is done, only the kept model and the history."""
@@ -224,8 +269,12 @@ class RunState:
         if not self.done:
             values["secret"] = self._secret
             arrays |= {**name_leaves("state", self.state), "seen": self._seen}
+            arrays |= name_leaves("selection", self._selection)
             if self._table is not None:
                 arrays["table"] = self._table
+        elif "privacy/epsilon" in self.declared["metrics"]:
+            # This file is what gets passed on as the private model, and the scores had no noise.
+            values |= {"history": [], "kept": {**self.kept, "score": None}}
         return Snapshot(values, arrays)
 
     def _restore(self, snapshot: Snapshot) -> None:
@@ -234,9 +283,11 @@ class RunState:
         self.history, self._losses = values["history"], values["losses"]
         self.kept_variables, self.kept_seen = nest("model", arrays) or None, arrays["kept_seen"]
         self.declared = values["declared"]
-        if not self.done:
-            self._secret = values["secret"]
-            self._seen, self._table = arrays["seen"], arrays.get("table")
+        if self.done:
+            return
+        self._secret, self._selection = values["secret"], nest("selection", arrays) or None
+        self._seen, self._table = arrays["seen"], arrays.get("table")
+        if not self.setup.phases[self.phase].fit:
             # Only the shape of this state is used, so any model stands in for the phase before.
             previous = nest("state", arrays)["params"]["model"] if self.phase else None
             template, _ = self._new_state(previous and {"params": previous})

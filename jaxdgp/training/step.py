@@ -25,6 +25,7 @@ class State(NamedTuple):
       index: the steps taken in this phase.
       params: the trained parameters of the ``model`` and of the ``method``.
       statistics: the model's other variables, such as batch statistics.
+      average: of the model's variables, if the phase keeps one.
     """
 
     index: Any
@@ -32,10 +33,16 @@ class State(NamedTuple):
     statistics: dict[str, Any]
     optimiser: Any
     method: Any
+    average: Any = None
 
     def variables(self) -> dict[str, Any]:
         """The model, as Flax takes it."""
         return {"params": self.params["model"], **self.statistics}
+
+
+def sown_stages(outputs: Outputs, changed: Any) -> tuple[Array, ...]:
+    """The feature maps that a backbone sowed during a pass, or else its features."""
+    return changed.get("intermediates", {}).get("backbone", {}).get("stages", (outputs.features,))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -49,76 +56,117 @@ class Update:
     optimiser_name: str
     schedule: str
 
-    def optimiser(self, index: Array, numbers: Numbers) -> optax.GradientTransformation:
-        rate = learning_rate(self.schedule, index, numbers)
-        if self.phase.optimizer is not None:
-            return self.phase.optimizer(rate)
-        return make_optimiser(self.optimiser_name, rate, numbers)
+    def _trained(self, params: dict[str, Any]) -> Any:
+        """Whether each of ``params`` is trained."""
+        trains = self.phase.trains or (lambda path: True)
+
+        def one(path: Any, _: Array) -> bool:
+            owner, *names = (jax.tree_util.keystr((key,), simple=True) for key in path)
+            return owner == "method" or bool(trains(tuple(names)))
+
+        return jax.tree.map_with_path(one, params)
+
+    def optimiser(self, rate: Array, numbers: Numbers) -> optax.GradientTransformation:
+        own = self.phase.optimizer
+        optimiser = own(rate) if own else make_optimiser(self.optimiser_name, rate, numbers)
+        if self.phase.trains is None:
+            return optimiser
+        # The rest get their gradient as their update, and that is zero.
+        return optax.masked(optimiser, self._trained)
 
     @functools.partial(jax.jit, static_argnums=0)
     def start(self, params: dict[str, Any], numbers: Numbers) -> Any:
         """The optimiser's state before the first step."""
-        return self.optimiser(jnp.int32(0), numbers).init(params)
+        rate = learning_rate(self.schedule, jnp.int32(0), numbers)
+        return self.optimiser(rate, numbers).init(params)
 
     def __call__(
         self, state: State, batch: Batch, numbers: Numbers
     ) -> tuple[State, dict[str, Array]]:
+        phase, trained = self.phase, self._trained(state.params)
         batch = dataclasses.replace(batch, inputs=prepare(batch.inputs, self.image))
 
-        def objective(params: dict[str, Any], batch: Batch) -> tuple[Array, Any]:
-            step, statistics = self._context(state, params, numbers)
-            loss = self.phase.loss(step, batch)
+        def objective(
+            params: dict[str, Any], batch: Batch, key: Array | None = None
+        ) -> tuple[Array, Any]:
+            assert phase.loss is not None
+            params = jax.tree.map(
+                lambda on, each: each if on else jax.lax.stop_gradient(each), trained, params
+            )
+            step, statistics = self._context(state, params, numbers, key)
+            loss = phase.loss(step, batch)
             if not isinstance(loss, Loss):
                 loss = Loss(loss)
             method_state = state.method if loss.state is None else loss.state
             return loss.value, (dict(loss.metrics), statistics(), method_state)
 
-        if self.phase.gradient is None:
+        step, _ = self._context(state, state.params, numbers)
+        if phase.gradient is None:
             result = jax.value_and_grad(objective, has_aux=True)(state.params, batch)
         else:
-            step, _ = self._context(state, state.params, numbers)
-            result = self.phase.gradient(objective, state.params, batch, step)
+            result = phase.gradient(objective, state.params, batch, step)
         (value, (metrics, statistics, method_state)), gradients = result
-
-        optimiser, memory = self.optimiser(state.index, numbers), state.optimiser
-        if self.schedule == "halve":
-            restart = state.index % period(numbers) == 0
-            memory = optax.tree.where(restart, optimiser.init(state.params), memory)
-        updates, memory = optimiser.update(gradients, memory, state.params)
-        params = optax.apply_updates(state.params, updates)
-        new = State(state.index + 1, params, statistics, memory, method_state)
+        # A phase's own gradient may have put noise on the parameters that stay.
+        gradients = jax.tree.map(
+            lambda on, each: each if on else jnp.zeros_like(each), trained, gradients
+        )
+        params, memory = self._descend(state, gradients, step, numbers)
+        new = State(state.index + 1, params, state.statistics | statistics, memory, method_state)
+        if phase.average is not None:
+            new = new._replace(average=phase.average(state.average, new.variables(), step))
         return new, {**metrics, "loss": value}
 
+    def _descend(
+        self, state: State, gradients: Any, step: Step, numbers: Numbers
+    ) -> tuple[Any, Any]:
+        """The new parameters, and the optimiser's new state."""
+        rate = learning_rate(self.schedule, state.index, numbers)
+        if self.phase.rate_factor is not None:
+            rate *= self.phase.rate_factor(step)
+        optimiser, memory = self.optimiser(rate, numbers), state.optimiser
+        restarts = [state.index % period(numbers) == 0] if self.schedule == "halve" else []
+        restarts += [self.phase.restart(step)] if self.phase.restart else []
+        for restart in restarts:
+            memory = optax.tree.where(restart, optimiser.init(state.params), memory)
+        updates, memory = optimiser.update(gradients, memory, state.params)
+        return optax.apply_updates(state.params, updates), memory
+
     def _context(
-        self, state: State, params: dict[str, Any], numbers: Numbers
+        self, state: State, own: dict[str, Any], numbers: Numbers, key: Array | None = None
     ) -> tuple[Step, Callable[[], dict[str, Any]]]:
         """What the loss sees, and a function for the batch statistics after it has run."""
         loop, statistics = numbers["loop"], state.statistics
-        key = jax.random.fold_in(jax.random.key(loop["seed"]), self.phase_index)
-        method_key, dropout_key = jax.random.split(jax.random.fold_in(key, state.index))
+        if key is None:
+            key = jax.random.fold_in(jax.random.key(loop["seed"]), self.phase_index)
+            key = jax.random.fold_in(key, state.index)
+        method_key, dropout_key = jax.random.split(key)
 
-        def forward(inputs: Array) -> Outputs:
+        def stages(inputs: Array, params: Any = None, train: bool = True) -> tuple[Outputs, Any]:
             nonlocal statistics
-            leading = inputs.shape[:2]
             outputs, changed = self.model.apply(
-                {"params": params["model"], **statistics},
+                {"params": own["model"] if params is None else params, **statistics},
                 inputs.reshape(-1, *inputs.shape[2:]),
-                True,
-                mutable=["batch_stats"],
+                train,
+                mutable=["batch_stats", "intermediates"],
                 rngs={"dropout": dropout_key},
             )
-            statistics = {name: changed.get(name, old) for name, old in statistics.items()}
-            return jax.tree.map(lambda array: array.reshape(*leading, -1), outputs)
+            if params is None and train:
+                statistics = {name: changed.get(name, old) for name, old in statistics.items()}
+            both = outputs, sown_stages(outputs, changed)
+            return jax.tree.map(lambda each: each.reshape(*inputs.shape[:2], *each.shape[1:]), both)
 
         step = Step(
-            forward=forward,
-            model_params=params["model"],
-            params=params["method"],
+            forward=lambda *given, **named: stages(*given, **named)[0],
+            stages=stages,
+            model_params=own["model"],
+            params=own["method"],
             state=state.method,
             numbers=numbers["method"],
             key=method_key,
             index=state.index,
             epoch=state.index // loop["per_epoch"],
             progress=(state.index + 1).astype(jnp.float32) / loop["steps"],
+            steps=loop["steps"],
+            since_validation=state.index % loop["period"],
         )
         return step, lambda: statistics

@@ -44,8 +44,8 @@ def test_training_takes_the_same_steps_on_both_paths_and_in_bfloat16():
 def test_the_step_lowers_for_cuda_and_tpu(monkeypatch, model, method, size, runs):
     # A later phase's first matches need features, which would run the model.
     monkeypatch.setattr(
-        "jaxdgp.training.run_state.get_predictor",
-        lambda *_: lambda variables, read, rows, layer: np.eye(len(rows), dtype=np.float32),
+        "jaxdgp.training.run_state.predict",
+        lambda setup, variables, rows, layer: np.eye(len(rows), dtype=np.float32),
     )
     setup = synthetic_setup(model, method, {"model.dtype": "bfloat16"}, size=size, per_domain=20)
     with ops.force_path("accelerator"):

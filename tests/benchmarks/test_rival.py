@@ -13,8 +13,8 @@ from jaxdgp.benchmarks.rival.step import RivalStep  # noqa: E402
 from jaxdgp.benchmarks.step import BareStep  # noqa: E402
 from jaxdgp.benchmarks.synthetic import synthetic_setup  # noqa: E402
 from jaxdgp.config.defaults import section_defaults  # noqa: E402
-from jaxdgp.nn import ops  # noqa: E402
 from jaxdgp.models.densenet121 import DenseNet  # noqa: E402
+from jaxdgp.nn import ops  # noqa: E402
 from jaxdgp.nn.classifier import Classifier  # noqa: E402
 from jaxdgp.runtime.mesh import fetch  # noqa: E402
 

@@ -55,6 +55,8 @@ def loss_of(phase, features, params=None, state=None, epoch=0):
         state=state,
         numbers=phase.numbers,
         epoch=epoch,
+        index=0,
+        steps=100,
         progress=0.1,
     )
     return phase.loss(step, BATCH)

@@ -27,9 +27,8 @@ def garden(tmp_path_factory):
 
 
 def start(network, **options):
-    """The causal model is complete before its first step."""
     run_state = RunState(make_setup(network_config(network, **options)))
-    run_state.kept_variables = run_state.state.variables()
+    run_state.fit()
     return run_state
 
 

@@ -108,7 +108,7 @@ def test_random_matches_change_only_when_redrawn(matches, changes):
     run_state = RunState(make_setup(tiny_config("random_match", method__matches=matches)))
     before = set(map(tuple, run_state.sample_epoch().inputs.reshape(-1, 3)))
     run_state.step = run_state.length.steps_per_epoch
-    run_state.end_epoch(run_state.state.variables())
+    run_state.pause(run_state.state.variables())
     assert (set(map(tuple, run_state.sample_epoch().inputs.reshape(-1, 3))) != before) == changes
 
 

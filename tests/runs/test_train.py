@@ -153,9 +153,9 @@ def test_reference_models_are_added_without_training_any_twice(finished, monkeyp
     first = read_references(files.as_path(finished), 2)
     seeds, start = [], RunGroup.__init__
 
-    def watched(self, run_states, *rest):
-        seeds.extend(run_state.setup.seed for run_state in run_states)
-        start(self, run_states, *rest)
+    def watched(self, runs, *rest):
+        seeds.extend(run_state.setup.seed for run_state in runs)
+        start(self, runs, *rest)
 
     monkeypatch.setattr(RunGroup, "__init__", watched)
     results = jaxdgp.train(

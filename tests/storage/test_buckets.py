@@ -13,10 +13,10 @@ from tests.support import tiny_config
 
 
 def test_a_run_stops_and_resumes_in_a_bucket(bucket, tmp_path, monkeypatch):
-    config, end_epoch = tiny_config(model__name="mlp", model__hidden=12), RunState.end_epoch
+    config, pause = tiny_config(model__name="mlp", model__hidden=12), RunState.pause
     with monkeypatch.context() as patch:
-        stop = lambda *given: (end_epoch(*given), os.kill(os.getpid(), signal.SIGTERM))  # noqa: E731
-        patch.setattr(RunState, "end_epoch", stop)
+        stop = lambda *given: (pause(*given), os.kill(os.getpid(), signal.SIGTERM))  # noqa: E731
+        patch.setattr(RunState, "pause", stop)
         with pytest.raises(Interrupted):
             jaxdgp.train(config, "gs://lab/run")
     assert "lab/run/checkpoints/step-00-000000012.json" in bucket.objects

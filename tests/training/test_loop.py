@@ -64,11 +64,11 @@ def test_runs_trained_together_match_those_trained_alone():
 def test_runs_that_resume_at_different_steps_end_the_same():
     setups = [make_setup(tiny_config(seed=seed, checkpoint__every_steps=4)) for seed in (0, 1)]
     savers, snapshots = [InMemory(RunState(setup)) for setup in setups], []
-    savers[0].save = lambda: snapshots.append(savers[0].run_state.snapshot())
+    savers[0].save = lambda: snapshots.append(savers[0].run.snapshot())
     train_together(savers, make_layout(setups[0], 2), "test")
     resumed = [InMemory(RunState(setups[0], snapshots[1])), InMemory(RunState(setups[1]))]
     train_together(resumed, make_layout(setups[0], 2), "test")
-    assert [k.run_state.history for k in resumed] == [k.run_state.history for k in savers]
+    assert [k.run.history for k in resumed] == [k.run.history for k in savers]
 
 
 def test_a_diverging_run_names_its_step_and_spares_its_neighbour():
