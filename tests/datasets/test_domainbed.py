@@ -61,6 +61,15 @@ def test_one_decoded_copy_serves_every_target_and_seed(root, monkeypatch):
     assert len(list(cache_folder().rglob("*.pixels"))) == 1
 
 
+def test_the_fingerprint_follows_the_pixels_without_reading_them(root, monkeypatch):
+    monkeypatch.delattr("jaxdgp.types.Dataset.take")
+    before, file = pacs().fingerprint, next(root.glob("photo/cat/*"))
+    assert pacs(path=shutil.copytree(root, root.with_name("moved"))).fingerprint == before
+    Image.new("RGB", (8, 8), "red").save(root / "new.png")
+    (root / "new.png").rename(file)
+    assert pacs().fingerprint != before
+
+
 def test_fewer_sources_and_rows(root):
     whole, part = pacs(), pacs(sources=("photo",), per_domain=6)
     assert collections.Counter(part.domains.tolist()) == {"photo": 10, "sketch": 20}

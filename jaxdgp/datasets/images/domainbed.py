@@ -5,6 +5,7 @@ Gulrajani and Lopez-Paz, In Search of Lost Domain Generalization, 2021.
 
 import dataclasses
 import functools
+import hashlib
 from pathlib import Path
 from typing import NamedTuple
 
@@ -108,6 +109,7 @@ class Benchmark:
         rows = slice(None) if len(used) == len(splits) else used
         return Dataset(
             inputs=derive(copy.images, used),
+            inputs_digest=hashlib.sha256(copy.hashes[used]).hexdigest(),
             labels=copy.labels[rows],
             domains=copy.domains[rows],
             splits=splits[rows],
