@@ -12,20 +12,26 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from jaxdgp.reports import names
-from jaxdgp.reports.estimate import flagged_cell
-from jaxdgp.reports.grid import ACCURACY, Arm, Grid, estimates_of, leakage, seeds_of
 from jaxdgp.reports.papers import claims
 from jaxdgp.reports.papers.claims_section import marks_table, verdict_table
 from jaxdgp.reports.papers.published import Setting, load_published, published_table
+from jaxdgp.reports.render.estimates import flagged_cell
 from jaxdgp.reports.render.tables import Cell, Table, to_markdown
-from jaxdgp.reports.study import study_tables
+from jaxdgp.reports.study import tables as study_tables
+from jaxdgp.results.means import Candidate, Means
+from jaxdgp.results.metrics import (
+    ACCURACY,
+    HOLDOUT,
+    Metric,
+    leakage,
+    on_split,
+)
 from jaxdgp.results.rows import MEAN_TARGET, read_results, read_summary
 from jaxdgp.storage import files
 
 DOCS = Path(__file__).parent
 RESULTS = DOCS.parent / "experiments" / "results"
 _BLOCK = re.compile(r"(<!-- table: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
-_HOLDOUT = "accuracy/holdout"
 _OUTCOMES = (
     *("child-XrayReport", "sachs-Akt", "alarm-BP", "water-CKNI_12_45"),
     *("child-ChestXray", "sachs-Mek", "alarm-HR", "water-CKNI_12_30"),
@@ -33,11 +39,10 @@ _OUTCOMES = (
 
 
 @functools.cache
-def _grid(study: str) -> Grid:
+def _means(study: str) -> Means:
     path = RESULTS / study / "results.csv"
     rows = read_results(path) if path.exists() else []
-    seeds = seeds_of((Arm(r.method, r.variant, r.target), r.seed, estimates_of([r])) for r in rows)
-    return Grid.of_summary(read_summary(RESULTS / study / "summary.csv")).with_seeds(seeds)
+    return Means.of_rows(read_summary(RESULTS / study / "summary.csv"), rows)
 
 
 def _setting(study: str) -> Setting:
@@ -56,12 +61,15 @@ def _markdown(table: Table) -> str:
     return to_markdown(table).partition("\n\n")[2].replace("\\[", "[").replace("\\]", "]")
 
 
-def _columns(grid: Grid, columns: Mapping[str, str], intervals: bool = True) -> str:
-    def show(arm: Arm, metric: str) -> Cell:
-        shown = flagged_cell(grid.estimates[arm], metric)
+def _columns(means: Means, columns: Mapping[Metric, str], intervals: bool = True) -> str:
+    def show(candidate: Candidate, metric: Metric) -> Cell:
+        shown = flagged_cell(means.estimates[candidate], metric)
         return shown if intervals else Cell(shown.value)
 
-    rows = [[grid.labels[arm], *(show(arm, metric) for metric in columns)] for arm in grid.arms]
+    rows = [
+        [names.labels(means)[candidate], *(show(candidate, metric) for metric in columns)]
+        for candidate in means.candidates
+    ]
     return _markdown(Table("", "", ["Method", *columns.values()], rows))
 
 
@@ -78,57 +86,59 @@ def command(*studies: str) -> str:
 
 
 def summary(study: str) -> str:
-    return _markdown(study_tables.summary(_grid(study).headline))
+    return _markdown(study_tables.summary(_means(study).headline))
 
 
 def published(study: str) -> str:
-    return _markdown(published_table(_grid(study), _setting(study)))
+    return _markdown(published_table(_means(study), _setting(study)))
 
 
 def verdicts(study: str) -> str:
-    return _markdown(verdict_table(claims.judge(claims.contenders(_grid(study)))))
+    return _markdown(verdict_table(claims.judge(claims.contenders(_means(study)))))
 
 
 def marks(study: str) -> str:
-    return _markdown(marks_table(claims.contenders(_grid(study)), _setting(study)))
+    return _markdown(marks_table(claims.contenders(_means(study)), _setting(study)))
 
 
 def left_out(study: str) -> str:
-    table = study_tables.left_out(_grid(study))
+    table = study_tables.left_out(_means(study))
     rows = [[cell.value for cell in row] for row in table.cells]
     return _markdown(Table("", "", [name.removeprefix("Target ") for name in table.header], rows))
 
 
 def attacked(study: str) -> str:
-    columns = {_HOLDOUT: "Source holdout", ACCURACY: "Target", "auc/ood": "Target, AUC"}
+    columns = {HOLDOUT: "Source holdout", ACCURACY: "Target", on_split("ood", "auc"): "Target, AUC"}
     columns |= {leakage(name): f"Attack, {name}" for name in names.CONTRASTS}
-    return _columns(_grid(study), columns, intervals=False)
+    return _columns(_means(study), columns, intervals=False)
 
 
 def private(study: str) -> str:
     columns = {ACCURACY: "Target accuracy"}
     columns |= {leakage(name): f"Attack, {name}" for name in names.CONTRASTS}
-    return _columns(_grid(study), columns)
+    return _columns(_means(study), columns)
 
 
 def references(study: str) -> str:
     attacks = {"loss": "loss", "lira": "LiRA", "rmia": "RMIA"}
     statistics = {"auc": "AUC", "tpr@0.01": "Found at 1%"}
     columns = {
-        f"mi/iid/{attack}/{statistic}": f"{title}: {name}"
+        leakage("iid", attack, statistic): f"{title}: {name}"
         for statistic, title in statistics.items()
         for attack, name in attacks.items()
     }
-    return _columns(_grid(study), columns)
+    return _columns(_means(study), columns)
 
 
-def _by_outcome(study: str, columns: Mapping[str, tuple[str, str, str]]) -> str:
+def _by_outcome(study: str, columns: Mapping[str, tuple[str, str, Metric]]) -> str:
     """A column is a method, the end of its variant's name, and a metric."""
-    grid, rows = _grid(study), []
+    means, rows = _means(study), []
     for outcome in _OUTCOMES:
         variant = "base" if outcome == _OUTCOMES[0] else outcome
         cells = (
-            flagged_cell(grid.estimates.get(Arm(method, variant + end, "P*"), {}), metric).value
+            flagged_cell(
+                means.estimates.get(Candidate(method, variant + end, "P*"), {}), metric
+            ).value
             for method, end, metric in columns.values()
         )
         rows.append([outcome.replace("-", ": "), *cells])
@@ -138,8 +148,8 @@ def _by_outcome(study: str, columns: Mapping[str, tuple[str, str, str]]) -> str:
 def networks(study: str) -> str:
     attack = leakage("ood", "classifier")
     columns = {
-        "Accuracy on P: causal": ("causal", "", _HOLDOUT),
-        "MLP": ("associational", "", _HOLDOUT),
+        "Accuracy on P: causal": ("causal", "", HOLDOUT),
+        "MLP": ("associational", "", HOLDOUT),
         "On P*: causal": ("causal", "", ACCURACY),
         "true table": ("causal", "-true", ACCURACY),
         "MLP ": ("associational", "", ACCURACY),

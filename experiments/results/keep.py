@@ -8,7 +8,6 @@ import sys
 from pathlib import Path
 
 from jaxdgp.reports.papers.claims import contenders
-from jaxdgp.reports.stored_study import StoredStudy
 from jaxdgp.results.rows import (
     ResultRow,
     SummaryRow,
@@ -17,6 +16,7 @@ from jaxdgp.results.rows import (
     write_results,
     write_summary,
 )
+from jaxdgp.results.study import StudyResults
 from jaxdgp.storage import files
 
 # The whole summary of a large study is over a megabyte.
@@ -45,12 +45,12 @@ def keep_summary(summary: Path, folder: Path) -> None:
 
 
 def keep(workdir: str, name: str, command: str, hardware: str) -> None:
-    study, folder = StoredStudy(files.as_path(workdir)), Path(__file__).parent / name
-    if unfinished := [row["run"] for row in study.standings if row["status"] != "finished"]:
+    study, folder = StudyResults(files.as_path(workdir)), Path(__file__).parent / name
+    if unfinished := [row.run for row in study.unfinished]:
         sys.exit(f"{len(unfinished)} runs are not finished, such as {unfinished[0]}.")
     keep_summary(Path(study.folder) / "summary.csv", folder)
     if not study.in_turn and (
-        contenders(study.grid) or "accuracy/ood_permuted" in study.grid.metrics
+        contenders(study.means) or "accuracy/ood_permuted" in study.means.metrics
     ):
         rows = read_results(study.folder / "results.csv")
         kept = (row for row in rows if _BY_SEED.fullmatch(row.metric))
@@ -58,7 +58,7 @@ def keep(workdir: str, name: str, command: str, hardware: str) -> None:
     source = {
         "command": command,
         "hardware": hardware,
-        "versions": study.finished[0].stored.record["versions"],
+        "versions": study.finished[0].record["versions"],
     }
     files.write_json(files.as_path(folder / "source.json"), source)
 

@@ -52,24 +52,24 @@ def main(args: argparse.Namespace) -> int:
     if args.print_config:
         flags.print_json(resolve_study(config).to_dict())
         return 0
-    from jaxdgp.studies.run import check_shard, conduct, share
+    from jaxdgp.studies.run import check_shard, run_share, share
     from jaxdgp.studies.study import Study
 
     check_shard(shard)
     if args.dry_run:
-        from jaxdgp.studies.estimate import forecast, listing
+        from jaxdgp.studies.dry_run import forecast, listing
 
         with tempfile.TemporaryDirectory() as empty:
             study = Study(config, args.workdir or empty)
             print(*listing(study, share(study, shard)), *study.record.notes, sep="\n", flush=True)
             print(forecast(study, share(study, shard)))
         return 0
-    ending = conduct(Study(config, args.workdir), shard)
+    outcome = run_share(Study(config, args.workdir), shard)
     if hosts.is_leader():
         from jaxdgp.reports.study.terminal import summary_table
 
-        if ending.summary:
-            print(summary_table(ending.summary))
-        print(ending.report, flush=True)
-    ending.raise_failures()
+        if outcome.summary:
+            print(summary_table(outcome.summary))
+        print(outcome.report, flush=True)
+    outcome.raise_failures()
     return 0

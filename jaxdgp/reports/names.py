@@ -1,27 +1,15 @@
 """What reports call methods, attacks, contrasts and selection rules."""
 
+import functools
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from jaxdgp import registry
+from jaxdgp.reports.render import text
+from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import ATTRIBUTE_ATTACKS
 from jaxdgp.results.rows import TARGET_ORACLE
-
-METHODS = {
-    "erm": "ERM",
-    "random_match": "Random-Match",
-    "irm": "IRM",
-    "csd": "CSD",
-    "matchdg": "MatchDG",
-    "perfect_match": "Perfect-Match",
-    "hybrid": "Hybrid",
-    "group_dro": "GroupDRO",
-    "vrex": "V-REx",
-    "coral": "CORAL",
-    "mmd": "MMD",
-    "dann": "DANN",
-    "dp_sgd": "DP-SGD",
-    "causal": "Causal",
-    "associational": "Associational",
-}
-
-MODELS = {"mlp": "MLP", "lenet": "LeNet", "resnet18": "ResNet-18", "densenet121": "DenseNet-121"}
 
 ATTACKS = {
     "loss": "Loss",
@@ -50,9 +38,6 @@ STATISTICS = {
     "tpr@0.01": f"Percent of members found at 1% false positives. Chance is 1. {_FLAGGED}",
     "tpr@0.001": f"Percent of members found at 0.1% false positives. Chance is 0.1. {_FLAGGED}",
 }
-
-# The families of metrics that have tables of their own.
-TABULATED = ("accuracy/", "balanced_accuracy/", "auc/", "mi/", "ai/")
 
 SPLITS = {
     "train": "Training",
@@ -104,9 +89,56 @@ TARGET_OBJECTS = {
 }
 
 
+def title(kind: str, name: str) -> str:
+    """What a built-in's docstring has before its colon, as in ``ERM: ...``. Else the name."""
+    found = re.match(r"([^:]{1,24}): ", registry.built_in(kind).get(name, ""))
+    return found[1] if found else name
+
+
 def method(name: str) -> str:
-    """A built-in method as papers spell it. A user's own keeps its name."""
-    return METHODS.get(name, name)
+    return title("method", name)
+
+
+def attack(name: str) -> str:
+    return ATTACKS.get(name) or title("attack", name)
+
+
+@functools.lru_cache(maxsize=8)
+def labels(means: Means) -> dict[Candidate, str]:
+    """A distinct name for each candidate, with only the parts that tell it from the others."""
+    settings = {each.setting for each in means.candidates}
+    keys = {part.split("=")[0] for each in settings for part in each.split(",") if "=" in part}
+    targets_differ = len({each.target for each in means.candidates}) > 1
+    found: dict[Candidate, str] = {}
+    for each in means.candidates:
+        parts = [short_setting(each.setting, keys)] if len(settings) > 1 else []
+        if targets_differ and each.setting != each.variant:
+            parts.append(f"target {each.target}")
+        label = with_detail(each.method, *parts)
+        found[each] = f"{label} #{len(found) + 1}" if label in found.values() else label
+    return found
+
+
+def with_detail(name: str, *parts: str) -> str:
+    """A method's title, with any parts that are not empty in brackets."""
+    return method(name) + (f" ({', '.join(filter(None, parts))})" if any(parts) else "")
+
+
+def short_setting(setting: str, keys: Iterable[str] = ()) -> str:
+    """A variant's name, with each dotted key cut to its last word unless two share that."""
+    ends = {key: key.rpartition(".")[2] for key in keys}
+    for key, end in ends.items():
+        if list(ends.values()).count(end) == 1:
+            setting = setting.replace(f"{key}=", f"{end}=")
+    return text.without_paths(setting)
+
+
+def overrides(values: Mapping[str, Any]) -> str:
+    shown = (
+        f"{key.rpartition('.')[2]} {f'{value:.3g}' if isinstance(value, float) else value}"
+        for key, value in values.items()
+    )
+    return text.without_paths(", ".join(shown))
 
 
 def titled_contrast(name: str) -> str:

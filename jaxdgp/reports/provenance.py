@@ -16,18 +16,17 @@ from jaxdgp.reports import names
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.page import Block, Code, Details, Facts, Gallery, Section
 from jaxdgp.reports.render.tables import Table
-from jaxdgp.reports.stored import StoredRun
+from jaxdgp.results.run import RunResults
 
 _MOST_DOMAINS = 21
 _IMAGES_ACROSS = 4
 
 
-def model_name(run: StoredRun) -> str:
-    name = registry.short_name(run.config["model"]["name"])
-    return {**names.MODELS, "auto": "default model"}.get(name, name)
+def model_name(run: RunResults) -> str:
+    return names.title("model", registry.short_name(run.config["model"]["name"]))
 
 
-def data_section(runs: Sequence[StoredRun], *, in_turn: bool = False) -> Section:
+def data_section(runs: Sequence[RunResults], *, in_turn: bool = False) -> Section:
     """The domains of the first run. ``in_turn`` says that a study makes each of them the target."""
     run, dataset = runs[0], runs[0].dataset
     kinds = {
@@ -71,7 +70,7 @@ def data_section(runs: Sequence[StoredRun], *, in_turn: bool = False) -> Section
     )
 
 
-def _gallery(run: StoredRun, labels: Mapping[str, str]) -> Gallery | None:
+def _gallery(run: RunResults, labels: Mapping[str, str]) -> Gallery | None:
     examples = run.examples()
     if examples is None:
         return None
@@ -98,7 +97,7 @@ def _mosaic(images: np.ndarray) -> bytes:
     return buffer.getvalue()
 
 
-def config_section(config: Mapping[str, Any], runs: Sequence[StoredRun]) -> Section:
+def config_section(config: Mapping[str, Any], runs: Sequence[RunResults]) -> Section:
     """The config of a run or a study, and on what its runs were made."""
     lines = [f"{key} = {show_value(key, value)}" for key, value in flatten(config).items()]
     blocks: list[Block | None] = [
@@ -133,7 +132,7 @@ def _redacted(key: str, value: Any) -> Any:
     return text.without_paths(value)
 
 
-def _environment(runs: Sequence[StoredRun]) -> Iterator[tuple[str, str]]:
+def _environment(runs: Sequence[RunResults]) -> Iterator[tuple[str, str]]:
     records = [run.record for run in runs]
     devices = {
         f"{each['count']} \N{MULTIPLICATION SIGN} {each['kind']}": None

@@ -1,47 +1,115 @@
-"""What the name of a metric tells about its values."""
+"""A metric's name, taken apart, and what it tells about the values."""
 
 import math
-import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
+
+from jaxdgp.statistics.estimate import Estimate
 
 LOGIT_ACCURACY = "logit_accuracy"
 # How ``ai/<attribute>/`` ends for each attacker, and what that attacker sees.
 ATTRIBUTE_ATTACKS = {"accuracy": "probabilities", LOGIT_ACCURACY: "logits"}
 
-
-def metric_range(metric: str) -> tuple[float, float]:
-    """The values that a metric can take."""
-    if metric.startswith("privacy/"):
-        return 0.0, math.inf
-    if metric.startswith("match/") and metric.endswith("_rank"):
-        return 1.0, math.inf
-    if metric.startswith("mi/") and metric.endswith("/advantage"):
-        return -1.0, 1.0
-    if is_fraction(metric):
-        return 0.0, 1.0
-    return -math.inf, math.inf
+_ON_SPLITS = ("accuracy", "balanced_accuracy", "auc")
 
 
-def is_fraction(metric: str) -> bool:
-    """Whether a metric is shown as a percentage."""
-    shares = ("accuracy/", "balanced_accuracy/", "auc/", "mi/", "ai/", "match/top")
-    return metric.startswith(shares)
+class Metric(str):
+    """A name of one of the forms below, with ``:SLICE`` after it for a part of the rows.
+
+    ``FAMILY/SPLIT[/DOMAIN]``, ``mi/CONTRAST/ATTACK/STATISTIC``, ``ai/ATTRIBUTE/STATISTIC``, or
+    any other ``FAMILY/STATISTIC``. The parts that its form lacks are empty.
+    """
+
+    name: str
+    family: str
+    split_name = domain = contrast = attack = attribute = statistic = slice = ""
+
+    def __new__(cls, name: str, slice: str = "") -> "Metric":
+        self = super().__new__(cls, f"{name}:{slice}" if slice else name)
+        self.name, self.slice = str(name), slice
+        self.family, _, rest = name.partition("/")
+        # The names of domains and attributes are the user's, and may hold a slash.
+        if self.family in _ON_SPLITS:
+            self.split_name, _, self.domain = rest.partition("/")
+        elif self.family == "mi":
+            self.contrast, _, rest = rest.partition("/")
+            self.attack, _, self.statistic = rest.partition("/")
+        elif self.family == "ai":
+            self.attribute, _, self.statistic = rest.rpartition("/")
+        else:
+            self.statistic = rest
+        return self
+
+    @property
+    def is_other(self) -> bool:
+        """Whether it is about neither a split nor an attack."""
+        return not (self.split_name or self.contrast or self.attribute)
+
+    @property
+    def is_fraction(self) -> bool:
+        return not self.is_other or (self.family == "match" and self.statistic.startswith("top"))
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The values that it can take."""
+        if self.family == "privacy":
+            return 0.0, math.inf
+        if self.family == "match" and self.statistic.endswith("_rank"):
+            return 1.0, math.inf
+        if self.is_fraction:
+            return -1.0 if self.statistic == "advantage" else 0.0, 1.0
+        return -math.inf, math.inf
+
+    @property
+    def rate(self) -> float | None:
+        """The false-positive rate at which it was measured."""
+        return float(self.statistic.partition("@")[2] or 0) or None if self.contrast else None
+
+    @property
+    def flag(self) -> "Metric | None":
+        """For a true-positive rate, the metric that is 1 if it rests on too few rows."""
+        flag = self.name.replace("/tpr@", "/flagged@")
+        return Metric(flag, self.slice) if flag != self.name else None
 
 
-def over_targets(metric: str, values: Sequence[float]) -> float:
-    """One figure from those of the domains left out in turn: their mean, or the worst."""
-    return min(values) if metric.endswith("/ood_worst") else statistics.fmean(values)
+ACCURACY, HOLDOUT, PERMUTED = (Metric(f"accuracy/{s}") for s in ("ood", "holdout", "ood_permuted"))
+RANK, CHANCE_RANK = Metric("match/mean_rank"), Metric("match/chance_rank")
+
+
+def on_split(split: str, family: str = "accuracy") -> Metric:
+    return Metric(f"{family}/{split}")
+
+
+def leakage(contrast: str, attack: str = "loss", statistic: str = "accuracy") -> Metric:
+    """Of membership. Headlines use the loss attack, which is fixed before any score."""
+    return Metric(f"mi/{contrast}/{attack}/{statistic}")
+
+
+def inference(attribute: str, statistic: str, slice: str = "") -> Metric:
+    return Metric(f"ai/{attribute}/{statistic}", slice)
+
+
+def attacks_in(metrics: Iterable[Metric]) -> list[str]:
+    return list({metric.attack: None for metric in metrics if metric.attack})
+
+
+def attributes_in(metrics: Iterable[Metric]) -> list[str]:
+    return [m.attribute for m in metrics if m.attribute and m == inference(m.attribute, "accuracy")]
+
+
+def targets_in(metrics: Iterable[Metric]) -> dict[str, Metric]:
+    """The domains that have a target accuracy of their own."""
+    return {m.domain: m for m in metrics if m.domain and m == on_split(f"ood/{m.domain}")}
+
+
+def is_imbalanced(values: Mapping[Metric, Estimate]) -> bool:
+    """Whether class sizes move an accuracy by a point or more, so that it needs company."""
+    pairs = [(on_split(name), on_split(name, "balanced_accuracy")) for name in ("holdout", "ood")]
+    return any(
+        abs(values[plain].value - values[balanced].value) >= 0.01
+        for plain, balanced in pairs
+        if plain in values and balanced in values
+    )
 
 
 def flag_of(metric: str) -> str:
-    """For a true-positive rate, the metric that is 1 if it rests on too few rows. Else empty."""
-    return metric.replace("/tpr@", "/flagged@") if "/tpr@" in metric else ""
-
-
-def attributes_in(metrics: Iterable[str]) -> list[str]:
-    """The attributes that were attacked."""
-    return [
-        metric.removeprefix("ai/").removesuffix("/accuracy")
-        for metric in metrics
-        if metric.startswith("ai/") and metric.endswith("/accuracy")
-    ]
+    return Metric(metric).flag or ""

@@ -1,12 +1,14 @@
-"""The rows of ``results.csv`` and ``summary.csv``."""
+"""The rows of ``results.csv``, ``summary.csv``, ``runs.csv`` and ``selected.csv``."""
 
 import csv
 import io
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, TypeVar
 
 from jaxdgp.errors import InputError
+from jaxdgp.results.metrics import Metric
+from jaxdgp.statistics.estimate import Estimate
 from jaxdgp.storage import files
 from jaxdgp.tables.write import unguard, write_csv
 
@@ -45,6 +47,43 @@ class SummaryRow(NamedTuple):
     n: int
 
 
+class StatusRow(NamedTuple):
+    """Where a run of a study stands. In the file, the keys that vary follow."""
+
+    run: str
+    method: str
+    variant: str
+    seed: int
+    status: str
+    error: str
+
+
+class SelectedRow(NamedTuple):
+    """The outcome of one search. ``left_out`` holds the names of runs, between spaces."""
+
+    variant: str
+    method: str
+    seed: int
+    selection: str
+    run: str
+    score: float | None
+    trials: int
+    left_out: str
+
+
+Row = TypeVar("Row", ResultRow, SummaryRow, StatusRow, SelectedRow)
+Values = Mapping[Metric, Estimate]
+
+
+def estimates_of(rows: Iterable[ResultRow]) -> dict[Metric, Estimate]:
+    """One run's results by metric, less those that could not be measured."""
+    return {
+        Metric(row.metric, row.slice): Estimate(row.value, row.ci_low, row.ci_high)
+        for row in rows
+        if not math.isnan(row.value)
+    }
+
+
 def _value(text: str) -> float:
     return float(text) if text else math.nan
 
@@ -53,13 +92,11 @@ def _bound(text: str) -> float | None:
     return float(text) if text else None
 
 
-_PARSERS: Mapping[str, Callable[[str], Any]] = {
-    "seed": int,
-    "n": int,
-    "value": _value,
-    "mean": _value,
-    "ci_low": _bound,
-    "ci_high": _bound,
+_PARSERS: Mapping[object, Callable[[str], Any]] = {
+    str: unguard,
+    int: int,
+    float: _value,
+    float | None: _bound,
 }
 
 
@@ -68,7 +105,7 @@ def write_results(path: files.PathLike, rows: Iterable[ResultRow]) -> None:
 
 
 def read_results(path: files.PathLike) -> list[ResultRow]:
-    return [ResultRow(*cells) for cells in _read(path, ResultRow._fields)]
+    return read_rows(path, ResultRow)
 
 
 def write_summary(path: files.PathLike, rows: Iterable[SummaryRow]) -> None:
@@ -76,25 +113,28 @@ def write_summary(path: files.PathLike, rows: Iterable[SummaryRow]) -> None:
 
 
 def read_summary(path: files.PathLike) -> list[SummaryRow]:
-    return [SummaryRow(*cells) for cells in _read(path, SummaryRow._fields)]
+    return read_rows(path, SummaryRow)
 
 
-def _read(path: files.PathLike, columns: Sequence[str]) -> Iterator[list[Any]]:
+def read_rows(path: files.PathLike, kind: type[Row]) -> list[Row]:
     """Reads a file of ours by column name, so that a later version may add columns."""
     try:
         text = files.as_path(path).read_bytes().decode("utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
         raise InputError(f"Cannot read {path}: {error}. Restore it from a copy.") from error
     reader = csv.DictReader(io.StringIO(text, newline=""))
+    columns = {name: _PARSERS[hint] for name, hint in kind.__annotations__.items()}
     missing = [name for name in columns if name not in (reader.fieldnames or ())]
     if missing:
         raise InputError(f"{path} has no column '{missing[0]}'. Restore it from a copy.")
+    rows = []
     try:
         for row in reader:
             if None in row or None in row.values():
                 raise ValueError("it has another number of cells than the header")
-            yield [_PARSERS.get(name, unguard)(row[name]) for name in columns]
+            rows.append(kind(*(parse(row[name]) for name, parse in columns.items())))
     except (ValueError, csv.Error) as error:
         raise InputError(
             f"Line {reader.line_num} of {path} is damaged: {error}. Restore it from a copy."
         ) from error
+    return rows

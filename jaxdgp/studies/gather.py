@@ -8,18 +8,25 @@ import numpy as np
 
 from jaxdgp.errors import InputError
 from jaxdgp.evaluation.predictions import read_predictions
-from jaxdgp.results.rows import ResultRow, read_results, write_results, write_summary
+from jaxdgp.results.means import summarise
+from jaxdgp.results.record import PlannedRun, Record, show
+from jaxdgp.results.rows import (
+    ResultRow,
+    SelectedRow,
+    StatusRow,
+    read_results,
+    write_results,
+    write_summary,
+)
 from jaxdgp.storage import files
-from jaxdgp.studies.record import PlannedRun, Record, show
 from jaxdgp.studies.selection import HELD_OUT_ACCURACY, Choice, select
-from jaxdgp.studies.summary import summarise
 from jaxdgp.tables.write import write_csv
 from jaxdgp.types import VAL
 
 _LOG = logging.getLogger(__name__)
 
 
-class Standing(NamedTuple):
+class RunStatus(NamedTuple):
     """Where a run stands: a status of ``run.json``, or ``missing``."""
 
     status: str
@@ -27,33 +34,33 @@ class Standing(NamedTuple):
     error: str | None = None
 
 
-class Found(NamedTuple):
-    """What the run folders hold: each run's standing, and the results of the finished ones."""
+class Gathered(NamedTuple):
+    """What the run folders hold: each run's status, and the results of the finished ones."""
 
-    standings: dict[str, Standing]
+    statuses: dict[str, RunStatus]
     results: dict[str, list[ResultRow]]
     choices: list[Choice]
 
 
-def standing(folder: files.Path) -> Standing:
-    """A run folder's standing. One that cannot be read has failed."""
+def read_status(folder: files.Path) -> RunStatus:
+    """A run folder's status. One that cannot be read has failed."""
     if not (folder / "run.json").exists():
-        return Standing("missing")
+        return RunStatus("missing")
     try:
         record = files.read_record(folder / "run.json")
     except InputError as error:
-        return Standing("failed", error=str(error))
-    return Standing(
+        return RunStatus("failed", error=str(error))
+    return RunStatus(
         record.get("status", "failed"), record.get("attacked", False), record.get("error")
     )
 
 
-def read_runs(folder: files.Path, record: Record) -> Found:
+def read_runs(folder: files.Path, record: Record) -> Gathered:
     """Reads the run folders, and selects among their trials."""
-    standings, results, metrics = {}, {}, {}
+    statuses, results, metrics = {}, {}, {}
     for run in record.runs:
-        standings[run.name] = standing(run.folder(folder))
-        if standings[run.name].status != "finished":
+        statuses[run.name] = read_status(run.folder(folder))
+        if statuses[run.name].status != "finished":
             continue
         try:
             if run.held_out is None:
@@ -65,8 +72,8 @@ def read_runs(folder: files.Path, record: Record) -> Found:
             else:
                 metrics[run.name] = {HELD_OUT_ACCURACY: _held_out_accuracy(folder, run)}
         except InputError as error:
-            standings[run.name] = Standing("failed", error=str(error))
-    return Found(standings, results, select(record.runs, metrics, record.selection))
+            statuses[run.name] = RunStatus("failed", error=str(error))
+    return Gathered(statuses, results, select(record.runs, metrics, record.selection))
 
 
 def _held_out_accuracy(folder: files.Path, run: PlannedRun) -> float:
@@ -78,26 +85,26 @@ def _held_out_accuracy(folder: files.Path, run: PlannedRun) -> float:
     return float(np.mean(predictions.logits[rows].argmax(1) == predictions.labels[rows]))
 
 
-def gather(folder: files.Path, record: Record) -> Found:
+def gather(folder: files.Path, record: Record) -> Gathered:
     """Writes ``runs.csv``, ``results.csv``, ``summary.csv`` and a search's ``selected.csv``."""
     found = read_runs(folder, record)
     selected = {
         c.selected.name: found.results[c.selected.name] for c in found.choices if c.selected
     }
-    _write_runs(folder / "runs.csv", record.runs, found.standings)
+    _write_runs(folder / "runs.csv", record.runs, found.statuses)
     write_results(folder / "results.csv", (row for rows in found.results.values() for row in rows))
     write_summary(folder / "summary.csv", summarise(record.runs, selected, record.selection))
-    if any(run.trial is not None for run in record.runs):
+    if record.has_search:
         _write_choices(folder / "selected.csv", found.choices, record.selection)
     else:
         (folder / "selected.csv").unlink(missing_ok=True)
     return found
 
 
-def warn_of_gaps(standings: Mapping[str, Standing]) -> None:
+def warn_of_gaps(statuses: Mapping[str, RunStatus]) -> None:
     """Names the runs that the tables lack."""
     by_status: dict[str, list[str]] = {}
-    for name, each in standings.items():
+    for name, each in statuses.items():
         if each.status != "finished":
             by_status.setdefault(each.status, []).append(name)
     for status, names in by_status.items():
@@ -105,22 +112,22 @@ def warn_of_gaps(standings: Mapping[str, Standing]) -> None:
         _LOG.warning(
             "Not in the results, %d of %d runs (%s): %s.",
             len(names),
-            len(standings),
+            len(statuses),
             status,
             listed,
         )
 
 
 def _write_runs(
-    path: files.Path, runs: Sequence[PlannedRun], standings: Mapping[str, Standing]
+    path: files.Path, runs: Sequence[PlannedRun], statuses: Mapping[str, RunStatus]
 ) -> None:
     keys = sorted({key for run in runs for key in run.overrides})
     rows = []
     for run in runs:
-        status, _, error = standings[run.name]
+        status, _, error = statuses[run.name]
         values = [show(run.overrides.get(key, "")) for key in keys]
         rows.append([run.name, run.method, run.variant, run.seed, status, error, *values])
-    write_csv(path, ["run", "method", "variant", "seed", "status", "error", *keys], rows)
+    write_csv(path, [*StatusRow._fields, *keys], rows)
 
 
 def _write_choices(path: files.Path, choices: Sequence[Choice], rule: str) -> None:
@@ -129,5 +136,4 @@ def _write_choices(path: files.Path, choices: Sequence[Choice], rule: str) -> No
         first, name = choice.runs[0], choice.selected and choice.selected.name
         search = [first.searched_variant, first.method, first.seed]
         rows.append([*search, rule, name, choice.score, choice.trials, " ".join(choice.left_out)])
-    header = ["variant", "method", "seed", "selection", "run", "score", "trials", "left_out"]
-    write_csv(path, header, rows)
+    write_csv(path, SelectedRow._fields, rows)

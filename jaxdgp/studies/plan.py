@@ -16,8 +16,8 @@ from jaxdgp.config.overrides import apply_overrides, flatten
 from jaxdgp.config.run import resolve
 from jaxdgp.datasets.load import domain_names, load_dataset
 from jaxdgp.errors import InputError
+from jaxdgp.results.record import PlannedRun, Record
 from jaxdgp.studies import per_method, search, variants
-from jaxdgp.studies.record import PlannedRun, Record
 from jaxdgp.studies.selection import LEAVE_ONE_SOURCE_OUT
 
 _LONGEST_VARIANT = 100

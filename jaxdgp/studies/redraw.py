@@ -1,9 +1,10 @@
 """`jaxdgp.report`: redraws any folder's report from its stored results. No jax."""
 
 from jaxdgp.errors import InputError
+from jaxdgp.results.record import read_record
 from jaxdgp.storage import files
-from jaxdgp.studies.gather import Standing, gather, standing, warn_of_gaps
-from jaxdgp.studies.record import read_record
+from jaxdgp.storage.swap import locked
+from jaxdgp.studies.gather import RunStatus, gather, read_status, warn_of_gaps
 
 
 def report(workdir: files.PathLike) -> files.Path:
@@ -32,25 +33,26 @@ def report(workdir: files.PathLike) -> files.Path:
         return write_run_report(folder)
     from jaxdgp.reports.audit.report import write_audit_report
 
-    return write_audit_report(folder)
+    with locked(folder, "audit"):
+        return write_audit_report(folder)
 
 
-def report_study(folder: files.Path) -> dict[str, Standing]:
+def report_study(folder: files.Path) -> dict[str, RunStatus]:
     """Gathers a study's runs and draws its report. Other workers may be doing the same."""
     from jaxdgp.reports.study.report import write_study_report
 
     record = read_record(folder)
 
-    def standings() -> list[Standing]:
-        return [standing(run.folder(folder)) for run in record.runs]
+    def statuses() -> list[RunStatus]:
+        return [read_status(run.folder(folder)) for run in record.runs]
 
     while True:
-        before = standings()
+        before = statuses()
         found = gather(folder, record)
         write_study_report(folder)
-        after = standings()
+        after = statuses()
         # The last worker may have finished, and written newer files, while this one was drawing.
         # One that is still running will write them again anyway.
         if after == before or any(each.status == "running" for each in after):
-            warn_of_gaps(found.standings)
-            return found.standings
+            warn_of_gaps(found.statuses)
+            return found.statuses

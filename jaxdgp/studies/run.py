@@ -16,14 +16,14 @@ from jaxdgp.runs.jobs import execute
 from jaxdgp.runs.run import Job
 from jaxdgp.runtime import hosts
 from jaxdgp.storage import files
-from jaxdgp.studies.gather import read_runs, standing
+from jaxdgp.studies.gather import read_runs, read_status
 from jaxdgp.studies.redraw import report_study
 from jaxdgp.studies.study import Study
 
 _LOG = logging.getLogger(__name__)
 
 
-class Ending(NamedTuple):
+class Outcome(NamedTuple):
     """What one worker leaves: the summary of all runs so far, and its own failures by run."""
 
     summary: list[SummaryRow]
@@ -56,9 +56,9 @@ def run_study(
       Interrupted: after SIGTERM or Ctrl-C, with progress saved.
     """
     check_shard(shard)
-    ending = conduct(Study(config, workdir), shard)
-    ending.raise_failures()
-    return ending.summary
+    outcome = run_share(Study(config, workdir), shard)
+    outcome.raise_failures()
+    return outcome.summary
 
 
 def check_shard(shard: tuple[int, int]) -> None:
@@ -76,7 +76,7 @@ def share(study: Study, shard: tuple[int, int]) -> list[Job]:
     return list(study.jobs.values())[index % count :: count]
 
 
-def conduct(study: Study, shard: tuple[int, int]) -> Ending:
+def run_share(study: Study, shard: tuple[int, int]) -> Outcome:
     """Makes one worker's share of the runs, and reports on all that are there."""
     study.save()
     for note in study.record.notes:
@@ -87,14 +87,16 @@ def conduct(study: Study, shard: tuple[int, int]) -> Ending:
     study.save()
 
     def write() -> tuple[list[SummaryRow], dict[str, str]]:
-        standings = report_study(study.folder)
+        statuses = report_study(study.folder)
         # A finished run whose files were damaged since is a failure too.
-        own = ((job.name, standings.get(job.name)) for job in share(study, shard))
+        own = ((job.name, statuses.get(job.name)) for job in share(study, shard))
         failed = {name: str(each.error) for name, each in own if each and each.status == "failed"}
         return read_summary(study.folder / "summary.csv"), failed
 
     rows, failed = hosts.from_leader(write)
-    return Ending([SummaryRow(*row) for row in rows], study.folder / "report.html", failed | errors)
+    return Outcome(
+        [SummaryRow(*row) for row in rows], study.folder / "report.html", failed | errors
+    )
 
 
 def needing_work(jobs: Sequence[Job]) -> list[str]:
@@ -105,7 +107,7 @@ def needing_work(jobs: Sequence[Job]) -> list[str]:
 def _is_done(job: Job) -> bool:
     evaluation = evaluation_identity(job.config, job.variant)
     # A damaged folder stands as failed, and is not read further.
-    readable = standing(job.folder).status == "finished"
+    readable = read_status(job.folder).status == "finished"
     return readable and is_finished(job.folder, job.config, evaluation, job.attack)
 
 
@@ -141,7 +143,7 @@ def _work(jobs: Sequence[Job], what: str) -> dict[str, str]:
 def _attack_selected(study: Study, errors: dict[str, str]) -> None:
     """Attacks the selected trial of each search that is complete, whoever made its runs."""
     record = study.record
-    if all(run.trial is None for run in record.runs):
+    if not record.has_search:
         return
 
     def cut_short() -> list[str]:
@@ -149,18 +151,18 @@ def _attack_selected(study: Study, errors: dict[str, str]) -> None:
         return [
             name
             for name, job in study.jobs.items()
-            if standing(job.folder).status not in ("finished", "failed", "missing")
+            if read_status(job.folder).status not in ("finished", "failed", "missing")
             and (job.folder / "results.csv").exists()
         ]
 
     def selected() -> list[str]:
         found = read_runs(study.folder, record)
-        ended = {n for n, each in found.standings.items() if each.status in ("finished", "failed")}
+        ended = {n for n, each in found.statuses.items() if each.status in ("finished", "failed")}
         return [
             choice.selected.name
             for choice in found.choices
             if choice.selected
-            and not found.standings[choice.selected.name].attacked
+            and not found.statuses[choice.selected.name].attacked
             and all(run.name in ended or run.name in errors for run in choice.runs)
         ]
 

@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from jaxdgp.results.record import PlannedRun
 from jaxdgp.results.rows import TARGET_ORACLE
-from jaxdgp.studies.record import PlannedRun
 
 SOURCE_VALIDATION = "source_validation"
 LEAVE_ONE_SOURCE_OUT = "leave_one_source_out"

@@ -8,15 +8,15 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from jaxdgp.config.overrides import flatten
+from jaxdgp.results.record import FILE, PlannedRun, Record, read_record, write_record
 from jaxdgp.runs.jobs import check
 from jaxdgp.runs.run import Job
 from jaxdgp.runtime import hosts
 from jaxdgp.storage import files
 from jaxdgp.studies import per_method
 from jaxdgp.studies.config import resolve_study
-from jaxdgp.studies.gather import standing
+from jaxdgp.studies.gather import read_status
 from jaxdgp.studies.plan import in_working_order, plan, run_config_of
-from jaxdgp.studies.record import FILE, PlannedRun, Record, read_record, write_record
 from jaxdgp.studies.selection import LEAVE_ONE_SOURCE_OUT
 
 
@@ -79,7 +79,7 @@ class Study:
             if run.name not in self.jobs
             and run.method in sections
             and (run.held_out is None or self.config.selection == LEAVE_ONE_SOURCE_OUT)
-            and standing(run.folder(self.folder)).status == "finished"
+            and read_status(run.folder(self.folder)).status == "finished"
         )
         return {"record": dataclasses.replace(record, runs=runs).to_json(), "per_method": sections}
 

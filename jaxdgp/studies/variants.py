@@ -10,8 +10,8 @@ from jaxdgp import registry
 from jaxdgp.config.overrides import apply_overrides, flatten
 from jaxdgp.config.values import split_values
 from jaxdgp.errors import InputError, require_choice
+from jaxdgp.results.record import join, part, show
 from jaxdgp.studies import per_method
-from jaxdgp.studies.record import join, part, show
 
 
 class Assignment(NamedTuple):

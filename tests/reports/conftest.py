@@ -7,11 +7,11 @@ import zlib
 import numpy as np
 import pytest
 
-from jaxdgp.reports.stored_study import StoredStudy
+from jaxdgp.results.record import PlannedRun, Record, write_record
 from jaxdgp.results.rows import ResultRow, write_results
+from jaxdgp.results.study import StudyResults
 from jaxdgp.storage import files
 from jaxdgp.studies.gather import gather
-from jaxdgp.studies.record import PlannedRun, Record, write_record
 
 TYPICAL = {
     "accuracy/train": 0.99,
@@ -71,28 +71,31 @@ def make_run(tmp_path):
     return lambda *args, **options: write_run(tmp_path / "run", *args, **options)
 
 
-def write_study(folder, arms, seeds=3, noise=0.001, selection="source_validation", **options):
+def write_study(folder, candidates, seeds=3, noise=0.001, selection="source_validation", **options):
     """A gathered study.
 
-    Each arm is a dict with a ``method``, any other fields of a planned run, and ``values``. A list
-    there has one value a seed; a number gets noise. ``status`` by seed leaves runs unfinished.
+    A candidate is a dict with a ``method``, any other fields of a planned run, and ``values``. A
+    list there has one value a seed; a number gets noise. ``status`` by seed leaves runs unfinished.
     """
     folder, planned = files.as_path(folder), []
-    for index, arm in enumerate(arms):
-        fields = {k: v for k, v in arm.items() if k not in ("values", "status", "dataset")}
+    for index, candidate in enumerate(candidates):
+        fields = {k: v for k, v in candidate.items() if k not in ("values", "status", "dataset")}
         for seed in range(seeds):
             run = PlannedRun(name=f"run{index}-{seed}", seed=seed, **fields)
             planned.append(run)
             values = {}
-            for metric, value in (TYPICAL | arm.get("values", {})).items():
+            for metric, value in (TYPICAL | candidate.get("values", {})).items():
                 draw = np.random.default_rng([index, seed, zlib.crc32(metric.encode())]).normal()
                 if isinstance(value, list):
                     value = value[seed]
                 elif value is not None and "chance" not in metric:
                     value += noise * draw * (100 if metric.endswith("rank") else 1)
                 values[metric] = value
-            status, _, error = arm.get("status", {}).get(seed, "finished").partition(": ")
-            own = {**options, "dataset": {**options.get("dataset", {}), **arm.get("dataset", {})}}
+            status, _, error = candidate.get("status", {}).get(seed, "finished").partition(": ")
+            own = {
+                **options,
+                "dataset": {**options.get("dataset", {}), **candidate.get("dataset", {})},
+            }
             if run.target is not None:
                 own["dataset"] |= {"targets": [run.target]}
             if status != "missing":
@@ -102,7 +105,7 @@ def write_study(folder, arms, seeds=3, noise=0.001, selection="source_validation
     write_record(folder, record)
     files.write_json(folder / "config.json", {"name": "toy", "run": options.get("config", {})})
     gather(folder, record)
-    return StoredStudy(folder)
+    return StudyResults(folder)
 
 
 @pytest.fixture

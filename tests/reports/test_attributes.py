@@ -1,7 +1,8 @@
 import pytest
 
 from jaxdgp.reports.attributes import attribute_findings
-from jaxdgp.reports.estimate import Estimate
+from jaxdgp.results.metrics import inference
+from jaxdgp.statistics.estimate import Estimate
 
 
 # Intervals of 1.96 points a side make a point one deviation. With two attackers, the better one
@@ -18,6 +19,6 @@ from jaxdgp.reports.estimate import Estimate
 )
 def test_an_attacker_must_beat_chance_and_the_label(logits, baseline, opening):
     scores = {"accuracy": 0.5, "logit_accuracy": logits, "baseline": baseline}
-    values = {f"ai/sex/{k}": Estimate(x, x - 0.0196, x + 0.0196) for k, x in scores.items()}
-    ((said, _),) = attribute_findings(values | {"ai/sex/chance": Estimate(0.5)})
+    values = {inference("sex", k): Estimate(x, x - 0.0196, x + 0.0196) for k, x in scores.items()}
+    ((said, _),) = attribute_findings(values | {inference("sex", "chance"): Estimate(0.5)})
     assert opening in said

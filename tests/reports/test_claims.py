@@ -27,7 +27,7 @@ def study_of(make_study, world, **options):
 
 
 def outcomes(study):
-    judged = claims.judge(claims.contenders(study.grid))
+    judged = claims.judge(claims.contenders(study.means))
     return [tuple(verdict.outcome for verdict in claim.verdicts.values()) for claim in judged]
 
 
@@ -38,7 +38,7 @@ def test_claims_can_hold_on_one_contrast_and_fail_on_the_other(make_study):
 def test_lira_gets_a_verdict_of_its_own(make_study):
     study = study_of(make_study, WORLD | {"mi/iid/lira/auc": WORLD[OOD]})
     assert outcomes(study)[:4] == [(HOLDS, FAILS, HOLDS)] * 4
-    table = verdict_table(claims.judge(claims.contenders(study.grid)))
+    table = verdict_table(claims.judge(claims.contenders(study.means)))
     assert (table.header[-1], table.cells[0][-1].value) == ("On iid, by LiRA", HOLDS)
 
 
@@ -54,22 +54,22 @@ def test_one_seed_or_pure_noise_gives_no_verdict(make_study, world, seeds):
 
 
 def test_marks_split_at_the_midpoint(make_study):
-    grid = study_of(make_study, {RANK: (10.0, 90.0, 45.0, 55.0, [40.0, 49.0, 55.0], 20.0)}).grid
-    marks = claims.marks(grid, RANK, -1).values()
+    means = study_of(make_study, {RANK: (10.0, 90.0, 45.0, 55.0, [40.0, 49.0, 55.0], 20.0)}).means
+    marks = claims.marks(means, RANK, -1).values()
     assert [mark.good for mark in marks] == [True, False, True, False, True, True]
     assert [mark.firm for mark in marks] == [True, True, True, True, False, True]
 
 
 def test_claims_need_the_papers_methods_as_configured(make_study):
     swept = [{"method": method, "setting": "optim.learning_rate=1"} for method in METHODS]
-    assert claims.contenders(make_study(swept, seeds=1).grid) is None
+    assert claims.contenders(make_study(swept, seeds=1).means) is None
     assert (
-        claims.contenders(make_study([{"method": m} for m in ("erm", "mmd", "dann")]).grid) is None
+        claims.contenders(make_study([{"method": m} for m in ("erm", "mmd", "dann")]).means) is None
     )
 
 
 def test_a_claim_about_an_absent_method_is_left_out(make_study):
-    grid = claims.contenders(make_study([{"method": m} for m in ("erm", "irm", "hybrid")]).grid)
-    statements = [claim.statement for claim in claims.judge(grid)]
+    means = claims.contenders(make_study([{"method": m} for m in ("erm", "irm", "hybrid")]).means)
+    statements = [claim.statement for claim in claims.judge(means)]
     assert statements[0] == "Hybrid leaks least"
     assert not any("Random-Match" in each or "CSD" in each for each in statements)

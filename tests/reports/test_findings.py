@@ -1,9 +1,11 @@
-from jaxdgp.reports.study.findings import against_baseline, findings
+from jaxdgp.reports.study.contests import against_baseline
+from jaxdgp.reports.study.findings import findings
+from jaxdgp.statistics.verdicts import judge
 
 ACCURACY = "accuracy/ood"
 
 
-def arms(metric=ACCURACY, **values):
+def candidates(metric=ACCURACY, **values):
     return [{"method": method, "values": {metric: value}} for method, value in values.items()]
 
 
@@ -12,45 +14,47 @@ def said(study):
 
 
 def test_a_clear_lead_is_named(make_study):
-    text = said(make_study(arms(erm=0.8, irm=[0.69, 0.7, 0.71], csd=[0.9, 0.89, 0.91])))
+    text = said(make_study(candidates(erm=0.8, irm=[0.69, 0.7, 0.71], csd=[0.9, 0.89, 0.91])))
     assert "CSD generalises best." in text
     assert "from 70.0% for IRM to 90.0% for CSD" in text
     assert "Below ERM beyond the noise: IRM." in text
 
 
 def test_a_lead_within_the_noise_is_not(make_study):
-    text = said(make_study(arms(erm=[0.5, 0.5, 0.51], irm=[0.8, 0.9, 0.85], csd=[0.9, 0.8, 0.88])))
+    text = said(
+        make_study(candidates(erm=[0.5, 0.5, 0.51], irm=[0.8, 0.9, 0.85], csd=[0.9, 0.8, 0.88]))
+    )
     assert "The seeds do not settle which method generalises best." in text
     assert "CSD leads, within the noise of IRM." in text
 
 
 def test_pairing_finds_a_small_lead_that_every_seed_repeats(make_study):
-    study = make_study(arms(erm=[0.6, 0.7, 0.8], irm=[0.620, 0.721, 0.819]))
+    study = make_study(candidates(erm=[0.6, 0.7, 0.8], irm=[0.620, 0.721, 0.819]))
     assert "IRM generalises best." in said(study)
 
 
 def test_one_seed_names_no_winner(make_study):
-    text = said(make_study(arms(erm=0.2, irm=0.9), seeds=1))
+    text = said(make_study(candidates(erm=0.2, irm=0.9), seeds=1))
     assert "One seed cannot say which method generalises best." in text
     assert "beyond the noise: IRM" not in text
 
 
 def test_lower_leakage_wins(make_study):
-    text = said(make_study(arms("mi/ood/loss/accuracy", erm=0.7, irm=0.6)))
-    assert "IRM leaks least by the papers' measure." in text
+    text = said(make_study(candidates("mi/ood/loss/accuracy", erm=0.7, irm=0.6)))
+    assert "IRM scores lowest on the papers' attack, which mixes memorisation with shift." in text
 
 
 def test_more_comparisons_ask_for_more_evidence(make_study):
     pair = {"erm": [0.8, 0.8, 0.8], "irm": [0.82, 0.83, 0.84]}
     level = {method: [0.81, 0.79, 0.8] for method in ("csd", "coral", "mmd")}
-    (alone,) = against_baseline(make_study(arms(**pair)), ACCURACY).values()
-    among = next(iter(against_baseline(make_study(arms(**pair, **level)), ACCURACY).values()))
-    assert alone.positive
-    assert not among.positive
+    alone = judge(against_baseline(make_study(candidates(**pair)), ACCURACY))
+    among = judge(against_baseline(make_study(candidates(**pair, **level)), ACCURACY))
+    assert list(alone.values()) == ["higher"]
+    assert set(among.values()) == {"open"}
 
 
 def test_shift_and_memorisation_are_told_apart(make_study):
-    shifted = said(make_study(arms(erm=0.8)))
+    shifted = said(make_study(candidates(erm=0.8)))
     assert "reflects shift more than memorisation" in shifted
     assert "shows no memorisation beyond the noise" in shifted
     values = {"mi/iid/loss/accuracy": 0.66, "mi/shift/loss/accuracy": [0.49, 0.51, 0.52]}
@@ -61,7 +65,7 @@ def test_shift_and_memorisation_are_told_apart(make_study):
 
 def test_a_leak_too_noisy_in_each_method_can_show_in_their_mean(make_study):
     study = make_study(
-        arms("mi/iid/loss/accuracy", erm=[0.5, 0.53, 0.56], irm=[0.56, 0.532, 0.498])
+        candidates("mi/iid/loss/accuracy", erm=[0.5, 0.53, 0.56], irm=[0.56, 0.532, 0.498])
     )
     assert "detects memorisation, on average over the methods." in said(study)
     assert "above chance by 3.0 points (2.8 to 3.2)." in said(study)
@@ -78,8 +82,8 @@ def test_one_seeds_mean_over_targets_has_an_interval(make_study):
 
 
 def test_an_attribute_that_the_label_gives_away_is_not_blamed_on_the_model(make_study):
-    assert "The probabilities reveal `domain`" in said(make_study(arms(erm=0.8)))
-    study = make_study(arms("ai/domain/baseline", erm=0.46))
+    assert "The probabilities reveal `domain`" in said(make_study(candidates(erm=0.8)))
+    study = make_study(candidates("ai/domain/baseline", erm=0.46))
     assert "not shown to reveal `domain`" in said(study)
 
 
@@ -144,3 +148,12 @@ def test_logits_and_probabilities_are_judged_apart(make_study):
     sentences = said(make_study([{"method": "erm", "values": values}]))
     assert "The probabilities are not shown to reveal `domain`" in sentences
     assert "The logits reveal `domain`" in sentences
+
+
+def test_no_opening_singles_out_a_method_while_another_scores_higher(make_study):
+    logits = {"erm": 1 / 3, "hybrid": 0.45, "csd": [0.4, 0.6, 0.8]}
+    found = findings(make_study(candidates("ai/domain/logit_accuracy", **logits)))
+    ((opening, detail),) = (each for each in found if "logits" in each[0])
+    assert opening == "The logits reveal `domain` in at least 1 of 3 methods."
+    assert "beyond the noise for Hybrid" in detail
+    assert detail.endswith("higher, but less certain, for CSD.")

@@ -6,9 +6,9 @@ from scipy import special
 
 import jaxdgp
 from jaxdgp.evaluation.predictions import read_predictions
-from jaxdgp.reports.papers.network_arms import sort_arms
-from jaxdgp.reports.stored_study import StoredStudy
+from jaxdgp.reports.papers.network_entries import sort_entries
 from jaxdgp.results.rows import read_results
+from jaxdgp.results.study import StudyResults
 from jaxdgp.storage import files
 from jaxdgp.studies.config import resolve_study
 from jaxdgp.studies.plan import plan, run_config_of
@@ -70,7 +70,7 @@ def test_the_loss_gap_is_the_plain_one_and_yeoms_advantage_estimates_it(folder):
 
 
 def test_arms_are_sorted_by_what_they_are(folder):
-    entries = sort_arms(StoredStudy(folder))
+    entries = sort_entries(StudyResults(folder))
     assert entries.base == ("garden: Wet", 4000, 1.0)
     assert [data.rows for data in entries.by_rows] == [3000, 4000]
     assert [data.noise for data in entries.by_noise] == [0.5, 1.0]

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from jaxdgp.reports import names
+from jaxdgp.reports.papers import COMPARED
 from jaxdgp.reports.render import figures
 from jaxdgp.reports.study.report import write_study_report
 
@@ -129,12 +130,16 @@ SHAPES = {
         {"differences"},
     ),
     "many methods": (
-        [{"method": method} for method in (*list(names.METHODS)[:12], "$own_$ <b>")],
+        [{"method": method} for method in (*COMPARED, "$own_$ <b>")],
         {"relations", "claims", "marks", "training"},
         {"tradeoff"},
     ),
     "sweep": (SWEEP, {"tradeoff", "front", "sweep", "differences"}, {"claims"}),
-    "unattacked sweep": ([{**arm, "values": UNATTACKED} for arm in SWEEP], {"sweep"}, {"front"}),
+    "unattacked sweep": (
+        [{**candidate, "values": UNATTACKED} for candidate in SWEEP],
+        {"sweep"},
+        {"front"},
+    ),
     "awkward attributes": (
         [
             {

@@ -8,11 +8,13 @@ import pytest
 from scipy import stats
 
 from jaxdgp.evaluation.predictions import write_predictions
+from jaxdgp.results.means import mean_of
+from jaxdgp.results.metrics import Metric
+from jaxdgp.results.record import PlannedRun, Record
 from jaxdgp.results.rows import ResultRow, read_results, read_summary, write_results
+from jaxdgp.statistics.estimate import Estimate
 from jaxdgp.storage import files
 from jaxdgp.studies.gather import gather
-from jaxdgp.studies.record import PlannedRun, Record
-from jaxdgp.studies.summary import mean_and_interval
 from jaxdgp.types import Predictions
 
 # By trial: source validation, target, and the validation splits of the held-out sources a and b.
@@ -157,7 +159,7 @@ def test_a_value_that_is_not_a_number_lowers_n(folder):
 
 
 def interval(metric, values):
-    return mean_and_interval([ResultRow(*"rdtmv", 0, metric, "", v, 0.1, 0.7) for v in values])
+    return mean_of(Metric(metric), [Estimate(v, 0.1, 0.7) for v in values])
 
 
 @pytest.mark.parametrize("count", [2, 3, 10])

@@ -1,12 +1,18 @@
 """The section that sets out the verdicts on the paper's claims, and its Table 3 rebuilt."""
 
-from jaxdgp.reports.grid import ACCURACY, RANK, Grid, leakage
+from jaxdgp.reports import names
 from jaxdgp.reports.papers import claims
 from jaxdgp.reports.papers.published import Setting, setting_of
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.page import Bullets, Details, Section
 from jaxdgp.reports.render.tables import Cell, Table
-from jaxdgp.reports.stored_study import StoredStudy
+from jaxdgp.results.means import Means
+from jaxdgp.results.metrics import (
+    ACCURACY,
+    RANK,
+    leakage,
+)
+from jaxdgp.results.study import StudyResults
 
 _SIGNS = {True: "\N{BLACK CIRCLE}", False: "\N{WHITE CIRCLE}"}
 # A title, the metric, its good direction, and the row of the paper's table.
@@ -18,22 +24,22 @@ _ROWS = (
 )
 
 
-def claims_section(study: StoredStudy) -> Section | None:
-    grid = claims.contenders(study.grid.headline)
-    judged = claims.judge(grid) if grid else []
-    if grid is None or not judged:
+def claims_section(study: StudyResults) -> Section | None:
+    means = claims.contenders(study.means.headline)
+    judged = claims.judge(means) if means else []
+    if means is None or not judged:
         return None
     found = setting_of(study)
     return Section(
         "The paper's claims",
         [
             "Mahajan, Tople and Sharma ask whether stable features bring privacy. Their claims are "
-            f"judged here among {text.listing(grid.labels.values())}: on their own contrast, "
-            "`ood`, and then on `iid`, which has no shift. A verdict is about this study's data "
-            "and model.",
+            f"judged here among {text.listing(names.labels(means).values())}: on their own "
+            "contrast, `ood`, and then on `iid`, which has no shift. A verdict is about this "
+            "study's data and model.",
             verdict_table(judged),
             Details("The rules", [Bullets([f"{c.statement}. {c.rule}" for c in judged])]),
-            marks_table(grid, found[0] if found else {}),
+            marks_table(means, found[0] if found else {}),
         ],
     )
 
@@ -63,17 +69,21 @@ def verdict_table(judged: list[claims.Claim]) -> Table:
     return Table("claims", caption, header, rows, text_columns=len(header))
 
 
-def marks_table(grid: Grid, setting: Setting) -> Table:
+def marks_table(means: Means, setting: Setting) -> Table:
     rows = []
     for title, metric, sign, published in _ROWS:
-        marks = claims.marks(grid, metric, sign)
+        marks = claims.marks(means, metric, sign)
         row = setting.get("marks", {}).get(published, ())
         theirs = dict(zip(setting.get("methods", ()), row, strict=False))
         cells = []
-        for arm in grid.arms:
-            mark = marks.get(arm)
+        for candidate in means.candidates:
+            mark = marks.get(candidate)
             ours = _SIGNS[mark.good] + "?" * (not mark.firm) if mark else text.MISSING
-            paper = f"(paper {_SIGNS[bool(theirs[arm.method])]})" if arm.method in theirs else ""
+            paper = (
+                f"(paper {_SIGNS[bool(theirs[candidate.method])]})"
+                if candidate.method in theirs
+                else ""
+            )
             cells.append(Cell(ours, paper))
         if marks:
             rows.append([Cell(title), *cells])
@@ -83,4 +93,4 @@ def marks_table(grid: Grid, setting: Setting) -> Table:
         "mark says that the seeds leave the mark in doubt. The paper's marks need not follow "
         "this rule."
     )
-    return Table("marks", caption, ["Property", *grid.labels.values()], rows)
+    return Table("marks", caption, ["Property", *names.labels(means).values()], rows)

@@ -7,9 +7,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import NullLocator
 
 from jaxdgp.reports import names
-from jaxdgp.reports.estimate import Estimate
-from jaxdgp.reports.grid import ACCURACY, leakage
-from jaxdgp.reports.papers.network_arms import (
+from jaxdgp.reports.papers.network_entries import (
     ASSOCIATIONAL,
     CAUSAL,
     LAPLACE,
@@ -19,8 +17,14 @@ from jaxdgp.reports.papers.network_arms import (
 )
 from jaxdgp.reports.render import panels
 from jaxdgp.reports.render.figures import GREY, Figure, Panel, Style, style
+from jaxdgp.results.metrics import (
+    ACCURACY,
+    HOLDOUT,
+    Metric,
+    leakage,
+)
+from jaxdgp.statistics.estimate import Estimate
 
-HOLDOUT = "accuracy/holdout"
 _ACCURACIES = {"P": HOLDOUT, "P*": ACCURACY}
 _ATTACKS = {"P": leakage("iid", "classifier"), "P*": leakage("ood", "classifier")}
 _ACCURACY_AXIS, _ATTACK_AXIS = "Accuracy (%)", "Attack accuracy (%)"
@@ -37,7 +41,7 @@ Series = Mapping[str, Sequence[Estimate | None]]
 
 
 def _series(
-    entries: Entries, along: Sequence[Data], models: Sequence[str], metrics: Mapping[str, str]
+    entries: Entries, along: Sequence[Data], models: Sequence[str], metrics: Mapping[str, Metric]
 ) -> Series:
     found = {
         f"{model}, {test}": [entries.get(data, model, metric) for data in along]
@@ -112,7 +116,7 @@ def _figure(name: str, caption: str, found: Sequence[Panel | None]) -> Figure | 
 
 def _main_models(entries: Entries) -> list[str]:
     """Every model but the causal one's variations."""
-    own = (e.model for e in entries.all if e.runs[0].arm.method != "causal")
+    own = (e.model for e in entries.all if e.runs[0].candidate.method != "causal")
     return [CAUSAL, *dict.fromkeys(own)]
 
 
@@ -175,7 +179,7 @@ def contrasts(entries: Entries) -> Figure | None:
     looks = {m: _FIXED_STYLES.get(f"{m}, P*", style(i + 1)) for i, m in enumerate(models)}
     found = [
         panels.dots(
-            f"{names.CONTRASTS[name][0]} ({name})",
+            names.titled_contrast(name),
             [data.task for data in tasks],
             {model: each for model, each in series.items() if any(each)},
             axis=_ATTACK_AXIS,

@@ -3,10 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from jaxdgp.reports import names
-from jaxdgp.reports.estimate import cell
-from jaxdgp.reports.grid import ACCURACY, leakage
 from jaxdgp.reports.papers import network_figures
-from jaxdgp.reports.papers.network_arms import (
+from jaxdgp.reports.papers.network_entries import (
     ASSOCIATIONAL,
     CAUSAL,
     TRUE_TABLE,
@@ -14,15 +12,24 @@ from jaxdgp.reports.papers.network_arms import (
     Entries,
     Entry,
 )
-from jaxdgp.reports.papers.network_figures import HOLDOUT
 from jaxdgp.reports.render import text
+from jaxdgp.reports.render.estimates import cell
 from jaxdgp.reports.render.page import Bullets, Details, Section
 from jaxdgp.reports.render.tables import Cell, Table, interval_cell
-from jaxdgp.results.metrics import attributes_in
+from jaxdgp.results.metrics import (
+    ACCURACY,
+    HOLDOUT,
+    Metric,
+    attributes_in,
+    inference,
+    leakage,
+    on_split,
+)
 
 # Theorem 3 compares learners under one scale of Laplace noise. Any would give the same ratio.
 _EQUAL_NOISE = 0.01
 _DATA_HEADER = ("Network: outcome", "Rows", "Noise", "Model")
+_SENSITIVITIES = Metric("sensitivity/parameters"), Metric("sensitivity/predictions")
 _PARENTS_NOTE = "Parents used: "
 
 
@@ -102,7 +109,7 @@ def _data_cells(entry: Entry) -> list[str | Cell]:
 
 
 def _results(entries: Sequence[Entry]) -> Table:
-    columns = {"Training": "accuracy/train", "P": HOLDOUT, "P*": ACCURACY}
+    columns = {"Training": on_split("train"), "P": HOLDOUT, "P*": ACCURACY}
     columns |= {f"Attack, {name}": leakage(name, "classifier") for name in names.CONTRASTS}
     return Table(
         "summary",
@@ -116,10 +123,10 @@ def _results(entries: Sequence[Entry]) -> Table:
 
 def _parents(entries: Sequence[Entry]) -> Table | None:
     rows = [
-        [entry.data.task, entry.label, str(run.entry["seed"]), note.removeprefix(_PARENTS_NOTE)]
+        [entry.data.task, entry.label, str(run.plan.seed), note.removeprefix(_PARENTS_NOTE)]
         for entry in entries
         for run in entry.runs
-        for note in run.stored.record.get("notes", ())
+        for note in run.record.get("notes", ())
         if note.startswith(_PARENTS_NOTE)
     ]
     caption = "The parents that hill climbing found, or that were added for their fit."
@@ -132,8 +139,8 @@ def _bounded_loss(entries: Sequence[Entry]) -> Table | None:
         f"{title}, {name}": metric
         for name in names.CONTRASTS
         for title, metric in (
-            ("Advantage", f"mi/{name}/bounded_loss/advantage"),
-            ("Loss gap", f"loss_gap/{name}"),
+            ("Advantage", leakage(name, "bounded_loss", "advantage")),
+            ("Loss gap", Metric(f"loss_gap/{name}")),
         )
     }
     rows = [
@@ -159,13 +166,13 @@ def _attributes(entries: Sequence[Entry]) -> Table | None:
             models = {entry.model: entry.values for entry in entries if entry.data == data}
             values = next(iter(models.values()))
             for name in attributes_in(values):
-                prefix = f"ai/{name}"
+                metric = inference(name, "accuracy")
                 shown = [
-                    *(models.get(m, {}).get(f"{prefix}/accuracy") for m in (CAUSAL, ASSOCIATIONAL)),
-                    *(values.get(f"{prefix}/{kind}") for kind in ("parents_baseline", "chance")),
+                    *(models.get(m, {}).get(metric) for m in (CAUSAL, ASSOCIATIONAL)),
+                    *(values.get(inference(name, kind)) for kind in ("parents_baseline", "chance")),
                 ]
                 if name != "domain":
-                    yield [data.task, name, *(cell(each, prefix) for each in shown)]
+                    yield [data.task, name, *(cell(each, metric) for each in shown)]
 
     caption = (
         "Theorem 5: balanced accuracy in percent of an attacker who infers a node from a model's "
@@ -180,11 +187,11 @@ def _attributes(entries: Sequence[Entry]) -> Table | None:
 def _sensitivity(entries: Sequence[Entry]) -> Table | None:
     rows = []
     for entry in sorted(entries, key=lambda each: each.data):
-        if "sensitivity/parameters" in entry.values:
+        if _SENSITIVITIES[0] in entry.values:
             # A sensitivity is a maximum, so the seeds' largest is the best estimate of it.
             weights, outputs = (
                 max(run.values[metric].value for run in entry.runs if metric in run.values)
-                for metric in ("sensitivity/parameters", "sensitivity/predictions")
+                for metric in _SENSITIVITIES
             )
             numbers = (weights, outputs, weights / _EQUAL_NOISE)
             rows.append([*_data_cells(entry), *(f"{float(f'{n:.2g}'):,g}" for n in numbers)])

@@ -8,12 +8,14 @@ from typing import Any
 
 from jaxdgp.config.overrides import flatten
 from jaxdgp.reports import names, provenance
-from jaxdgp.reports.grid import Arm, Grid
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.page import Bullets, Details, Notice, Section
 from jaxdgp.reports.render.tables import Cell, Table
-from jaxdgp.reports.stored_study import Finished, StoredStudy
-from jaxdgp.results.metrics import is_fraction
+from jaxdgp.results.means import Candidate, Means
+from jaxdgp.results.metrics import (
+    Metric,
+)
+from jaxdgp.results.study import StudyResults, StudyRun
 
 Setting = Mapping[str, Any]
 
@@ -24,32 +26,32 @@ def load_published() -> dict[str, Any]:
     return json.loads(data.read_bytes())
 
 
-def setting_of(study: StoredStudy) -> tuple[Setting, list[Finished]] | None:
+def setting_of(study: StudyResults) -> tuple[Setting, list[StudyRun]] | None:
     """The published setting with this study's dataset and domains, and the runs that match it."""
     for setting in load_published()["settings"]:
         runs = [
             run
             for run in study.selected
-            if _key(run.arm) in setting["methods"] and _fits(setting, run)
+            if _key(run.candidate) in setting["methods"] and _fits(setting, run)
         ]
         if runs:
             return setting, runs
     return None
 
 
-def _key(arm: Arm) -> str:
-    return f"{arm.method}:{arm.setting}".removesuffix(":")
+def _key(candidate: Candidate) -> str:
+    return f"{candidate.method}:{candidate.setting}".removesuffix(":")
 
 
-def _fits(setting: Setting, run: Finished) -> bool:
-    dataset, in_turn = run.stored.dataset, run.entry.get("target") is not None
+def _fits(setting: Setting, run: StudyRun) -> bool:
+    dataset, in_turn = run.dataset, run.plan.target is not None
     own = {role: set(dataset[role]) for role in ("sources", "targets")}
     own = {"in_turn": own["sources"] | own["targets"]} if in_turn else own
     wanted = {role: set(domains) for role, domains in setting["domains"].items()}
     return dataset["name"] == setting["dataset"] and (own == wanted or not (wanted or in_turn))
 
 
-def published_section(study: StoredStudy) -> Section | None:
+def published_section(study: StudyResults) -> Section | None:
     if (found := setting_of(study)) is None:
         return None
     setting, runs = found
@@ -62,7 +64,7 @@ def published_section(study: StoredStudy) -> Section | None:
         for source, titles in by_source.items()
     ]
     differences = _differences(setting, runs)
-    table = published_table(study.grid, setting, differences)
+    table = published_table(study.means, setting, differences)
     warning = Notice(
         "This is not the published setting.",
         "The dataset and the domains are the same. The caption lists what differs.",
@@ -72,13 +74,12 @@ def published_section(study: StoredStudy) -> Section | None:
     return Section("Published results", [warning if differences else None, *blocks])
 
 
-def published_table(grid: Grid, setting: Setting, differences: str = "") -> Table:
+def published_table(means: Means, setting: Setting, differences: str = "") -> Table:
     rows: list[Sequence[str | Cell]] = []
     for index, key in enumerate(setting["methods"]):
-        if arms := [arm for arm in grid.arms if _key(arm) == key]:
-            variant = f" ({arms[0].setting})" if arms[0].setting else ""
-            cells = (_compare(grid, arms, column, index) for column in setting["values"])
-            rows.append([names.method(arms[0].method) + variant, *cells])
+        if candidates := [candidate for candidate in means.candidates if _key(candidate) == key]:
+            cells = (_compare(means, candidates, column, index) for column in setting["values"])
+            rows.append([names.with_detail(candidates[0].method, candidates[0].setting), *cells])
     return Table(
         "published",
         "Our mean, and in small type the published value and ours minus it. Accuracies in percent."
@@ -88,20 +89,27 @@ def published_table(grid: Grid, setting: Setting, differences: str = "") -> Tabl
     )
 
 
-def _compare(grid: Grid, arms: Sequence[Arm], column: Setting, index: int) -> Cell:
-    metric, theirs = column["metric"], column["row"][index]
-    arm = next((arm for arm in arms if arm.target == column.get("target", arm.target)), None)
-    estimate = grid.get(arm, metric) if arm else None
+def _compare(means: Means, candidates: Sequence[Candidate], column: Setting, index: int) -> Cell:
+    metric, theirs = Metric(column["metric"]), column["row"][index]
+    candidate = next(
+        (
+            candidate
+            for candidate in candidates
+            if candidate.target == column.get("target", candidate.target)
+        ),
+        None,
+    )
+    estimate = means.get(candidate, metric) if candidate else None
     if estimate is None:
         return Cell(text.MISSING, f"({text.number(theirs)})")
     # Rounded first, so that the three printed numbers agree.
-    ours = round(estimate.value * (100 if is_fraction(metric) else 1), 1)
+    ours = round(estimate.value * (100 if metric.is_fraction else 1), 1)
     difference = text.number(ours - theirs, signed=True)
     return Cell(text.number(ours), f"({text.number(theirs)}, {difference})")
 
 
-def _differences(setting: Setting, runs: Sequence[Finished]) -> str:
-    configs = [flatten(run.stored.config) for run in runs]
+def _differences(setting: Setting, runs: Sequence[StudyRun]) -> str:
+    configs = [flatten(run.config) for run in runs]
     found = []
     for key, wanted in setting["config"].items():
         others = {

@@ -35,6 +35,11 @@ def write_exports(folder: files.Path, sections: Iterable[Section | None]) -> Non
         files.write_bytes(folder / name, data)
 
 
+def exported(folder: files.Path) -> list[str]:
+    """The files that `write_exports` last wrote in the folder."""
+    return [_MANIFEST, *_written_before(folder)]
+
+
 def _written_before(folder: files.Path) -> list[str]:
     try:
         listed = files.read_json(folder / _MANIFEST)

@@ -1,34 +1,46 @@
 """The report of one run."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from jaxdgp import registry
 from jaxdgp.errors import InputError
 from jaxdgp.reports import names, provenance
 from jaxdgp.reports.attributes import attribute_findings, attribute_table
-from jaxdgp.reports.estimate import Estimate, cell, flagged_cell, spoken
-from jaxdgp.reports.grid import ACCURACY, RANK, estimates_of, is_imbalanced, leakage, targets_in
 from jaxdgp.reports.render import panels, text
+from jaxdgp.reports.render.estimates import cell, flagged_cell, spoken
 from jaxdgp.reports.render.figures import Figure
 from jaxdgp.reports.render.page import Bullets, Details, Findings, Section, write_page
 from jaxdgp.reports.render.tables import Table
 from jaxdgp.reports.run.history import history_panels
-from jaxdgp.reports.stored import StoredRun
-from jaxdgp.results.rows import read_results
+from jaxdgp.results.metrics import (
+    ACCURACY,
+    CHANCE_RANK,
+    HOLDOUT,
+    PERMUTED,
+    RANK,
+    attacks_in,
+    is_imbalanced,
+    leakage,
+    on_split,
+    targets_in,
+)
+from jaxdgp.results.rows import Values
+from jaxdgp.results.run import RunResults
+from jaxdgp.statistics import comparisons
+from jaxdgp.statistics.estimate import Estimate
+from jaxdgp.statistics.verdicts import judge_alone
 from jaxdgp.storage import files
-
-Values = Mapping[str, Estimate]
 
 
 def write_run_report(folder: files.PathLike) -> files.Path:
     """Draws a finished run's ``report.html`` from its stored results, and returns its path."""
-    run = StoredRun(files.as_path(folder))
+    run = RunResults(files.as_path(folder))
     if run.record["status"] != "finished":
         raise InputError(
             f"The run in {run.folder} has no results yet: its status is '{run.record['status']}'. "
             "Run the command that made it again."
         )
-    values = estimates_of(read_results(run.folder / "results.csv"))
+    values = run.values
     method = names.method(registry.short_name(run.config["method"]["name"]))
     kept = run.record.get("kept")
     facts = [
@@ -67,20 +79,18 @@ def write_run_report(folder: files.PathLike) -> files.Path:
 def _accuracy_findings(values: Values) -> Iterator[tuple[str, str]]:
     if ACCURACY in values:
         detail = []
-        if holdout := values.get("accuracy/holdout"):
+        if holdout := values.get(HOLDOUT):
             detail.append(f"On unseen examples of the source domains it is {spoken(holdout)}.")
         if len(targets := targets_in(values)) > 1:
-            worst = min(targets, key=lambda name: values[f"{ACCURACY}/{name}"].value)
-            detail.append(
-                f"The worst target, {worst}, scores {spoken(values[f'{ACCURACY}/{worst}'])}."
-            )
-        if is_imbalanced(values) and (balanced := values.get("balanced_accuracy/ood")):
+            worst = min(targets, key=lambda name: values[targets[name]].value)
+            detail.append(f"The worst target, {worst}, scores {spoken(values[targets[worst]])}.")
+        if is_imbalanced(values) and (balanced := values.get(on_split("ood", "balanced_accuracy"))):
             detail.append(f"With each class weighted alike, targets score {spoken(balanced)}.")
-        if permuted := values.get("accuracy/ood_permuted"):
+        if permuted := values.get(PERMUTED):
             detail.append(f"With the spurious attribute permuted, they score {spoken(permuted)}.")
         yield f"Accuracy on the target domains is {spoken(values[ACCURACY])}.", " ".join(detail)
-    if RANK in values and "match/chance_rank" in values:
-        chance = text.number(values["match/chance_rank"].value)
+    if RANK in values and CHANCE_RANK in values:
+        chance = text.number(values[CHANCE_RANK].value)
         yield (
             f"Mean rank is {spoken(values[RANK], '')}.",
             f"It is 1 if an object's views get the most similar outputs, and {chance} by chance.",
@@ -96,7 +106,7 @@ def _membership_findings(values: Values) -> Iterator[tuple[str, str]]:
             "It tells training examples from unseen ones of the same domains with accuracy "
             f"{spoken(iid)}; chance is 50%."
         )
-        if iid.above(0.5):
+        if _above_chance(iid):
             yield "The loss attack detects memorisation.", score
         else:
             yield "The loss attack detects no memorisation.", f"{score} A stronger attack may."
@@ -106,11 +116,17 @@ def _membership_findings(values: Values) -> Iterator[tuple[str, str]]:
             yield "Shift could not be measured alone.", f"{score} That includes any shift."
             return
         control = f"Between two sets that were never trained on, it scores {spoken(shift)}."
-        verdict = "Shift alone fools the attack." if shift.above(0.5) else "No shift is detected."
+        verdict = (
+            "Shift alone fools the attack." if _above_chance(shift) else "No shift is detected."
+        )
         yield verdict, f"{score} {control}"
 
 
-def _figure(run: StoredRun, values: Values) -> Figure | None:
+def _above_chance(score: Estimate) -> bool:
+    return judge_alone(comparisons.excess({0: score}, 0.5)) == "higher"
+
+
+def _figure(run: RunResults, values: Values) -> Figure | None:
     found = history_panels({"": [run.history]})
     caption = "The curves show every epoch, also those after the kept one." if found else ""
     contrasts = [name for name in names.CONTRASTS if leakage(name) in values]
@@ -143,19 +159,15 @@ def _accuracy_table(values: Values) -> Table:
         f"In percent. {names.SPLITS_EXPLAINED}",
         ["Examples", *kinds.values()],
         [
-            [label, *(cell(values.get(f"{kind}/{split}"), f"{kind}/") for kind in kinds)]
+            [label, *(flagged_cell(values, on_split(split, kind)) for kind in kinds)]
             for split, label in splits.items()
-            if f"accuracy/{split}" in values
+            if on_split(split) in values
         ],
     )
 
 
 def _other_table(values: Values) -> Table | None:
-    rows = [
-        [names.OTHERS.get(m, m), cell(values[m], m)]
-        for m in values
-        if not m.startswith(names.TABULATED)
-    ]
+    rows = [[names.OTHERS.get(m, m), cell(values[m], m)] for m in values if m.is_other]
     return Table("other", "Other measures.", ["Measure", "Value"], rows) if rows else None
 
 
@@ -163,15 +175,14 @@ def _membership_section(values: Values) -> Section | None:
     contrasts = [name for name in names.CONTRASTS if leakage(name) in values]
     if not contrasts:
         return None
-    attacks = [a for a in names.ATTACKS if any(leakage(c, a) in values for c in contrasts)]
 
     def table(statistic: str, caption: str) -> Table:
         rows = [
             [
-                names.ATTACKS[a],
-                *(flagged_cell(values, f"mi/{c}/{a}/{statistic}") for c in contrasts),
+                names.attack(a),
+                *(flagged_cell(values, leakage(c, a, statistic)) for c in contrasts),
             ]
-            for a in attacks
+            for a in attacks_in(m for m in values if m.statistic == statistic)
         ]
         return Table(statistic.replace("@", "_"), caption, ["Attack", *contrasts], rows)
 

@@ -4,21 +4,21 @@ from collections import Counter
 from collections.abc import Iterator
 
 from jaxdgp.reports import names
-from jaxdgp.reports.grid import short_setting
+from jaxdgp.reports.names import short_setting
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.page import Details, Notice, Section
 from jaxdgp.reports.render.tables import Table
-from jaxdgp.reports.stored_study import StoredStudy
+from jaxdgp.results.study import StudyResults
 
 _MOST_OPEN_ROWS = 15
 
 
-def notices(study: StoredStudy) -> Iterator[Notice]:
+def notices(study: StudyResults) -> Iterator[Notice]:
     """What a reader must know before the findings."""
-    statuses = Counter(row["status"] for row in study.standings if row["status"] != "finished")
+    statuses = Counter(row.status for row in study.unfinished)
     if statuses:
         yield Notice(
-            f"No results for {statuses.total()} of {text.count(len(study.standings), 'run')}.",
+            f"No results for {statuses.total()} of {text.count(len(study.record.runs), 'run')}.",
             f"By status: {text.listing(f'{n} {status}' for status, n in statuses.items())}. They "
             "are in no mean, and are listed under Unfinished runs.",
         )
@@ -28,9 +28,11 @@ def notices(study: StoredStudy) -> Iterator[Notice]:
             "Nobody has that accuracy before deployment, so these results are an upper bound, "
             "and no estimate of how a method would do.",
         )
-    grid = study.grid.headline
-    compared = {(arm.method, arm.setting) for arm in grid.arms}
-    lacking = {a.method: None for a in study.grid.arms if (a.method, a.setting) not in compared}
+    means = study.means.headline
+    compared = {(each.method, each.setting) for each in means.candidates}
+    lacking = {
+        a.method: None for a in study.means.candidates if (a.method, a.setting) not in compared
+    }
     if lacking:
         yield Notice(
             f"Not compared in full: {text.listing(map(names.method, lacking))}.",
@@ -38,12 +40,12 @@ def notices(study: StoredStudy) -> Iterator[Notice]:
         )
 
 
-def intervals_explained(study: StoredStudy) -> str:
-    grid = study.grid.headline
-    counts = {grid.seed_count(arm) for arm in grid.arms}
+def intervals_explained(study: StudyResults) -> str:
+    means = study.means.headline
+    counts = {means.seed_count(candidate) for candidate in means.candidates}
     single = "covers the choice of examples only, and not the luck of training"
     if counts == {1}:
-        planned = {entry["seed"] for entry in study.record["runs"]}
+        planned = {entry.seed for entry in study.record.runs}
         advice = " Add seeds with `--config.seeds=0,1,2`: finished runs are kept."
         return f"With one seed, an interval {single}, so no method is named a winner." + advice * (
             len(planned) == 1
@@ -55,19 +57,19 @@ def intervals_explained(study: StoredStudy) -> str:
     )
 
 
-def unfinished_section(study: StoredStudy) -> Section | None:
-    rows = [row for row in study.standings if row["status"] != "finished"]
+def unfinished_section(study: StudyResults) -> Section | None:
+    rows = study.unfinished
     if not rows:
         return None
     # An error can quote a row or a file name, and so name a person.
-    quotable = bool(study.finished) and all(r.stored.shows_examples for r in study.finished)
-    causes = [text.without_paths(row["error"]) if quotable else "see runs.csv" for row in rows]
+    quotable = bool(study.finished) and all(r.shows_examples for r in study.finished)
+    causes = [text.without_paths(row.error) if quotable else "see runs.csv" for row in rows]
     columns = {
-        "Method": [names.method(row["method"]) for row in rows],
-        "Variant": [short_setting(row["variant"]) for row in rows],
-        "Seed": [row["seed"] for row in rows],
-        "Status": [row["status"] for row in rows],
-        "Cause": [row["error"] and cause for row, cause in zip(rows, causes, strict=True)],
+        "Method": [names.method(row.method) for row in rows],
+        "Variant": [short_setting(row.variant) for row in rows],
+        "Seed": [str(row.seed) for row in rows],
+        "Status": [row.status for row in rows],
+        "Cause": [row.error and cause for row, cause in zip(rows, causes, strict=True)],
     }
     columns = {title: cells for title, cells in columns.items() if any(cells)}
     table = Table(
@@ -81,26 +83,25 @@ def unfinished_section(study: StoredStudy) -> Section | None:
     return Section("Unfinished runs", [folded if len(rows) > _MOST_OPEN_ROWS else table])
 
 
-def search_section(study: StoredStudy) -> Section | None:
+def search_section(study: StudyResults) -> Section | None:
     if not study.choices:
         return None
-    by_name = {run.entry["name"]: run for run in study.finished}
+    by_name = {run.plan.name: run for run in study.finished}
     rows = []
     for choice in study.choices:
-        run = by_name.get(choice["run"])
-        variant = short_setting(choice["variant"])
+        run = by_name.get(choice.run)
         rows.append(
             [
-                names.method(choice["method"]) + (f" ({variant})" if variant else ""),
-                (study.describe_trial(run) or "as configured") if run else "none",
-                choice["seed"],
-                str(run.entry["trial"]) if run else text.MISSING,
-                text.percent(float(choice["score"])) if choice["score"] else text.MISSING,
-                choice["trials"],
-                str(len(choice["left_out"].split())),
+                names.with_detail(choice.method, short_setting(choice.variant)),
+                (names.overrides(study.drawn_overrides(run)) or "as configured") if run else "none",
+                choice.seed,
+                str(run.plan.trial) if run else text.MISSING,
+                text.percent(choice.score),
+                choice.trials,
+                str(len(choice.left_out.split())),
             ]
         )
-    rule = names.SELECTIONS[study.record["selection"]]
+    rule = names.SELECTIONS[study.record.selection]
     table = Table(
         "selected",
         f"The trial with the best {rule}, for each seed.",

@@ -1,156 +1,88 @@
-"""A study's findings, as sentences that claim no more than its results show."""
+"""A study's findings. Each opening sentence must hold for a reader who reads nothing else."""
 
-import re
 import statistics
 from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import NamedTuple
 
-from jaxdgp.reports import inference
-from jaxdgp.reports.estimate import spoken
-from jaxdgp.reports.grid import ACCURACY, RANK, Arm, Grid, is_imbalanced, leakage
-from jaxdgp.reports.inference import LEVEL, Test
+from jaxdgp.reports import names
 from jaxdgp.reports.render import text
-from jaxdgp.reports.stored_study import StoredStudy
-from jaxdgp.results.metrics import ATTRIBUTE_ATTACKS, attributes_in, is_fraction
+from jaxdgp.reports.render.estimates import spoken
+from jaxdgp.reports.study.contests import Contest, contest_finding
+from jaxdgp.reports.study.phrases import Finding, ends, named, noun, runs, share, span
+from jaxdgp.results.means import Candidate, Means
+from jaxdgp.results.metrics import (
+    ACCURACY,
+    ATTRIBUTE_ATTACKS,
+    PERMUTED,
+    RANK,
+    Metric,
+    attacks_in,
+    attributes_in,
+    inference,
+    is_imbalanced,
+    leakage,
+    on_split,
+)
+from jaxdgp.results.study import StudyResults
+from jaxdgp.statistics.comparisons import excess, t_test
+from jaxdgp.statistics.verdicts import Difference, judge, judge_alone
 
-Finding = tuple[str, str]
-
-_OTHERS = " For the others it is not shown, which does not mean that it is absent."
-
-
-class _Contest(NamedTuple):
-    """A metric on which arms compete. ``sign`` is 1 where higher is better."""
-
-    metric: str
-    sign: int
-    name: str
-    wins: str
-    better: str
-    worse: str
-
-
-_ACCURACY = _Contest(ACCURACY, 1, "Target accuracy", "generalises best", "Above", "Below")
-_RANK = _Contest(RANK, -1, "Mean rank", "has the most stable features", "Below", "Above")
-_LEAKAGE = _Contest(
+_ACCURACY = Contest(ACCURACY, "higher", "Target accuracy", "generalises best")
+_RANK = Contest(RANK, "lower", "Mean rank", "has the most stable features")
+_PAPERS = Contest(
     leakage("ood"),
-    -1,
+    "lower",
     "The loss attack on `ood`",
-    "leaks least by the papers' measure",
-    "Below",
-    "Above",
+    "scores lowest on the papers' attack, which mixes memorisation with shift",
 )
 
 
-def findings(study: StoredStudy) -> list[Finding]:
-    grid = study.grid.headline
+def findings(study: StudyResults) -> list[Finding]:
+    means = study.means.headline
+    sides = " It tells training examples from target ones; chance is 50%."
     found = [
-        *_contest(study, _ACCURACY, _accuracy_caveats(grid)),
-        *_contest(study, _LEAKAGE, " It tells training examples from target ones; chance is 50%."),
-        *_shift(grid),
-        *_memorisation(grid),
-        *_contest(study, _RANK, " The best possible is 1."),
-        *_attributes(grid),
-        *_guarantees(grid),
+        *contest_finding(study, _ACCURACY, _accuracy_caveats(means)),
+        *contest_finding(study, _PAPERS, sides),
+        *_shift(means),
+        *_memorisation(means),
+        *contest_finding(study, _RANK, " The best possible is 1."),
+        *_attributes(means),
+        *_guarantees(means),
     ]
-    if not any(metric.startswith("mi/") for metric in grid.metrics):
+    if not attacks_in(means.metrics):
         found.append(("Membership was not attacked.", "This report says nothing of leakage."))
     return found
 
 
-def against_baseline(study: StoredStudy, metric: str) -> dict[Arm, Test]:
-    """Each arm's paired difference from ERM, with p-values adjusted for the number of arms."""
-    grid = study.grid.headline
-    return inference.holm(
-        {
-            arm: inference.paired(grid.by_seed(arm, metric), grid.by_seed(baseline, metric))
-            for arm in grid.arms
-            if (baseline := study.baseline_of(arm))
-        }
-    )
-
-
-def _contest(study: StoredStudy, contest: _Contest, remark: str) -> Iterator[Finding]:
-    grid, metric = study.grid.headline, contest.metric
-    arms = grid.having(metric)
-    if not arms:
-        return
-    if len(arms) == 1:
-        value = spoken(grid.estimates[arms[0]][metric], "%" if is_fraction(metric) else "")
-        yield f"{contest.name} is {value} for {grid.labels[arms[0]]}.", remark.strip()
-        return
-    detail = f"{contest.name} runs {_span(grid, metric)}.{remark}"
-    leagues = [league.having(metric) for league in study.leagues]
-    results = [_leader(grid, rivals, contest) for rivals in leagues if len(rivals) > 1]
-    winners = [leader for leader, level in results if not level]
-    if len(leagues) > 1:
-        opening = f"{contest.name} is compared within each variant of the data."
-        detail += (
-            f" Ahead of every rival on the same data: {_named(grid, winners)}."
-            if winners
-            else " On no variant is one method shown to be ahead of all the others."
-        )
-    elif winners:
-        opening = f"{grid.labels[winners[0]]} {contest.wins}."
-        detail += f" The lead over each other {_noun(arms)} exceeds the noise between seeds."
-    elif max(map(grid.seed_count, arms)) < 2:
-        opening = f"One seed cannot say which {_noun(arms)} {contest.wins}."
-    else:
-        leader, level = results[0]
-        opening = f"The seeds do not settle which {_noun(arms)} {contest.wins}."
-        detail += f" {grid.labels[leader]} leads, within the noise of {_named(grid, level)}."
-    if contest is _ACCURACY and any(_noun(rivals) == "setting" for rivals in leagues):
-        detail += " To choose a setting by these figures is to tune on the target."
-    yield opening, detail + _baseline_sentences(study, contest, winners)
-
-
-def _leader(grid: Grid, rivals: Sequence[Arm], contest: _Contest) -> tuple[Arm, list[Arm]]:
-    """The arm with the best mean, and the rivals that it is not shown to beat."""
-    leader = max(rivals, key=lambda arm: contest.sign * grid.value(arm, contest.metric))
-    values = {arm: grid.by_seed(arm, contest.metric) for arm in rivals}
-    return leader, inference.not_beaten(leader, values, contest.sign)
-
-
-def _baseline_sentences(study: StoredStudy, contest: _Contest, winners: Sequence[Arm]) -> str:
-    tests, sentences = against_baseline(study, contest.metric), ""
-    for word, sign in ((contest.better, contest.sign), (contest.worse, -contest.sign)):
-        arms = [a for a, test in tests.items() if test.p < LEVEL and sign * test.estimate.value > 0]
-        if any(arm not in winners for arm in arms):
-            sentences += f" {word} ERM beyond the noise: {_named(study.grid.headline, arms)}."
-    return sentences
-
-
-def _accuracy_caveats(grid: Grid) -> str:
-    remark = ""
-    if "accuracy/ood_permuted" in grid.metrics:
-        span = _span(grid, "accuracy/ood_permuted")
-        remark += f" With the spurious attribute permuted it {_verb(span)} {span}."
-    balanced = "balanced_accuracy/ood"
-    if balanced in grid.metrics and any(map(is_imbalanced, grid.estimates.values())):
-        span = _span(grid, balanced)
-        remark += f" With each class weighted alike it {_verb(span)} {span}."
+def _accuracy_caveats(means: Means) -> str:
+    remark, balanced = "", on_split("ood", "balanced_accuracy")
+    if PERMUTED in means.metrics:
+        remark += f" With the spurious attribute permuted it {runs(means, PERMUTED)}."
+    if balanced in means.metrics and any(map(is_imbalanced, means.estimates.values())):
+        remark += f" With each class weighted alike it {runs(means, balanced)}."
     return remark
 
 
-def _shift(grid: Grid) -> Iterator[Finding]:
+def _shift(means: Means) -> Iterator[Finding]:
     ood, iid, shift = (leakage(contrast) for contrast in ("ood", "iid", "shift"))
-    arms = grid.having(shift)
-    if not arms:
-        if ood in grid.metrics:
+    field = means.having(shift)
+    if not field:
+        if ood in means.metrics:
             yield "Shift could not be measured alone.", "Any shift is part of the `ood` figure."
         return
-    fooled = _above(grid, shift, arms, 0.5)
-    span = _span(grid, shift)
-    detail = f"On `shift`, where neither side was trained on, the attack scores {span}."
+    fooled = _above(means, shift, field, 0.5)
+    detail = (
+        f"On `shift`, where neither side was trained on, the attack scores {span(means, shift)}."
+    )
     if not fooled:
         yield "Shift alone is not shown to fool the attack.", detail
         return
-    detail += f" That is above chance for {_share(grid, fooled, arms)}."
-    whole = grid.having(ood, iid, shift)
-    larger = [arm for arm in _above(grid, shift, whole, iid) if arm in fooled]
+    detail += f" That is above chance for {share(means, fooled, field)}."
+    whole = means.having(ood, iid, shift)
+    larger = [each for each in _above(means, shift, whole, iid) if each in fooled]
     if larger:
         detail += (
-            f" It is above the attack on memorisation alone for {_share(grid, larger, whole)}."
+            f" It is above the attack on memorisation alone for {share(means, larger, whole)}."
         )
     if 2 * len(larger) > len(whole):
         yield "The papers' measure reflects shift more than memorisation.", detail
@@ -158,121 +90,85 @@ def _shift(grid: Grid) -> Iterator[Finding]:
         yield "Shift alone fools the attack.", detail
 
 
-def _memorisation(grid: Grid) -> Iterator[Finding]:
-    metric = leakage("iid")
-    arms = grid.having(metric)
-    if not arms:
+def _memorisation(means: Means) -> Iterator[Finding]:
+    metric, lira = leakage("iid"), leakage("iid", "lira", "auc")
+    if not (field := means.having(metric)):
         return
-    leaking = _above(grid, metric, arms, 0.5)
-    span = _span(grid, metric)
-    detail = f"On `iid`, where both sides share their domains, the attack scores {span}."
-    if "mi/iid/lira/auc" in grid.metrics:
-        span = _span(grid, "mi/iid/lira/auc")
-        detail += f" With reference models, the AUC of LiRA {_verb(span)} {span}."
-    pooled = _pooled(grid, metric, arms)
-    if len(leaking) == len(arms):
-        yield f"The loss attack detects memorisation in {_share(grid, leaking, arms)}.", detail
-    elif pooled and pooled.positive:
+    leaking = _above(means, metric, field, 0.5)
+    detail = (
+        f"On `iid`, where both sides share their domains, the attack scores {span(means, metric)}."
+    )
+    if lira in means.metrics:
+        detail += f" With reference models, the AUC of LiRA {runs(means, lira)}."
+    pooled = _pooled(means, metric, field)
+    if len(leaking) < len(field) and pooled and judge_alone(pooled) == "higher":
         detail += f" On average it is above chance by {spoken(pooled.estimate, ' points')}."
         if leaking:
-            detail += f" Taken singly, that is shown for {_share(grid, leaking, arms)}."
-        yield f"The loss attack detects memorisation, on average over the {_noun(arms)}s.", detail
+            detail += f" Taken singly, that is shown for {share(means, leaking, field)}."
+        yield f"The loss attack detects memorisation, on average over the {noun(field)}s.", detail
     elif leaking:
-        opening = f"The loss attack detects memorisation in {_share(grid, leaking, arms)}."
-        yield opening, detail + _OTHERS
+        yield _shown_in(means, metric, leaking, "The loss attack detects memorisation", detail)
     else:
         caveat = "That is no proof of privacy: more seeds or a stronger attack may find some."
         yield "The loss attack shows no memorisation beyond the noise.", f"{detail} {caveat}"
 
 
-def _pooled(grid: Grid, metric: str, arms: Sequence[Arm]) -> Test | None:
-    """How far above chance an attack is, from each seed's mean over the arms."""
-    values = [grid.by_seed(arm, metric) for arm in arms]
+def _pooled(means: Means, metric: Metric, field: Sequence[Candidate]) -> Difference | None:
+    """How far above chance an attack is, from each seed's mean over the candidates."""
+    values = [means.by_seed(each, metric) for each in field]
     seeds = [seed for seed in values[0] if all(seed in each for each in values)]
-    means = [statistics.fmean(each[seed].value for each in values) - 0.5 for seed in seeds]
-    return inference.t_test(means) if means else None
+    gaps = [statistics.fmean(each[seed].value for each in values) - 0.5 for seed in seeds]
+    return t_test(gaps) if gaps else None
 
 
-def _attributes(grid: Grid) -> Iterator[Finding]:
+def _attributes(means: Means) -> Iterator[Finding]:
     """Each attacker is a finding of its own: a service may give out probabilities alone."""
-    for name, (kind, seen) in product(attributes_in(grid.metrics), ATTRIBUTE_ATTACKS.items()):
-        metric, baseline, chance = (f"ai/{name}/{k}" for k in (kind, "baseline", "chance"))
-        if not (arms := grid.having(metric, baseline, chance)):
+    for name, (kind, seen) in product(attributes_in(means.metrics), ATTRIBUTE_ATTACKS.items()):
+        metric, baseline, chance = (inference(name, k) for k in (kind, "baseline", "chance"))
+        if not (field := means.having(metric, baseline, chance)):
             continue
-        better = _above(grid, metric, arms, chance)
-        revealing = [arm for arm in _above(grid, metric, arms, baseline) if arm in better]
-        span = _span(grid, metric)
+        better = _above(means, metric, field, chance)
+        revealing = [each for each in _above(means, metric, field, baseline) if each in better]
         detail = (
-            f"The attacker's accuracy {_verb(span)} {span}, against {_range(grid, baseline)} from "
-            f"the label alone and {_range(grid, chance)} by chance."
+            f"The attacker's accuracy {runs(means, metric)}, against {ends(means, baseline)} from "
+            f"the label alone and {ends(means, chance)} by chance."
         )
         if revealing:
-            detail += _OTHERS * (len(revealing) < len(arms))
-            yield f"The {seen} reveal `{name}` in {_share(grid, revealing, arms)}.", detail
+            yield _shown_in(means, metric, revealing, f"The {seen} reveal `{name}`", detail)
         else:
             yield f"The {seen} are not shown to reveal `{name}`.", detail
 
 
-def _guarantees(grid: Grid) -> Iterator[Finding]:
-    metric = "privacy/epsilon"
-    if arms := grid.having(metric):
-        values = (f"{text.number(grid.value(a, metric), 2)} for {grid.labels[a]}" for a in arms)
+def _shown_in(
+    means: Means, metric: Metric, shown: Sequence[Candidate], claim: str, detail: str
+) -> Finding:
+    """A leak that is shown for some. To open with their names would seem to clear the others."""
+    field = means.having(metric)
+    if len(shown) == len(field):
+        return f"{claim} in {share(means, shown, field)}.", detail
+    least = min(means.value(each, metric) for each in shown)
+    higher = [each for each in field if each not in shown and means.value(each, metric) > least]
+    detail += f" It is shown beyond the noise for {named(means, shown)}, and may hold for others"
+    detail += (
+        f": the figure is higher, but less certain, for {named(means, higher)}." if higher else "."
+    )
+    return f"{claim} in at least {len(shown)} of {len(field)} {noun(field)}s.", detail
+
+
+def _guarantees(means: Means) -> Iterator[Finding]:
+    metric, labels = Metric("privacy/epsilon"), names.labels(means)
+    if field := means.having(metric):
+        values = (f"{text.number(means.value(c, metric), 2)} for {labels[c]}" for c in field)
         yield (
             "Some runs have an accounted privacy budget.",
             f"Epsilon is {text.listing(values, 6)}. See the notes for what it covers.",
         )
 
 
-def _above(grid: Grid, metric: str, arms: Sequence[Arm], floor: str | float) -> list[Arm]:
-    """The arms shown to be above a floor, which is a level or another metric."""
-    tests = {
-        arm: inference.excess(
-            grid.by_seed(arm, metric), grid.by_seed(arm, floor) if isinstance(floor, str) else floor
-        )
-        for arm in arms
-    }
-    return [arm for arm, test in inference.holm(tests).items() if test.positive]
-
-
-def _shown(metric: str, value: float) -> str:
-    return text.percent(value) if is_fraction(metric) else text.number(value)
-
-
-def _span(grid: Grid, metric: str) -> str:
-    """``from 51.1% (ERM) to 54.7% (IRM)``, or the one value that there is."""
-    arms = sorted(grid.having(metric), key=lambda arm: grid.value(arm, metric))
-    if len(arms) == 1:
-        return _shown(metric, grid.value(arms[0], metric))
-    low, *_, high = (f"{_shown(metric, grid.value(a, metric))} for {grid.labels[a]}" for a in arms)
-    return f"from {low} to {high}"
-
-
-def _verb(span: str) -> str:
-    return "runs" if span.startswith("from") else "is"
-
-
-def _range(grid: Grid, metric: str) -> str:
-    values = [grid.value(arm, metric) for arm in grid.having(metric)]
-    return " to ".join(dict.fromkeys(_shown(metric, end(values)) for end in (min, max)))
-
-
-def _named(grid: Grid, arms: Sequence[Arm]) -> str:
-    """The arms' names, with the values of one swept key gathered: ``IRM (weight=1, 10)``."""
-    values: dict[str, list[str]] = {}
-    for arm in arms:
-        swept = re.fullmatch(r"(.* \([^=,]*=)([^=,]*)\)", grid.labels[arm])
-        values.setdefault(swept[1] if swept else grid.labels[arm], []).extend(
-            [swept[2]] if swept else []
-        )
-    return text.listing((f"{k}{', '.join(v)})" if v else k for k, v in values.items()), 6)
-
-
-def _noun(arms: Sequence[Arm]) -> str:
-    return "method" if len({arm.method for arm in arms}) == len(arms) else "setting"
-
-
-def _share(grid: Grid, some: Sequence[Arm], of: Sequence[Arm]) -> str:
-    noun = f"{_noun(of)}s"
-    if len(some) == len(of) > 2:
-        return f"all {len(of)} {noun}"
-    return _named(grid, some) if len(some) <= 4 else f"{len(some)} of {len(of)} {noun}"
+def _above(
+    means: Means, metric: Metric, field: Sequence[Candidate], floor: Metric | float
+) -> list[Candidate]:
+    """Those shown to be above a floor, which is a level or another metric."""
+    floors = {c: means.by_seed(c, floor) if isinstance(floor, Metric) else floor for c in field}
+    verdicts = judge({c: excess(means.by_seed(c, metric), floors[c]) for c in field})
+    return [each for each in field if verdicts[each] == "higher"]

@@ -5,27 +5,36 @@ from collections import Counter
 from collections.abc import Sequence
 
 from jaxdgp.reports import names
-from jaxdgp.reports.grid import Arm
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.page import Bullets, Details, Section
-from jaxdgp.reports.stored_study import StoredStudy
+from jaxdgp.results.means import Candidate
+from jaxdgp.results.study import StudyResults
 
 _MOST_OPEN = 12
 _NUMBER = re.compile(r"(?<![\w.+-])(\d+(?:,\d{3})*(?:\.\d+)?)(?!\w|\.\d)")
 
 
-def notes_section(study: StoredStudy) -> Section:
+def notes_section(study: StudyResults) -> Section:
     """The study's notes, then its runs', each after the methods or variants that it concerns."""
-    by_arm: dict[Arm, list[Sequence[str]]] = {}
+    by_candidate: dict[Candidate, list[Sequence[str]]] = {}
     for run in study.selected:
-        by_arm.setdefault(run.arm, []).append(run.stored.record.get("notes", ()))
-    concerned: dict[str, list[Arm]] = {}
-    for arm, runs in by_arm.items():
+        by_candidate.setdefault(run.candidate, []).append(run.record.get("notes", ()))
+    concerned: dict[str, list[Candidate]] = {}
+    for candidate, runs in by_candidate.items():
         for note in merge_seeds(runs):
-            concerned.setdefault(note, []).append(arm)
-    notes = [*study.record.get("notes", ())]
-    for note, arms in sorted(concerned.items(), key=lambda item: len(item[1]) < len(by_arm)):
-        notes.append(_who(study, arms, [arm for arm in by_arm if arm not in arms]) + note)
+            concerned.setdefault(note, []).append(candidate)
+    notes = [*study.record.notes]
+    for note, candidates in sorted(
+        concerned.items(), key=lambda item: len(item[1]) < len(by_candidate)
+    ):
+        notes.append(
+            _who(
+                study,
+                candidates,
+                [candidate for candidate in by_candidate if candidate not in candidates],
+            )
+            + note
+        )
     notes = [text.without_paths(note) for note in notes]
     first, rest = notes[:_MOST_OPEN], notes[_MOST_OPEN:]
     folded = Details(f"{len(rest)} more", [Bullets(rest)]) if rest else None
@@ -53,11 +62,15 @@ def _range(parts: Sequence[str]) -> str:
     return f"{low}\N{EN DASH}{high}"
 
 
-def _who(study: StoredStudy, arms: Sequence[Arm], others: Sequence[Arm]) -> str:
+def _who(study: StudyResults, candidates: Sequence[Candidate], others: Sequence[Candidate]) -> str:
     if not others:
         return ""
-    if not {arm.target for arm in arms} & {arm.target for arm in others}:
-        return f"Target {text.listing(dict.fromkeys(arm.target for arm in arms), 4)}: "
-    partly = {arm.method for arm in others}
-    who = (study.grid.labels[a] if a.method in partly else names.method(a.method) for a in arms)
+    targets = dict.fromkeys(each.target for each in candidates)
+    if not any(each.target in targets for each in others):
+        return f"Target {text.listing(targets, 4)}: "
+    partly = {candidate.method for candidate in others}
+    who = (
+        names.labels(study.means)[a] if a.method in partly else names.method(a.method)
+        for a in candidates
+    )
     return f"{text.listing(dict.fromkeys(who), 4)}: "

@@ -1,19 +1,21 @@
 """Accuracy against leakage over a study's settings and trials, with the Pareto front."""
 
-import statistics
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jaxdgp.reports import names
-from jaxdgp.reports.estimate import Estimate, cell
-from jaxdgp.reports.grid import ACCURACY, Arm, leakage, short_setting
-from jaxdgp.reports.inference import t_test
+from jaxdgp.reports.names import short_setting
 from jaxdgp.reports.render import panels, text
+from jaxdgp.reports.render.estimates import cell
 from jaxdgp.reports.render.figures import Figure, Panel
 from jaxdgp.reports.render.page import Section
 from jaxdgp.reports.render.tables import Cell, Table
-from jaxdgp.reports.stored_study import Finished, StoredStudy
-from jaxdgp.reports.study.study_figures import method_styles
+from jaxdgp.reports.study.figures import method_styles
+from jaxdgp.results.means import Candidate
+from jaxdgp.results.metrics import ACCURACY, leakage
+from jaxdgp.results.rows import Values
+from jaxdgp.results.study import StudyResults
+from jaxdgp.statistics.estimate import Estimate
 
 _CONTRASTS = ("ood", "iid")
 _AXES = {
@@ -28,7 +30,7 @@ class Point(NamedTuple):
     method: str
     name: str
     seeds: int
-    values: Mapping[str, Estimate]
+    values: Values
     position: float | None = None
 
 
@@ -42,23 +44,23 @@ def pareto_front(points: Sequence[tuple[float, float]]) -> list[int]:
     return sorted(kept, key=lambda index: points[index])
 
 
-def tradeoff_section(study: StoredStudy) -> Section | None:
+def tradeoff_section(study: StudyResults) -> Section | None:
     """For a study in which some method has several settings or trials."""
     key, positions = _sweep(study)
     every_trial = bool(study.choices) and all(leakage("ood") in r.values for r in study.finished)
-    points = trial_points(study) if every_trial else _arm_points(study, positions)
+    points = _trial_points(study) if every_trial else _setting_points(study, positions)
     if len(points) == len({point.method for point in points}) and not study.choices:
         return None
     sweep = _sweep_figure(study, key, positions) if positions else None
     # Settings with different data solve different problems, and share no front.
-    fronts = {name: _front(points, name) for name in _CONTRASTS if len(study.leagues) == 1}
+    fronts = {name: _front(points, name) for name in _CONTRASTS if len(study.by_data) == 1}
     fronts = {name: front for name, front in fronts.items() if front}
     if not fronts:
         return Section("Trade-off", [sweep])
     caption = (
         f"Each point is one {'trial' if every_trial else 'setting'}, as the mean of its seeds; "
-        "the lower right is best. Rings mark the Pareto front: no other point is both more "
-        "accurate and less exposed. Intervals may run off the axes."
+        "on `iid` the lower right is best. Rings mark the Pareto front: no other point is "
+        "both more accurate and lower in the attack. Intervals may run off the axes."
     )
     return Section(
         "Trade-off",
@@ -72,35 +74,28 @@ def tradeoff_section(study: StoredStudy) -> Section | None:
     )
 
 
-def _arm_points(study: StoredStudy, positions: Mapping[Arm, float]) -> list[Point]:
-    grid = study.grid.headline
+def _setting_points(study: StudyResults, positions: Mapping[Candidate, float]) -> list[Point]:
+    means = study.means.headline
     return [
-        Point(a.method, grid.labels[a], grid.seed_count(a), grid.estimates[a], positions.get(a))
-        for a in grid.arms
+        Point(
+            a.method,
+            names.labels(means)[a],
+            means.seed_count(a),
+            means.estimates[a],
+            positions.get(a),
+        )
+        for a in means.candidates
     ]
 
 
-def trial_points(study: StoredStudy) -> list[Point]:
-    """A point for each trial, selected or not. A trial has the same values for every seed."""
-    trials: dict[tuple[str, str, Any], dict[int, list[Finished]]] = {}
-    for run in study.finished:
-        key = run.arm.method, run.arm.setting, run.entry["trial"]
-        trials.setdefault(key, {}).setdefault(run.entry["seed"], []).append(run)
-    points = []
-    for (method, setting, trial), by_seed in trials.items():
-        whole = [runs for runs in by_seed.values() if len(runs) == study.target_count]
-        if not whole:
-            continue
-        values = {
-            metric: t_test(
-                [statistics.fmean(run.values[metric].value for run in runs) for runs in whole]
-            ).estimate
-            for metric in _AXES
-            if all(metric in run.values for runs in whole for run in runs)
-        }
-        parts = short_setting(setting), f"trial {trial}", study.describe_trial(whole[0][0])
-        name = f"{names.method(method)} ({', '.join(filter(None, parts))})"
-        points.append(Point(method, name, len(whole), values))
+def _trial_points(study: StudyResults) -> list[Point]:
+    """A point for each trial, selected or not."""
+    means, points = study.trials.means, []
+    for key, run in study.trials.runs.items():
+        drawn = names.overrides(study.drawn_overrides(run))
+        parts = short_setting(run.plan.setting), f"trial {run.plan.trial}", drawn
+        name = names.with_detail(key.method, *parts)
+        points.append(Point(key.method, name, means.seed_count(key), means.estimates[key]))
     return points
 
 
@@ -153,24 +148,26 @@ def _front_table(points: Sequence[Point], fronts: Mapping[str, Sequence[Point]])
     )
 
 
-def _sweep(study: StoredStudy) -> tuple[str, dict[Arm, float]]:
-    """The one number that the variants move, and each arm's value. Empty if there is none."""
+def _sweep(study: StudyResults) -> tuple[str, dict[Candidate, float]]:
+    """The one number that the variants move, and each candidate's value. Empty if there is none."""
     roles = {"data.sources", "data.targets"} if study.in_turn else set()
     settings = {
-        arm: {k: v for k, v in study.set_by_variant(runs[0]).items() if k not in roles}
-        for arm in study.grid.headline.arms
-        if arm.setting and (runs := study.runs_of(arm))
+        candidate: {
+            k: v for k, v in study.shared_overrides[runs[0].candidate].items() if k not in roles
+        }
+        for candidate in study.means.headline.candidates
+        if candidate.setting and (runs := study.runs_of(candidate))
     }
     keys = {key for each in settings.values() for key in each}
-    values = {arm: value for arm, each in settings.items() for value in each.values()}
+    values = {candidate: value for candidate, each in settings.items() for value in each.values()}
     numeric = all(type(value) in (int, float) for value in values.values())
     if len(keys) != 1 or not numeric or len(set(values.values())) < 2:
         return "", {}
     return keys.pop(), values
 
 
-def _sweep_figure(study: StoredStudy, key: str, positions: Mapping[Arm, float]) -> Figure:
-    grid = study.grid.headline
+def _sweep_figure(study: StudyResults, key: str, positions: Mapping[Candidate, float]) -> Figure:
+    means = study.means.headline
     steps = sorted(set(positions.values()))
     titles = {ACCURACY: "Target accuracy"} | {
         leakage(contrast): names.titled_contrast(contrast) for contrast in _CONTRASTS
@@ -179,12 +176,12 @@ def _sweep_figure(study: StoredStudy, key: str, positions: Mapping[Arm, float]) 
     for metric, title in titles.items():
         series: dict[str, list[Estimate | None]] = {}
         levels = {}
-        for arm in grid.having(metric):
-            if arm in positions:
-                line = series.setdefault(names.method(arm.method), [None] * len(steps))
-                line[steps.index(positions[arm])] = grid.get(arm, metric)
+        for candidate in means.having(metric):
+            if candidate in positions:
+                line = series.setdefault(names.method(candidate.method), [None] * len(steps))
+                line[steps.index(positions[candidate])] = means.get(candidate, metric)
             else:
-                levels[names.method(arm.method)] = grid.value(arm, metric)
+                levels[names.method(candidate.method)] = means.value(candidate, metric)
         if series:
             found.append(
                 panels.stepwise(
@@ -194,10 +191,10 @@ def _sweep_figure(study: StoredStudy, key: str, positions: Mapping[Arm, float]) 
                     levels,
                     x_axis=text.shorten(key, 36),
                     y_axis=_AXES[metric],
-                    styles=method_styles(arm.method for arm in grid.arms),
+                    styles=method_styles(candidate.method for candidate in means.candidates),
                 )
             )
     caption = f"Results at each value of `{key}`, with 95% intervals. Values are spaced evenly."
-    if len(positions) < len(grid.arms):
+    if len(positions) < len(means.candidates):
         caption += " A dashed line is a method that was run once."
     return Figure("sweep", caption, found)

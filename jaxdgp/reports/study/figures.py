@@ -3,13 +3,22 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from jaxdgp.reports import names
-from jaxdgp.reports.estimate import Estimate
-from jaxdgp.reports.grid import ACCURACY, RANK, Grid, leakage
-from jaxdgp.reports.inference import rank_correlation
+from jaxdgp.reports.papers import COMPARED
 from jaxdgp.reports.render import panels, text
 from jaxdgp.reports.render.figures import Figure, Panel, Style, style
 from jaxdgp.reports.run.history import history_panels
-from jaxdgp.reports.stored_study import StoredStudy
+from jaxdgp.results.means import Means
+from jaxdgp.results.metrics import (
+    ACCURACY,
+    CHANCE_RANK,
+    RANK,
+    Metric,
+    leakage,
+    on_split,
+)
+from jaxdgp.results.study import StudyResults
+from jaxdgp.statistics.comparisons import rank_correlation
+from jaxdgp.statistics.estimate import Estimate
 
 _TRAINING = Style("#98a2b3", "o", "\N{BLACK CIRCLE}")
 _PLAIN = Style("#222222", "D", "\N{BLACK DIAMOND}")
@@ -20,22 +29,24 @@ _MOST_CURVES = 12
 def method_styles(methods: Iterable[str]) -> dict[str, Style]:
     """By a method's printed name. A built-in one looks the same in every report where it can."""
     methods = list(dict.fromkeys(methods))
-    fixed = {name: index for index, name in enumerate(list(names.METHODS)[:12]) if name in methods}
-    free = (index for index in range(len(methods) + 12) if index not in fixed.values())
+    fixed = {name: index for index, name in enumerate(COMPARED) if name in methods}
+    free = (index for index in range(len(methods) + len(COMPARED)) if index not in fixed.values())
     return {names.method(m): style(fixed[m] if m in fixed else next(free)) for m in methods}
 
 
-def _series(grid: Grid, metrics: Mapping[str, str]) -> dict[str, Sequence[Estimate | None]]:
-    return {name: grid.column(metric) for metric, name in metrics.items() if metric in grid.metrics}
+def _series(means: Means, metrics: Mapping[Metric, str]) -> dict[str, Sequence[Estimate | None]]:
+    return {
+        name: means.column(metric) for metric, name in metrics.items() if metric in means.metrics
+    }
 
 
-def overview(grid: Grid) -> Figure | None:
+def overview(means: Means) -> Figure | None:
     """The paper's Figure 1: accuracy, attack accuracy and mean rank."""
-    labels = list(grid.labels.values())
-    accuracy = _series(grid, {"accuracy/train": "Training accuracy", ACCURACY: "Target accuracy"})
-    contrast = "ood" if leakage("ood") in grid.metrics else "iid"
+    labels = list(names.labels(means).values())
+    accuracy = _series(means, {on_split("train"): "Training accuracy", ACCURACY: "Target accuracy"})
+    contrast = "ood" if leakage("ood") in means.metrics else "iid"
     shown = ("loss", "classifier", "entropy")
-    attacks = _series(grid, {leakage(contrast, a): f"{names.ATTACKS[a]} attack" for a in shown})
+    attacks = _series(means, {leakage(contrast, a): f"{names.attack(a)} attack" for a in shown})
     height = panels.dots_height(labels, max(len(accuracy), len(attacks)))
     found = []
     if accuracy:
@@ -56,20 +67,20 @@ def overview(grid: Grid) -> Figure | None:
                 f"Membership inference ({contrast})",
                 labels,
                 attacks,
-                subtitle="lower is more private",
+                subtitle=names.CONTRASTS[contrast][0].lower(),
                 axis="Attack accuracy (%)",
                 reference=0.5,
                 height=height,
             )
         )
-    if RANK in grid.metrics:
-        chances = [each.value for each in grid.column("match/chance_rank") if each]
+    if RANK in means.metrics:
+        chances = [each.value for each in means.column(CHANCE_RANK) if each]
         one_chance = chances and max(chances) < 1.05 * min(chances)
         found.append(
             panels.dots(
                 "Mean rank",
                 labels,
-                {"": grid.column(RANK)},
+                {"": means.column(RANK)},
                 subtitle="lower is more stable",
                 axis="Rank of the true match",
                 scale=1,
@@ -83,20 +94,24 @@ def overview(grid: Grid) -> Figure | None:
         "Each method's results, laid out as in Figure 1 of the stable-features paper. "
         "Lines are 95% intervals."
     )
+    if attacks and contrast == "ood":
+        caption += " A lower attack on `ood` need not mean more privacy: see `iid` for that."
     return Figure("overview", caption, found) if found else None
 
 
-def contrasts(grid: Grid) -> Figure | None:
+def contrasts(means: Means) -> Figure | None:
     """The loss attack on each contrast, on one scale."""
-    present = [name for name in names.CONTRASTS if leakage(name) in grid.metrics]
+    present = [name for name in names.CONTRASTS if leakage(name) in means.metrics]
     if not present:
         return None
-    ends = [end for c in present for each in grid.column(leakage(c)) if each for end in each.span()]
+    ends = [
+        end for c in present for each in means.column(leakage(c)) if each for end in each.span()
+    ]
     found = [
         panels.dots(
             names.titled_contrast(name),
-            list(grid.labels.values()),
-            {"": grid.column(leakage(name))},
+            list(names.labels(means).values()),
+            {"": means.column(leakage(name))},
             subtitle=names.CONTRASTS[name][1],
             axis="Loss attack accuracy (%)",
             reference=0.5,
@@ -108,54 +123,62 @@ def contrasts(grid: Grid) -> Figure | None:
     return Figure("contrasts", caption, found)
 
 
-def relations(grid: Grid) -> Figure | None:
+def relations(means: Means) -> Figure | None:
     """Leakage against mean rank and against accuracy."""
     predictors = {RANK: "Mean rank", ACCURACY: "Target accuracy (%)"}
     found = [
-        _relation(grid, contrast, metric, axis)
+        _relation(means, contrast, metric, axis)
         for contrast in ("ood", "iid")
         for metric, axis in predictors.items()
-        if len(grid.having(metric, leakage(contrast))) >= 3
+        if len(means.having(metric, leakage(contrast))) >= 3
     ]
     caption = (
-        "Leakage against stability and accuracy. Each point is the mean of a method's seeds; "
+        "The loss attack against stability and accuracy. Each point is a method's mean; "
         "intervals may run off the axes. The correlations are Spearman's, and describe these "
         "points only."
     )
     return Figure("relations", caption, found) if found else None
 
 
-def _relation(grid: Grid, contrast: str, metric: str, axis: str) -> Panel:
-    arms = grid.having(metric, leakage(contrast))
+def _relation(means: Means, contrast: str, metric: Metric, axis: str) -> Panel:
+    field = means.having(metric, leakage(contrast))
     series: dict[str, list[tuple[Estimate, Estimate]]] = {}
-    for arm in arms:
-        point = grid.estimates[arm][metric], grid.estimates[arm][leakage(contrast)]
-        series.setdefault(names.method(arm.method), []).append(point)
-    rho = rank_correlation(*([grid.value(a, m) for a in arms] for m in (metric, leakage(contrast))))
+    for candidate in field:
+        point = means.estimates[candidate][metric], means.estimates[candidate][leakage(contrast)]
+        series.setdefault(names.method(candidate.method), []).append(point)
+    rho = rank_correlation(
+        *([means.value(a, m) for a in field] for m in (metric, leakage(contrast)))
+    )
     return panels.scatter(
-        f"Leakage ({contrast}) and {axis.removesuffix(' (%)').lower()}",
+        f"Attack ({contrast}) and {axis.removesuffix(' (%)').lower()}",
         series,
-        subtitle=f"rank correlation {text.number(rho, 2, signed=True)} over {len(arms)} points",
+        subtitle=f"rank correlation {text.number(rho, 2, signed=True)} over {len(field)} points",
         x_axis=axis,
         y_axis="Loss attack accuracy (%)",
         x_scale=1 if metric == RANK else 100,
-        styles=method_styles(arm.method for arm in grid.arms),
+        styles=method_styles(candidate.method for candidate in means.candidates),
     )
 
 
-def training(study: StoredStudy) -> Figure | None:
-    grid = study.grid.headline
-    arms = grid.arms
+def training(study: StudyResults) -> Figure | None:
+    means = study.means.headline
+    candidates = means.candidates
     caption = "The mean of each method's runs, in its last phase. Losses include penalties."
-    if len(arms) > _MOST_CURVES:
-        arms = list({arm.method: arm for arm in reversed(arms)}.values())[::-1]
+    if len(candidates) > _MOST_CURVES:
+        candidates = list(
+            {candidate.method: candidate for candidate in reversed(candidates)}.values()
+        )[::-1]
         caption += " Only each method's first variant is drawn; every run has its own report."
-    by_method = method_styles(arm.method for arm in grid.arms)
-    distinct = len({arm.method for arm in arms}) == len(arms)
+    by_method = method_styles(candidate.method for candidate in means.candidates)
+    distinct = len({candidate.method for candidate in candidates}) == len(candidates)
     styles = {
-        grid.labels[arm]: by_method[names.method(arm.method)] if distinct else style(index)
-        for index, arm in enumerate(arms)
+        names.labels(means)[candidate]: by_method[names.method(candidate.method)]
+        if distinct
+        else style(index)
+        for index, candidate in enumerate(candidates)
     }
-    histories = {grid.labels[a]: [run.stored.history for run in study.runs_of(a)] for a in arms}
+    histories = {
+        names.labels(means)[a]: [run.history for run in study.runs_of(a)] for a in candidates
+    }
     found = history_panels(histories, styles)
     return Figure("training", caption, found) if found else None

@@ -1,4 +1,4 @@
-"""What a report reads from a run's folder, beside its results."""
+"""A run's results, and what else a report reads from its folder."""
 
 import dataclasses
 import functools
@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from jaxdgp.errors import InputError
+from jaxdgp.results.rows import Values, estimates_of, read_results
 from jaxdgp.storage import files
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class StoredRun:
+class RunResults:
     """A run's folder. Each file is read when it is first needed."""
 
     folder: files.Path
@@ -24,6 +25,10 @@ class StoredRun:
     @functools.cached_property
     def config(self) -> dict[str, Any]:
         return files.read_json(self.folder / "config.json")
+
+    @functools.cached_property
+    def values(self) -> Values:
+        return estimates_of(read_results(self.folder / "results.csv"))
 
     @property
     def dataset(self) -> dict[str, Any]:

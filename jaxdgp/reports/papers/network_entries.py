@@ -1,20 +1,24 @@
-"""Sorts the arms of a study of Bayesian networks by what they are, whatever they are called."""
+"""Sorts the models of a study of Bayesian networks by what they are, whatever they are called."""
 
 import dataclasses
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from jaxdgp.reports import names
-from jaxdgp.reports.estimate import Estimate
-from jaxdgp.reports.grid import Arm
-from jaxdgp.reports.stored_study import Finished, StoredStudy
+from jaxdgp.results.means import Candidate
+from jaxdgp.results.metrics import (
+    Metric,
+)
+from jaxdgp.results.rows import Values
+from jaxdgp.results.study import StudyResults, StudyRun
+from jaxdgp.statistics.estimate import Estimate
 
 CAUSAL, ASSOCIATIONAL, TRUE_TABLE = "Causal", "Associational", "True table"
 LAPLACE = "Causal, Laplace"
 
 
 class Data(NamedTuple):
-    """What an arm was trained and tested on. ``task`` is ``network: outcome``."""
+    """What a candidate was trained and tested on. ``task`` is ``network: outcome``."""
 
     task: str
     rows: int
@@ -23,13 +27,13 @@ class Data(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Entry:
-    """One arm: its data, its kind of model, its estimates and its runs."""
+    """One candidate: its data, its kind of model, its estimates and its runs."""
 
     data: Data
     model: str
     epsilon: float | None
-    values: Mapping[str, Estimate]
-    runs: list[Finished]
+    values: Values
+    runs: list[StudyRun]
 
     @property
     def label(self) -> str:
@@ -38,12 +42,12 @@ class Entry:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Entries:
-    """A study's arms. ``base`` is the data from which its sweeps set out."""
+    """A study's candidates. ``base`` is the data from which its sweeps set out."""
 
     all: list[Entry]
     base: Data
 
-    def get(self, data: Data, model: str, metric: str) -> Estimate | None:
+    def get(self, data: Data, model: str, metric: Metric) -> Estimate | None:
         found = (each for each in self.all if (each.data, each.model) == (data, model))
         return next((each.values.get(metric) for each in found), None)
 
@@ -68,29 +72,30 @@ class Entries:
         return sorted(longest)
 
 
-def sort_arms(study: StoredStudy) -> Entries | None:
-    """None for any other study, such as one whose arms differ in ways that the paper's do not."""
-    if study.choices or any(run.stored.dataset["name"] != "bayes_net" for run in study.selected):
+def sort_entries(study: StudyResults) -> Entries | None:
+    """None for any other study, such as one that varies what the paper does not."""
+    if study.choices or any(run.dataset["name"] != "bayes_net" for run in study.selected):
         return None
-    entries = [_entry(study, arm) for arm in study.grid.arms]
+    entries = [_entry(study, candidate) for candidate in study.means.candidates]
     if len({(each.data, each.label) for each in entries}) < len(entries):
         return None
     unmoved = (
         each.data
         for each in entries
-        if not any(key.startswith("data.") for key in each.runs[0].entry["overrides"])
+        if not any(key.startswith("data.") for key in each.runs[0].plan.overrides)
     )
     return Entries(entries, next(unmoved, entries[0].data))
 
 
-def _entry(study: StoredStudy, arm: Arm) -> Entry:
-    runs = study.runs_of(arm)
-    stored = runs[0].stored
-    data, method = stored.config["data"], stored.config["method"]
-    task = stored.dataset["title"].replace(" network, predicting ", ": ")
-    epsilon = method["epsilon"] if arm.method == "causal" else None
-    model = _causal_model(method) if arm.method == "causal" else names.method(arm.method)
-    values = study.grid.estimates[arm]
+def _entry(study: StudyResults, candidate: Candidate) -> Entry:
+    runs = study.runs_of(candidate)
+    data, method = runs[0].config["data"], runs[0].config["method"]
+    task = runs[0].dataset["title"].replace(" network, predicting ", ": ")
+    epsilon = method["epsilon"] if candidate.method == "causal" else None
+    model = (
+        _causal_model(method) if candidate.method == "causal" else names.method(candidate.method)
+    )
+    values = study.means.estimates[candidate]
     return Entry(Data(task, data["rows"], data["noise"]), model, epsilon, values, runs)
 
 

@@ -13,9 +13,9 @@ from jaxdgp.benchmarks.timing import alternate, seconds_of
 from jaxdgp.evaluation.privacy import evaluate_privacy
 from jaxdgp.nn.classifier import loops_well
 from jaxdgp.progress import progress
+from jaxdgp.results.record import show
 from jaxdgp.runs.run import Job, Run
-from jaxdgp.studies.gather import standing
-from jaxdgp.studies.record import show
+from jaxdgp.studies.gather import read_status
 from jaxdgp.studies.run import needing_work
 from jaxdgp.studies.study import Study
 from jaxdgp.training.layout import runs_at_once
@@ -37,7 +37,7 @@ def listing(study: Study, jobs: Sequence[Job]) -> Iterator[str]:
     runs = {run.name: run for run in study.record.runs}
     width = max((len(job.name) for job in jobs), default=0)
     for job in jobs:
-        status = standing(job.folder).status.replace("missing", "to do")
+        status = read_status(job.folder).status.replace("missing", "to do")
         varied = " ".join(f"{key}={show(value)}" for key, value in runs[job.name].overrides.items())
         yield f"{job.name:<{width}}  {status:<11}  {varied}".rstrip()
 

@@ -1,4 +1,4 @@
-"""``study.json``: the runs that a study consists of. No jax."""
+"""``study.json``: the runs that a study consists of."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -76,6 +76,10 @@ class Record:
     selection: str
     runs: tuple[PlannedRun, ...]
     notes: tuple[str, ...] = ()
+
+    @property
+    def has_search(self) -> bool:
+        return any(run.trial is not None for run in self.runs)
 
     def to_json(self) -> dict[str, Any]:
         runs = [{**dataclasses.asdict(run), "variant": run.variant} for run in self.runs]

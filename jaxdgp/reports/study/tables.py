@@ -1,0 +1,172 @@
+"""A study's tables of results: a row for each method and variant."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from jaxdgp.reports import names
+from jaxdgp.reports.papers import BASELINE
+from jaxdgp.reports.render import text
+from jaxdgp.reports.render.estimates import cell, flagged_cell
+from jaxdgp.reports.render.tables import Cell, Table
+from jaxdgp.reports.study.contests import against_baseline
+from jaxdgp.results.means import Candidate, Means
+from jaxdgp.results.metrics import (
+    ACCURACY,
+    ATTRIBUTE_ATTACKS,
+    PERMUTED,
+    RANK,
+    Metric,
+    attacks_in,
+    attributes_in,
+    inference,
+    is_imbalanced,
+    leakage,
+    on_split,
+    targets_in,
+)
+from jaxdgp.results.study import StudyResults
+from jaxdgp.statistics.verdicts import judge
+
+_HEADLINE = {
+    ACCURACY: "Target accuracy",
+    RANK: "Mean rank",
+    **{leakage(contrast): f"Attack, {contrast}" for contrast in names.CONTRASTS},
+}
+_MOST_TARGETS = 12
+
+
+def _table(means: Means, name: str, caption: str, columns: Mapping[Metric, str]) -> Table | None:
+    """The columns, by metric, that some candidate has. None if there is none."""
+    columns = {metric: title for metric, title in columns.items() if metric in means.metrics}
+    rows = [
+        [
+            names.labels(means)[candidate],
+            *(flagged_cell(means.estimates[candidate], metric) for metric in columns),
+        ]
+        for candidate in means.candidates
+    ]
+    return Table(name, caption, ["Method", *columns.values()], rows) if columns else None
+
+
+def summary(means: Means) -> Table:
+    columns = {metric: title for metric, title in _HEADLINE.items() if metric in means.metrics}
+    attacked = " The attack is the loss attack, and its chance level is 50."
+    return Table(
+        "summary",
+        "Accuracies in percent, with 95% intervals."
+        + attacked * any(metric.attack for metric in columns),
+        ["Method", "Seeds", *columns.values()],
+        [
+            [
+                names.labels(means)[a],
+                str(means.seed_count(a)),
+                *(cell(means.get(a, m), m) for m in columns),
+            ]
+            for a in means.candidates
+        ],
+    )
+
+
+def accuracy(means: Means) -> Iterator[Table | None]:
+    splits = dict(names.SPLITS)
+    targets = targets_in(means.metrics)
+    if len(targets) < 2:
+        # Of a mean over domains left out in turn, which has no target of its own, it is the worst.
+        splits["ood_worst"] = "" if targets else splits["ood_worst"]
+    elif len(targets) <= _MOST_TARGETS:
+        splits |= {f"ood/{name}": f"Target {name}" for name in targets}
+    kinds = {"accuracy": "Accuracy"}
+    if any(map(is_imbalanced, means.estimates.values())):
+        kinds |= {"balanced_accuracy": "Accuracy with each class weighted alike,", "auc": "AUC"}
+    for kind, title in kinds.items():
+        columns = {on_split(split, kind): label for split, label in splits.items() if label}
+        yield _table(means, kind, f"{title} in percent. {names.SPLITS_EXPLAINED}", columns)
+
+
+def left_out(whole: Means) -> Table:
+    """Target accuracy with each domain left out in turn."""
+    by_row: dict[Candidate, dict[str, Candidate]] = {}
+    for candidate in whole.candidates:
+        column = "Mean" if candidate.setting == candidate.variant else f"Target {candidate.target}"
+        by_row.setdefault(Candidate(candidate.method, candidate.setting, ""), {})[column] = (
+            candidate
+        )
+    found = {column: None for row in by_row.values() for column in row}
+    columns = sorted(found, key=lambda column: column == "Mean")
+    labels = names.labels(Means({key: {} for key in by_row}, {}, {}))
+    return Table(
+        "left_out",
+        "Accuracy in percent on each domain when it is left out of training. The mean is over "
+        "the seeds that have every domain.",
+        ["Method", *columns],
+        [
+            [labels[name]]
+            + [cell(whole.get(row[c], ACCURACY) if c in row else None, ACCURACY) for c in columns]
+            for name, row in by_row.items()
+        ],
+    )
+
+
+def membership(means: Means, statistic: str) -> Iterator[Table | None]:
+    for contrast, (meaning, _) in names.CONTRASTS.items():
+        yield _table(
+            means,
+            f"membership_{contrast}_{statistic.replace('@', '_')}",
+            f"{meaning} (`{contrast}`). {names.STATISTICS[statistic]}",
+            {leakage(contrast, a, statistic): names.attack(a) for a in attacks_in(means.metrics)},
+        )
+
+
+def attributes(means: Means) -> Iterator[Table | None]:
+    stems: set[str] = set()
+    for index, name in enumerate(attributes_in(means.metrics)):
+        columns = {inference(name, kind): title for kind, title in names.ATTRIBUTE_COLUMNS.items()}
+        caption = f"Inference of `{name}`. {names.ATTRIBUTES_EXPLAINED}"
+        even, uneven = inference(name, "chance"), inference(name, "chance", "unbalanced")
+        if any(means.value(a, uneven) - means.value(a, even) > 0.01 for a in means.having(uneven)):
+            for kind, seen in ATTRIBUTE_ATTACKS.items():
+                columns[inference(name, kind, "unbalanced")] = f"Unbalanced, {seen}"
+            columns[uneven] = "Commonest value"
+        if name != "domain" and PERMUTED in means.metrics:
+            columns |= {ACCURACY: "Target accuracy", PERMUTED: "Target, permuted"}
+        stem = re.sub(r"[^a-z0-9]+", "_", name.lower()).strip("_")[:40]
+        stem = f"{stem}-{index + 1}" if not stem or stem in stems else stem
+        stems.add(stem)
+        yield _table(means, f"attribute_{stem}", caption, columns)
+
+
+def others(means: Means) -> Table | None:
+    columns = {m: names.OTHERS.get(m, m) for m in means.metrics if m.is_other and not m.slice}
+    return _table(means, "other", "Other measures.", columns)
+
+
+def differences(study: StudyResults) -> Table | None:
+    means = study.means.headline
+    tests = {m: found for m in _HEADLINE if (found := against_baseline(study, m))}
+    verdicts = {metric: judge(found) for metric, found in tests.items()}
+    baseline = names.method(BASELINE)
+
+    def show(candidate: Candidate, metric: Metric) -> Cell:
+        if (test := tests[metric].get(candidate)) is None:
+            return Cell(text.MISSING)
+        return cell(test.estimate, metric, signed=True)._replace(
+            strong=verdicts[metric][candidate] != "open"
+        )
+
+    candidates = [
+        candidate
+        for candidate in means.candidates
+        if any(candidate in found for found in tests.values())
+    ]
+    caption = (
+        f"Each method minus {baseline}, seed by seed, in points and ranks, with 95% intervals. "
+        "Bold differences stand after Holm's correction for the comparisons in their column."
+    )
+    if all(means.seed_count(candidate) < 2 for candidate in candidates):
+        caption = f"Each method minus {baseline}, in points and ranks. One seed gives no interval."
+    rows = [
+        [names.labels(means)[candidate], *(show(candidate, metric) for metric in tests)]
+        for candidate in candidates
+    ]
+    header = ["Method", *(_HEADLINE[metric] for metric in tests)]
+    return Table("differences", caption, header, rows) if rows else None
