@@ -18,6 +18,7 @@ from jaxdgp.reports.papers.published import Setting, load_published, published_t
 from jaxdgp.reports.render.estimates import flagged_cell
 from jaxdgp.reports.render.tables import Cell, Table, to_markdown
 from jaxdgp.reports.study import tables as study_tables
+from jaxdgp.reports.study import target_tables
 from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import (
     ACCURACY,
@@ -102,7 +103,7 @@ def marks(study: str) -> str:
 
 
 def left_out(study: str) -> str:
-    table = study_tables.left_out(_means(study))
+    table = target_tables.left_out(_means(study))
     rows = [[cell.value for cell in row] for row in table.cells]
     return _markdown(Table("", "", [name.removeprefix("Target ") for name in table.header], rows))
 

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from jaxdgp import registry
+from jaxdgp.reports import papers
 from jaxdgp.reports.render import text
 from jaxdgp.results.means import Candidate, Means
-from jaxdgp.results.metrics import ATTRIBUTE_ATTACKS
+from jaxdgp.results.metrics import ATTRIBUTE_ATTACKS, Metric, attacks_in
 from jaxdgp.results.rows import TARGET_ORACLE
 
 ATTACKS = {
@@ -101,6 +102,12 @@ def method(name: str) -> str:
 
 def attack(name: str) -> str:
     return ATTACKS.get(name) or title("attack", name)
+
+
+def attacks(metrics: Iterable[Metric]) -> dict[str, str]:
+    """The titles of the attacks that were made, in the order to show them."""
+    made = attacks_in(metrics)
+    return {name: attack(name) for name in (*papers.ATTACKS, *made) if name in made}
 
 
 @functools.lru_cache(maxsize=8)

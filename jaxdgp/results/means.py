@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from jaxdgp.results.metrics import Metric
 from jaxdgp.results.record import PlannedRun
-from jaxdgp.results.rows import MEAN_TARGET, ResultRow, SummaryRow, Values, estimates_of
+from jaxdgp.results.rows import MEAN_TARGET, ResultRow, SummaryRow, estimates_of
 from jaxdgp.statistics.comparisons import BySeed, t_test
 from jaxdgp.statistics.estimate import Estimate
 
@@ -39,22 +39,22 @@ Seeds = dict[Candidate, dict[Metric, dict[int, Estimate]]]
 class Means:
     """By candidate and metric: the mean, how many seeds it is of, and each seed's own estimate."""
 
-    estimates: Mapping[Candidate, Values]
-    counts: Mapping[Candidate, Mapping[Metric, int]]
+    estimates: dict[Candidate, dict[Metric, Estimate]]
+    counts: dict[Candidate, dict[Metric, int]]
     seeds: Seeds
 
-    @classmethod
-    def of_rows(cls, rows: Iterable[SummaryRow], results: Iterable[ResultRow] = ()) -> "Means":
-        """Stored means as they are, for when not every run's results are at hand."""
-        estimates: dict[Candidate, dict[Metric, Estimate]] = {}
-        counts: dict[Candidate, dict[Metric, int]] = {}
+    @staticmethod
+    def of_rows(rows: Iterable[SummaryRow], results: Iterable[ResultRow] = ()) -> "Means":
+        """Stored means, and those of any ``results`` that the stored ones lack."""
+        runs = ((Candidate(r.method, r.variant, r.target), r.seed, [r]) for r in results)
+        means = _of_seeds(_regroup(runs))
         for row in rows:
             if not math.isnan(row.mean):
                 key, metric = Candidate(row.method, row.variant, row.target), Metric(row.metric)
-                estimates.setdefault(key, {})[metric] = Estimate(row.mean, row.ci_low, row.ci_high)
-                counts.setdefault(key, {})[metric] = row.n
-        runs = ((Candidate(r.method, r.variant, r.target), r.seed, [r]) for r in results)
-        return cls(estimates, counts, _regroup(runs))
+                estimate = Estimate(row.mean, row.ci_low, row.ci_high)
+                means.estimates.setdefault(key, {})[metric] = estimate
+                means.counts.setdefault(key, {})[metric] = row.n
+        return means
 
     @property
     def candidates(self) -> list[Candidate]:
@@ -85,6 +85,10 @@ class Means:
     def by_seed(self, candidate: Candidate, metric: Metric) -> BySeed:
         return self.seeds.get(candidate, {}).get(metric, {})
 
+    def standard_error(self, candidate: Candidate, metric: Metric) -> float | None:
+        values = [each.value for each in self.by_seed(candidate, metric).values()]
+        return statistics.stdev(values) / math.sqrt(len(values)) if len(values) > 1 else None
+
     def seed_count(self, candidate: Candidate) -> int:
         return max(self.counts[candidate].values())
 
@@ -99,7 +103,10 @@ def average(runs: Sequence[PlannedRun], results: Mapping[str, Sequence[ResultRow
         for run in runs
         if (rows := results.get(run.name))
     )
-    seeds |= _over_targets(runs, seeds)
+    return _of_seeds(seeds | _over_targets(runs, seeds))
+
+
+def _of_seeds(seeds: Seeds) -> Means:
     return Means(
         {
             key: {metric: mean_of(metric, list(each.values())) for metric, each in own.items()}

@@ -62,13 +62,14 @@ class Metric(str):
     @property
     def rate(self) -> float | None:
         """The false-positive rate at which it was measured."""
-        return float(self.statistic.partition("@")[2] or 0) or None if self.contrast else None
+        return float(self.statistic[4:]) if self.statistic.startswith(("tpr@", "fpr@")) else None
 
     @property
     def flag(self) -> "Metric | None":
         """For a true-positive rate, the metric that is 1 if it rests on too few rows."""
-        flag = self.name.replace("/tpr@", "/flagged@")
-        return Metric(flag, self.slice) if flag != self.name else None
+        if not self.statistic.startswith("tpr@"):
+            return None
+        return Metric(self.name.replace("/tpr@", "/flagged@"), self.slice)
 
 
 ACCURACY, HOLDOUT, PERMUTED = (Metric(f"accuracy/{s}") for s in ("ood", "holdout", "ood_permuted"))

@@ -28,7 +28,9 @@ def test_every_value_has_a_method_and_a_source(setting):
 
 
 @pytest.mark.parametrize(
-    "setting", [s for s in SETTINGS if "in_turn" not in s["domains"]], ids=lambda s: s["dataset"]
+    "setting",
+    [s for s in SETTINGS if s["config"] and "in_turn" not in s["domains"]],
+    ids=lambda s: s["dataset"],
 )
 def test_our_configs_are_the_published_settings(setting):
     ours = flatten(get_config(setting["dataset"]))
@@ -37,10 +39,16 @@ def test_our_configs_are_the_published_settings(setting):
     assert differing <= {"data.split_by"}
 
 
-def test_the_published_means_are_the_means_of_the_published_cells():
-    (setting,) = (each for each in SETTINGS if "in_turn" in each["domains"])
-    *cells, means = (column["row"] for column in setting["values"])
-    assert [sum(each) / 6 for each in zip(*cells, strict=True)] == pytest.approx(means, abs=0.1)
+@pytest.mark.parametrize(
+    "setting", [s for s in SETTINGS if "in_turn" in s["domains"]], ids=lambda s: s["dataset"]
+)
+def test_the_published_means_are_the_means_of_the_published_cells(setting):
+    assert [column["target"] for column in setting["values"]] == [
+        *setting["domains"]["in_turn"],
+        "mean",
+    ]
+    for *cells, mean in zip(*(column["row"] for column in setting["values"]), strict=True):
+        assert not any(cells) or sum(cells) / len(cells) == pytest.approx(mean, abs=0.1)
 
 
 def test_ours_stands_beside_theirs_with_the_difference(make_study):

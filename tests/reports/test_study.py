@@ -4,9 +4,12 @@ import json
 
 import pytest
 
+from jaxdgp import registry
 from jaxdgp.reports import names
 from jaxdgp.reports.papers import COMPARED
 from jaxdgp.reports.render import figures
+from jaxdgp.reports.run.report import write_run_report
+from jaxdgp.reports.study.figures import overview
 from jaxdgp.reports.study.report import write_study_report
 
 PAIR = [{"method": "erm"}, {"method": "irm", "values": {"accuracy/ood": [0.7, 0.8, 0.9]}}]
@@ -165,3 +168,24 @@ def test_each_kind_of_study_gets_the_parts_that_apply(make_study, quick, shape):
     stems = {name.rpartition(".")[0] for name in exported(study)}
     assert present <= stems
     assert not absent & stems
+
+
+def test_an_attack_that_no_report_names_gets_its_place(make_study, read_page, quick):
+    values = {"mi/iid/my_attack/auc": [0.734], "mi/iid/my_attack/tpr@0.01": [0.2]}
+    study = make_study([{"method": "erm", "values": values}], seeds=1)
+    write_study_report(study.folder)
+    assert rows_of(study, "membership_iid_auc")[0]["my_attack"] == "73.4"
+    assert rows_of(study, "membership_iid_tpr_0.01")[0]["my_attack"] == "20.0"
+    page = read_page(write_run_report(study.finished[0].folder))
+    assert "my_attack\N{EN DASH}73.4" in "".join(page.text.split())
+
+
+def test_a_lower_attack_on_ood_is_not_called_more_private(make_study):
+    figure = overview(make_study(PAIR).means)
+    assert [p.subtitle for p in figure.panels if "ood" in p.title] == ["memorisation and shift"]
+
+
+def test_every_built_in_gives_its_own_title():
+    for kind in ("method", "model"):
+        assert [n for n in registry.built_in(kind) if names.title(kind, n) == n] == []
+    assert [names.method(n) for n in ("vrex", "dp_sgd", "mine")] == ["V-REx", "DP-SGD", "mine"]

@@ -61,3 +61,24 @@ def test_latex_compiles(tmp_path):
         ["pdflatex", "-halt-on-error", "t.tex"], cwd=tmp_path, capture_output=True
     )
     assert done.returncode == 0, done.stdout.decode()
+
+
+FOREIGN = Table("t", "Сайты.", ["Site", "北京"], [["Москва", "1"]])
+
+
+def test_latex_says_what_other_scripts_need():
+    assert "fontspec" not in to_latex(TABLE)
+    assert "XeLaTeX, \\usepackage{fontspec}" in to_latex(FOREIGN).partition("\\begin")[0]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("xelatex"), reason="needs xelatex and the font")
+def test_other_scripts_compile_with_what_the_header_names(tmp_path):
+    latex = to_latex(FOREIGN)
+    preamble = "".join(re.findall(r"\\(?:usepackage|setmainfont){.*?}", latex))
+    (tmp_path / "t.tex").write_text(
+        f"\\documentclass{{article}}{preamble}\\begin{{document}}\n{latex}\\end{{document}}"
+    )
+    done = subprocess.run(["xelatex", "-halt-on-error", "t.tex"], cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0, done.stdout.decode()
+    assert "Missing character" not in (tmp_path / "t.log").read_text()

@@ -7,3 +7,5 @@ COMPARED = (
     *(BASELINE, "random_match", "irm", "csd", "matchdg", "perfect_match", "hybrid"),
     *("group_dro", "vrex", "coral", "mmd", "dann"),
 )
+# The attacks of the stable-features paper, which lead each table.
+ATTACKS = ("loss", "classifier", "entropy", "modified_entropy")

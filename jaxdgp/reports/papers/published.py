@@ -9,12 +9,15 @@ from typing import Any
 from jaxdgp.config.overrides import flatten
 from jaxdgp.reports import names, provenance
 from jaxdgp.reports.render import text
+from jaxdgp.reports.render.estimates import error_cell
 from jaxdgp.reports.render.page import Bullets, Details, Notice, Section
 from jaxdgp.reports.render.tables import Cell, Table
 from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import (
+    ACCURACY,
     Metric,
 )
+from jaxdgp.results.rows import MEAN_TARGET
 from jaxdgp.results.study import StudyResults, StudyRun
 
 Setting = Mapping[str, Any]
@@ -51,10 +54,50 @@ def _fits(setting: Setting, run: StudyRun) -> bool:
     return dataset["name"] == setting["dataset"] and (own == wanted or not (wanted or in_turn))
 
 
+def published_rows(
+    study: StudyResults, targets: Sequence[str | None]
+) -> tuple[list[list[str | Cell]], str]:
+    """Published rows of accuracy on ``targets`` (None is their mean), and what to say of them.
+
+    There are none unless every run of the study follows the published protocol.
+    """
+    for setting in load_published()["settings"]:
+        columns = {c.get("target"): c for c in setting["values"] if c["metric"] == ACCURACY}
+        if columns and all(_fits(setting, run) for run in study.selected):
+            break
+    else:
+        return [], ""
+    differences = _differences(setting, study.selected)
+    if differences or study.is_oracle:
+        cause = differences or "trials are selected on the targets here"
+        return [], f"Published rows are left out, since the protocol differs: {cause}."
+    # A study with fixed targets has one published figure: for its only target, or their mean.
+    shown = [columns.get(MEAN_TARGET if name is None else name) for name in targets]
+    shown[-1] = shown[-1] or columns.get(None)
+
+    def show(column: Setting | None, index: int) -> Cell:
+        value, error = ((column or {}).get(key) for key in ("row", "errors"))
+        return error_cell(value and value[index], error and error[index])
+
+    rows: list[list[str | Cell]] = [
+        [f"{_title(setting, key)}, published", *(show(column, index) for column in shown)]
+        for index, key in enumerate(setting["methods"])
+    ]
+    sources = {load_published()["sources"][column["source"]]: None for column in shown if column}
+    remark = load_published()["differences"].get(setting.get("differences"), "")
+    return rows, f"Published rows: {'; '.join(sources)}. {remark}"
+
+
+def _title(setting: Setting, key: str) -> str:
+    return setting.get("titles", {}).get(key) or names.with_detail(*key.split(":"))
+
+
 def published_section(study: StudyResults) -> Section | None:
     if (found := setting_of(study)) is None:
         return None
     setting, runs = found
+    if "differences" in setting:
+        return None  # A leaderboard stands in the paper's table, and only if it compares.
     by_source: dict[str, list[str]] = {}
     for column in setting["values"]:
         by_source.setdefault(column["source"], []).append(column["title"])

@@ -28,6 +28,12 @@ def flagged_cell(values: Values, metric: Metric) -> Cell:
     return shown._replace(value=shown.value + names.FLAG) if flag and flag.value else shown
 
 
+def error_cell(value: float | None, error: float | None) -> Cell:
+    """As papers print it: a value, plus or minus its standard error."""
+    detail = "" if error is None else f"\N{PLUS-MINUS SIGN} {text.number(error)}"
+    return Cell(text.number(value), detail)
+
+
 def spoken(estimate: Estimate, unit: str = "%") -> str:
     """For a sentence: ``64.2% (62.0 to 66.4)``. Units are ``%``, `` points`` or none."""
     scale = 100 if unit else 1

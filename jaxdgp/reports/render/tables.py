@@ -103,7 +103,7 @@ def to_markdown(table: Table) -> str:
 
 
 def to_latex(table: Table) -> str:
-    """A ``table`` float that shrinks to the line. Its first line names the packages it needs."""
+    """A ``table`` float that shrinks to the line. Its first lines say what it needs."""
 
     def show(cell: Cell) -> str:
         value = text.for_latex(cell.value)
@@ -111,9 +111,8 @@ def to_latex(table: Table) -> str:
         return rf"{value} {{\scriptsize {text.for_latex(cell.detail)}}}" if cell.detail else value
 
     caption = re.sub(r"`([^`]+)`", r"\\texttt{\1}", text.for_latex(table.full_caption))
-    return "\n".join(
+    body = "\n".join(
         [
-            r"% Needs \usepackage{array,booktabs,graphicx}",
             r"\begin{table}",
             r"\centering",
             r"\setlength{\belowcaptionskip}{1ex}",
@@ -131,6 +130,14 @@ def to_latex(table: Table) -> str:
             "",
         ]
     )
+    needs = [r"Needs \usepackage{array,booktabs,graphicx}"]
+    if not body.isascii():
+        needs += [
+            "It has letters beyond ASCII, and pdfLaTeX lacks many of those (Cyrillic, Chinese).",
+            r"Compile with XeLaTeX, \usepackage{fontspec} and a font that has them,",
+            r"such as \setmainfont{WenQuanYi Micro Hei}. Letters that it lacks do not print.",
+        ]
+    return "".join(f"% {line}\n" for line in needs) + body
 
 
 def _latex_columns(table: Table) -> str:

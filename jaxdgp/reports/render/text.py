@@ -23,6 +23,7 @@ _LATEX = {
     "\N{BLACK CIRCLE}": r"$\bullet$",
     "\N{WHITE CIRCLE}": r"$\circ$",
     "\N{DAGGER}": r"\dag{}",
+    "\N{HORIZONTAL ELLIPSIS}": r"\dots{}",
     MINUS: "$-$",
     MISSING: "--",
 }

@@ -18,7 +18,6 @@ from jaxdgp.results.metrics import (
     HOLDOUT,
     PERMUTED,
     RANK,
-    attacks_in,
     is_imbalanced,
     leakage,
     on_split,
@@ -179,10 +178,10 @@ def _membership_section(values: Values) -> Section | None:
     def table(statistic: str, caption: str) -> Table:
         rows = [
             [
-                names.attack(a),
+                title,
                 *(flagged_cell(values, leakage(c, a, statistic)) for c in contrasts),
             ]
-            for a in attacks_in(m for m in values if m.statistic == statistic)
+            for a, title in names.attacks(m for m in values if m.statistic == statistic).items()
         ]
         return Table(statistic.replace("@", "_"), caption, ["Attack", *contrasts], rows)
 

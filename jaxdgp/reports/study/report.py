@@ -10,7 +10,7 @@ from jaxdgp.reports.render.exports import write_exports
 from jaxdgp.reports.render.figures import Figure
 from jaxdgp.reports.render.page import Block, Bullets, Details, Findings, Section, write_page
 from jaxdgp.reports.render.tables import Table
-from jaxdgp.reports.study import coverage, figures, tables
+from jaxdgp.reports.study import coverage, figures, tables, target_tables
 from jaxdgp.reports.study.findings import findings
 from jaxdgp.reports.study.notes import notes_section
 from jaxdgp.reports.study.tradeoff import tradeoff_section
@@ -69,11 +69,15 @@ def _sections(study: StudyResults) -> list[Section | None]:
             [
                 figures.overview(means),
                 tables.summary(means),
-                tables.left_out(study.means) if study.in_turn else None,
+                target_tables.paper_table(study),
                 tables.differences(study),
                 Details(
                     "Accuracy by split and target, and other measures",
-                    [*tables.accuracy(means), tables.others(means)],
+                    [
+                        target_tables.left_out(study.means) if study.in_turn else None,
+                        *tables.accuracy(means),
+                        tables.others(means),
+                    ],
                 ),
             ],
         ),

@@ -16,7 +16,6 @@ from jaxdgp.results.metrics import (
     PERMUTED,
     RANK,
     Metric,
-    attacks_in,
     attributes_in,
     inference,
     is_imbalanced,
@@ -83,37 +82,16 @@ def accuracy(means: Means) -> Iterator[Table | None]:
         yield _table(means, kind, f"{title} in percent. {names.SPLITS_EXPLAINED}", columns)
 
 
-def left_out(whole: Means) -> Table:
-    """Target accuracy with each domain left out in turn."""
-    by_row: dict[Candidate, dict[str, Candidate]] = {}
-    for candidate in whole.candidates:
-        column = "Mean" if candidate.setting == candidate.variant else f"Target {candidate.target}"
-        by_row.setdefault(Candidate(candidate.method, candidate.setting, ""), {})[column] = (
-            candidate
-        )
-    found = {column: None for row in by_row.values() for column in row}
-    columns = sorted(found, key=lambda column: column == "Mean")
-    labels = names.labels(Means({key: {} for key in by_row}, {}, {}))
-    return Table(
-        "left_out",
-        "Accuracy in percent on each domain when it is left out of training. The mean is over "
-        "the seeds that have every domain.",
-        ["Method", *columns],
-        [
-            [labels[name]]
-            + [cell(whole.get(row[c], ACCURACY) if c in row else None, ACCURACY) for c in columns]
-            for name, row in by_row.items()
-        ],
-    )
-
-
 def membership(means: Means, statistic: str) -> Iterator[Table | None]:
     for contrast, (meaning, _) in names.CONTRASTS.items():
         yield _table(
             means,
             f"membership_{contrast}_{statistic.replace('@', '_')}",
             f"{meaning} (`{contrast}`). {names.STATISTICS[statistic]}",
-            {leakage(contrast, a, statistic): names.attack(a) for a in attacks_in(means.metrics)},
+            {
+                leakage(contrast, a, statistic): title
+                for a, title in names.attacks(means.metrics).items()
+            },
         )
 
 
