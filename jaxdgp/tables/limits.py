@@ -7,7 +7,7 @@ LIMITS = {
     "bytes as a table": (2 * 2**30, "Use fewer rows or columns, or an NPZ file."),
     "cells": (200_000_000, "Use fewer rows or columns, or an NPZ file."),
     "columns": (100_000, "Use an NPZ file."),
-    "bytes in a line": (4 * 2**20, "Save it as a table, with a line for each row."),
+    "characters in a line": (4 * 2**20, "Save it as a table, with a line for each row."),
     "bytes of arrays": (8 * 2**30, "Use fewer rows, or float32."),
 }
 

@@ -1,40 +1,34 @@
 """A user's table: cells as they were typed, read as numbers or flags on request."""
 
+import contextlib
 import functools
+import hashlib
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from jaxdgp.errors import InputError, unknown
 
 TEXT = np.dtypes.StringDType()
 
 _MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "NULL", "<NA>", "?")
-_YES, _NO = (
-    ("1", "1.0", "1,0", "true", "yes", "t", "y"),
-    ("0", "0.0", "0,0", "false", "no", "f", "n"),
-)
-_MOST_TEXT_BYTES = 2**32
-_SAMPLED_CELLS = 50_000
-
-_EXPONENT = r"(?:[eE][+-]?\d+)?"
+# Blanks as SAS, Stata, SPSS, Excel, SQL, Python and people write them among numbers.
+_PLACEHOLDER = r"\.+|\.[a-z]|\p{Pd}+|none|null|nan|n[./]?[ad]\.?|missing|unknown|\\n|#[a-z/0]+[!?]"
+_UNIT = re.compile(r"(?:^|(?<=^[+\-\N{MINUS SIGN}]))[$€£¥₹₽₩]\s?|\s?[%$€£¥₹₽₩]$")
 _GAPS = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}'\N{RIGHT SINGLE QUOTATION MARK}"
-_OTHER_MARK = {".": ",", ",": "."}
+_OTHER = {".": ",", ",": "."}
 # A number by its decimal mark. The other mark, or a gap, may stand between thousands.
 _NUMBER = {
     mark: re.compile(
-        rf"[+\-\N{{MINUS SIGN}}]?"
-        rf"(?:(?:[1-9]\d{{0,2}}(?:[{other}{_GAPS}]\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)"
-        + _EXPONENT,
-        re.ASCII,
+        rf"[+\-\N{{MINUS SIGN}}]?(?:(?:[1-9]\d{{0,2}}(?:[{other}{_GAPS}]\d{{3}})+|\d+)"
+        rf"(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?"
     )
-    for mark, other in _OTHER_MARK.items()
+    for mark, other in _OTHER.items()
 }
-_TO_PLAIN = {
-    mark: str.maketrans(mark + "\N{MINUS SIGN}", ".-", other + _GAPS)
-    for mark, other in _OTHER_MARK.items()
-}
+_TO_PLAIN = {m: str.maketrans(m + "\N{MINUS SIGN}", ".-", _OTHER[m] + _GAPS) for m in _OTHER}
 
 
 def fold(name: str) -> str:
@@ -49,29 +43,22 @@ class Table:
       path: the file, or what to call the table in a message.
       columns: the names, as spelt.
       lines: the line of the file on which each row starts. Rows count from 1 without a file.
-      notes: what the reader left out.
+      notes: what the reader left out or had to choose.
     """
 
     def __init__(
         self,
         path: object,
-        cells: Mapping[str, np.ndarray],
+        cells: Mapping[str, np.ndarray | pa.ChunkedArray],
         lines: np.ndarray | None = None,
         notes: Sequence[str] = (),
-        delimiter: str = ",",
+        delimiter: str = "",
     ) -> None:
-        self.path = str(path)
-        self._cells = {
-            name: column if column.dtype == TEXT else np.strings.strip(column.astype(TEXT))
-            for name, column in cells.items()
-        }
-        self.columns = tuple(cells)
-        self._by_fold = {fold(name): name for name in cells}
-        self._place = "row" if lines is None else "line"
+        self.path, self.columns, self.notes = str(path), tuple(cells), list(notes)
+        self._cells = {name: _as_text(column) for name, column in cells.items()}
+        self._by_fold, self._delimiter = {fold(name): name for name in cells}, delimiter
         count = len(next(iter(cells.values()), ()))
         self.lines = np.arange(1, count + 1) if lines is None else lines
-        self.notes = list(notes)
-        self._delimiter = delimiter
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -82,137 +69,127 @@ class Table:
 
     def column(self, name: str) -> str:
         """As `find`, but a missing column is an error."""
-        found = self.find(name)
-        if found is None:
+        if (found := self.find(name)) is None:
             raise InputError(f"{self.path}: {unknown('column', name, self.columns)}")
         return found
 
     def where(self, row: int, column: str | None = None) -> str:
         """Names a row, or a cell, for a message."""
         cell = "" if column is None else f", column '{self.find(column) or column}'"
-        return f"{self._place} {self.lines[row]}{cell} of {self.path}"
+        return f"{'line' if self._delimiter else 'row'} {self.lines[row]}{cell} of {self.path}"
+
+    def distinct(self, name: str) -> tuple[list[str], np.ndarray]:
+        """The different cells in the order of their first rows, and each row's place among them."""
+        coded = self._cells[self.column(name)].dictionary_encode().combine_chunks()
+        return coded.dictionary.to_pylist(), coded.indices.to_numpy()
 
     def text(self, name: str) -> np.ndarray:
-        """The cells as typed, without the spaces around them."""
-        cells = self._cells[self.column(name)]
-        lengths = np.strings.str_len(cells)
-        width = int(lengths.max(initial=1))
-        if 4 * width * len(cells) > _MOST_TEXT_BYTES:
-            raise InputError(
-                f"The text on {self.where(int(lengths.argmax()), name)} has {width:,} characters, "
-                "too many for a table of this length. Shorten it."
-            )
-        return cells.astype(f"U{width}")
+        """The cells as typed. NumPy pads all to the longest, so an outsized one ends in a hash."""
+        cells, codes = self.distinct(name)
+        room = max(2**26, 32 * self._cells[self.column(name)].nbytes)
+        if 4 * len(self) * max(map(len, cells), default=0) > room:
+            cells = [
+                c if len(c) < 256 else c[:40] + hashlib.sha1(c.encode()).hexdigest() for c in cells
+            ]
+        return np.array(cells, str)[codes]
 
     def missing(self, name: str) -> np.ndarray:
         """Which cells are blank, or say so: ``NA``, ``NaN``, ``null``, ``?``."""
-        return _among(self._cells[self.column(name)], _MISSING)
+        return pc.is_in(self._cells[self.column(name)], pa.array(_MISSING)).to_numpy()
 
-    def looks_numeric(self, name: str) -> np.ndarray:
-        """Which cells are a number, with either decimal mark."""
-        cells = self._cells[self.column(name)].tolist()
-        numeric = {cell for cell in set(cells) if _marks(cell)}
-        return np.array([cell in numeric for cell in cells], bool)
+    def blank_numbers(self, name: str) -> np.ndarray:
+        """As `missing`, and what stands for a blank only among numbers: ``.``, ``-``, ``None``."""
+        return self.missing(name) | self._match(name, _PLACEHOLDER)
+
+    def looks_numeric(self, name: str, units: bool = False) -> np.ndarray:
+        """Which cells are a number. With ``units``, it may have a per cent or currency sign."""
+        cells, codes = self.distinct(name)
+        return np.array([bool(_marks(_bare(c) if units else c)) for c in cells], bool)[codes]
 
     def is_numeric(self, name: str) -> bool:
         """Whether the column holds a number, and nothing but numbers and missing cells."""
-        cells = self._cells[self.column(name)][~self.missing(name)]
-        return len(cells) > 0 and all(map(_marks, set(cells.tolist())))
+        numeric = self.looks_numeric(name)
+        return bool(numeric.any() and (numeric | self.missing(name)).all())
 
-    def numbers(self, name: str, blanks: bool = False) -> np.ndarray:
-        """The column as finite float64 numbers. With ``blanks``, a missing cell is NaN."""
-        cells = self._cells[self.column(name)]
-        present = ~self.missing(name) if blanks else np.ones(len(cells), bool)
-        found = self._quickly(cells if present.all() else cells[present])
-        if found is None or not np.isfinite(found).all():
-            found = self._carefully(name, np.flatnonzero(present))
-        values = np.full(len(cells), np.nan)
-        values[present] = found
+    def numbers(self, name: str, blanks: bool | np.ndarray = False) -> np.ndarray:
+        """The column as finite float64 numbers. NaN is for ``blanks``: any, or the rows marked."""
+        present = ~(self.blank_numbers(name) if blanks is True else np.full(len(self), blanks))
+        cells, values = self._cells[self.column(name)].filter(present), np.full(len(self), np.nan)
+        if self._usual == {"."} or not pc.any(pc.match_substring(cells, ".")).as_py():
+            with contextlib.suppress(pa.ArrowInvalid):
+                plain = pc.replace_substring(cells, ",", ".") if self._usual == {","} else cells
+                values[present] = plain.cast(pa.float64())
+        if not np.isfinite(values[present]).all():
+            values[present] = self._spelt_numbers(name, cells)
         return values
 
     def flags(self, name: str) -> np.ndarray:
         """The column as booleans, from 1/0, true/false or yes/no."""
-        cells = self._cells[self.column(name)]
-        yes, no = _among(cells, _YES[:1]), _among(cells, _NO[:1])
-        if not (yes | no).all():
-            lower = np.strings.lower(cells)
-            yes, no = _among(lower, _YES), _among(lower, _NO)
-        for row in np.flatnonzero(~(yes | no)).tolist():
-            if not re.fullmatch(r"[01](?:[.,]0*)?(?:[eE][+-]?0+)?", cells[row]):
-                raise InputError(
-                    f"Expected 1/0, true/false or yes/no on {self.where(row, name)}, "
-                    f"but found {_shown(cells[row])}."
-                )
-            yes[row] = cells[row].startswith("1")
+        yes = self._match(name, r"1([.,]0*)?(e[+-]?0+)?|true|yes|t|y")
+        for row in np.flatnonzero(~yes & ~self._match(name, r"0([.,]0*)?(e[+-]?0+)?|false|no|f|n")):
+            place, cell = self.where(row, name), shown(str(self.text(name)[row]))
+            raise InputError(f"Expected 1/0, true/false or yes/no on {place}, but found {cell}.")
         return yes
 
+    def _match(self, name: str, pattern: str) -> np.ndarray:
+        cells = self._cells[self.column(name)]
+        return pc.match_substring_regex(cells, f"(?i)^({pattern})$").to_numpy()
+
     @functools.cached_property
-    def _decimal_marks(self) -> set[str]:
+    def _usual(self) -> set[str]:
         """The decimal marks of cells that can be read in only one way, among the first rows."""
-        rows = max(_SAMPLED_CELLS // len(self.columns), 1)
-        return _settled(cell for column in self._cells.values() for cell in column[:rows].tolist())
+        rows = max(50_000 // len(self.columns), 1)
+        cells = {cell for column in self._cells.values() for cell in column[:rows].to_pylist()}
+        return {marks for marks in map(_marks, cells) if len(marks) == 1}
 
-    def _quickly(self, cells: np.ndarray) -> np.ndarray | None:
-        """Converts a column that keeps to the table's one decimal mark, and has nothing else."""
-        # Python reads 1_000 as a number, which no table means.
-        if (np.strings.find(cells, "_") >= 0).any():
-            return None
-        if self._decimal_marks != {"."}:
-            if (np.strings.find(cells, ".") >= 0).any():
-                return None
-            if self._decimal_marks == {","}:
-                cells = np.strings.replace(cells, ",", ".")
-        try:
-            with np.errstate(over="ignore"):
-                return cells.astype(np.float64)
-        except ValueError:
-            return None
+    def _spelt_numbers(self, name: str, cells: pa.ChunkedArray) -> np.ndarray:
+        """Numbers with separators or units. One that could be read in two ways is refused."""
 
-    def _carefully(self, name: str, rows: np.ndarray) -> np.ndarray:
-        cells = self._cells[self.column(name)][rows].tolist()
+        def refuse(cell: str, why: str = "A finite number is needed there.") -> InputError:
+            row = self._cells[self.column(name)].index(cell).as_py()
+            return InputError(f"Found {shown(cell)} on {self.where(row, name)}. {why}")
 
-        def refuse(cell: str, why: str) -> InputError:
-            place = self.where(rows[cells.index(cell)], name)
-            return InputError(f"Found {_shown(cell)} on {place}. {why}")
-
-        readings = {cell: _marks(cell) for cell in dict.fromkeys(cells)}
-        for cell, marks in readings.items():
-            if not marks:
-                raise refuse(cell, "A finite number is needed there.")
-        settled = {marks for marks in readings.values() if len(marks) == 1}
-        doubtful = [
-            cell for cell, marks in readings.items() if len(marks) == 2 and set(cell) & set(".,")
-        ]
-        if len(settled) > 1:
-            first = {marks: cell for cell, marks in reversed(readings.items())}
-            rarer = min(settled, key=list(readings.values()).count)
-            raise refuse(
-                first[rarer],
-                f"The column also holds {_shown(first[_OTHER_MARK[rarer]])}. "
-                "Use one decimal mark throughout.",
-            )
-        mark = settled.pop() if settled else self._mark_for(doubtful)
-        if mark is None:
-            raise refuse(
-                doubtful[0],
-                "Its mark could start the decimals or separate thousands. "
-                "Save the numbers with a decimal point and no thousands separator.",
-            )
-        values = np.array([float(cell.translate(_TO_PLAIN[mark])) for cell in cells])
+        coded = cells.dictionary_encode().combine_chunks()
+        marks = {cell: _marks(_bare(cell)) for cell in coded.dictionary.to_pylist()}
+        settled = {mark: cell for cell, mark in reversed(marks.items()) if len(mark) < 2}
+        if "" in settled:
+            raise refuse(settled[""])
+        units = {"".join(_UNIT.findall(c)).strip(): c for c in reversed(marks) if c.strip("0.,")}
+        units = {unit: cell for unit, cell in units.items() if unit or "%" in units}
+        for kinds, kind in ((settled, "decimal mark"), (units, "unit")):
+            if len(kinds) > 1:
+                first, other, *_ = sorted(kinds.values(), key=list(marks).index)
+                raise refuse(other, f"The column also holds {shown(first)}. Use one {kind}.")
+        doubtful = {mark: cell for cell in reversed(marks) for mark in ".," if mark in cell}
+        if not (mark := "".join(settled) or self._guess_mark(set(doubtful), "".join(units))):
+            why = "Its mark could start the decimals or separate thousands."
+            raise refuse(min(doubtful.values()), f"{why} Save it with a decimal point alone.")
+        values = np.array([float(_bare(cell).translate(_TO_PLAIN[mark])) for cell in marks])
         if not np.isfinite(values).all():
-            raise refuse(cells[np.isfinite(values).argmin()], "A finite number is needed there.")
-        return values
+            raise refuse(list(marks)[np.isfinite(values).argmin()])
+        return (values / 100 if "%" in units else values)[coded.indices.to_numpy()]
 
-    def _mark_for(self, doubtful: Sequence[str]) -> str | None:
+    def _guess_mark(self, used: set[str], unit: str) -> str:
         """The decimal mark of a column in which every mark is like that of 1,234 or 1.234."""
-        used = {mark for cell in doubtful for mark in ".," if mark in cell}
-        if not used or used == self._decimal_marks == {"."}:
-            return "."
-        if used == self._decimal_marks == {","}:
-            return ","
-        if used == {"."} and not self._decimal_marks and self._delimiter != ";":
-            return "."
-        return None
+        if len(used) != 1:
+            return "" if used else "."
+        if unit:
+            # A percentage seldom reaches the thousands, and money seldom has three decimals.
+            mark = min(used)
+            return mark if unit == "%" or mark + unit in (".$", ".£") else _OTHER[mark]
+        plain = not self._delimiter or (not self._usual and self._delimiter != ";")
+        return min(used) if used == self._usual or (used == {"."} and plain) else ""
+
+
+def shown(cell: str) -> str:
+    """A cell as a message quotes it."""
+    return repr(cell if len(cell) <= 40 else cell[:40] + "...") if cell else "a blank"
+
+
+def _as_text(column: np.ndarray | pa.ChunkedArray) -> pa.ChunkedArray:
+    if isinstance(column, np.ndarray):
+        return pa.chunked_array([np.strings.strip(column.astype(TEXT)).tolist()], pa.string())
+    return column
 
 
 def _marks(cell: str) -> str:
@@ -220,15 +197,5 @@ def _marks(cell: str) -> str:
     return "".join(mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(cell))
 
 
-def _settled(cells: Iterable[str]) -> set[str]:
-    return {marks for marks in map(_marks, set(cells)) if len(marks) == 1}
-
-
-def _among(cells: np.ndarray, words: Sequence[str]) -> np.ndarray:
-    return functools.reduce(np.logical_or, (cells == word for word in words))
-
-
-def _shown(cell: str) -> str:
-    if not cell:
-        return "a blank"
-    return repr(cell if len(cell) <= 40 else cell[:40] + "...")
+def _bare(cell: str) -> str:
+    return _UNIT.sub("", cell, count=1)
