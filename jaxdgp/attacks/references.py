@@ -68,13 +68,25 @@ def rmia(
       reference_member: ``[models, n]`` whether each model was trained on each row.
       population: ``[n]`` booleans that mark known non-members.
     """
-    xp = namespace(margins, reference_margins, reference_member, population)
+    ratio = rmia_ratio(margins, reference_margins, reference_member, offline=offline, a=a)
+    return share_beaten(ratio, population)
+
+
+def rmia_ratio(
+    margins: Array, reference_margins: Array, reference_member: Array, *, offline: bool, a: float
+) -> Array:
+    xp = namespace(margins, reference_margins, reference_member)
     inside = xp.asarray(reference_member, dtype=bool)
     p_in, p_out = _means(sigmoid(xp.asarray(reference_margins)), inside)
     expected = ((1 + a) * p_out + 1 - a) / 2 if offline else (p_in + p_out) / 2
-    ratio = sigmoid(xp.asarray(margins)) / xp.maximum(expected, 1e-30)
-    ladder = xp.sort(xp.where(population, ratio, xp.inf))
-    return xp.searchsorted(ladder, ratio, side="left") / xp.maximum(xp.sum(population), 1)
+    return sigmoid(xp.asarray(margins)) / xp.maximum(expected, 1e-30)
+
+
+def share_beaten(values: Array, population: Array) -> Array:
+    """For each row, the share of the rows in ``population`` whose value is below its own."""
+    xp = namespace(values, population)
+    ladder = xp.sort(xp.where(population, values, xp.inf))
+    return xp.searchsorted(ladder, values, side="left") / xp.maximum(xp.sum(population), 1)
 
 
 def _means(values: Array, inside: Array) -> tuple[Array, Array]:

@@ -1,6 +1,5 @@
 """What ``audit.json`` says of an audit."""
 
-import dataclasses
 import importlib.metadata
 from typing import Any
 
@@ -8,26 +7,44 @@ import numpy as np
 
 from jaxdgp import __version__
 from jaxdgp.audits.findings import TRAINING_KEYS, Findings
+from jaxdgp.config.attacks import attack_identity
 from jaxdgp.evaluation.contrasts import Contrast, Sample
 from jaxdgp.evaluation.intervals import count_units
 from jaxdgp.evaluation.membership import judged_on
-from jaxdgp.evaluation.scores import is_correct
+from jaxdgp.evaluation.privacy import Privacy
 
+_VERDICT = ("kind", "headline", "explanation", "level", "alarm", "contrast", "sides_differ", "size")
 _CURVE_POINTS, _LOWEST_RATE = 151, 1e-5
 
 
 def describe_audit(name: str, findings: Findings, ranked_by: str) -> dict[str, Any]:
     """It holds no row and no id: like the report, it may be passed on."""
     predictions, verdict, settings = findings.predictions, findings.verdict, findings.settings
-    correct = is_correct(predictions.logits, predictions.labels)
+    privacy, exposure = findings.privacy, verdict.exposure
+    # By name and content: a path may name people or projects.
+    attacks = settings.attacks.to_dict() | {
+        "extra": attack_identity(settings.attacks)["attacks.extra"]
+    }
     unit = "object" if predictions.objects is not None else "row"
     return {
         "status": "finished",
         "name": name,
         "verdict": {
-            **dataclasses.asdict(verdict),
-            "alarm": verdict.alarm,
+            **{key: getattr(verdict, key) for key in _VERDICT},
             "checks": [check._asdict() for check in verdict.checks],
+            "blind": verdict.blind and verdict.blind._asdict(),
+            "exposure": exposure
+            and {
+                "contrast": exposure.contrast.name,
+                "attack": exposure.attack.name,
+                "rate": exposure.rate,
+            },
+        },
+        "attacks": {
+            attack.name: (attack.module.__doc__ or "").strip().partition("\n")[0]
+            for scores in privacy.scores.values()
+            for attack in scores
+            if attack.is_users
         },
         "notes": findings.notes,
         "data": {
@@ -39,18 +56,18 @@ def describe_audit(name: str, findings: Findings, ranked_by: str) -> dict[str, A
             "sources": findings.sources,
             "targets": findings.targets,
             "reference_models": len(findings.references.member) if findings.references else 0,
-            "references_biased": findings.privacy.references.biased,
+            "references_biased": privacy.biased,
+            "covariates": len(predictions.covariates),
+            "top_class_only": predictions.top_class_only,
             "records_ranked_by": ranked_by,
         },
-        "contrasts": {
-            key: _describe(contrast, findings, correct)
-            for key, contrast in findings.privacy.design.contrasts.items()
-        },
+        "contrasts": {key: _describe(c, privacy) for key, c in privacy.design.contrasts.items()},
         "settings": {
             "seed": int(settings.seed),
             "delta": float(settings.delta),
             "target_objects": settings.target_objects,
-            "attacks": {k: v for k, v in settings.attacks.items() if k not in TRAINING_KEYS},
+            "random_split": bool(settings.random_split),
+            "attacks": {k: v for k, v in attacks.items() if k not in TRAINING_KEYS},
         },
         "versions": {
             "jaxdgp": __version__,
@@ -59,22 +76,32 @@ def describe_audit(name: str, findings: Findings, ranked_by: str) -> dict[str, A
     }
 
 
-def _describe(contrast: Contrast, findings: Findings, correct: np.ndarray) -> dict[str, Any]:
-    whole = contrast.whole
+def _describe(contrast: Contrast, privacy: Privacy) -> dict[str, Any]:
+    whole, correct, scores = (
+        contrast.whole,
+        privacy.evidence["correct"],
+        privacy.scores[contrast.name],
+    )
+    mass = np.ones(len(whole)) if whole.mass is None else whole.mass
     sides = [
         {
             "rows": int(side.sum()),
             "units": count_units(whole.units[side]),
-            "accuracy": float(correct[whole.rows[side]].mean()),
+            "accuracy": float(np.average(correct[whole.rows[side]], weights=mass[side])),
         }
         for side in (whole.positive, ~whole.positive)
     ]
-    curves = {
-        attack: _curve(sample, scores)
-        for attack, scores in findings.privacy.scores[contrast.name].items()
-        if len(sample := judged_on(contrast, attack))
+    # Attacks that rank alike share one curve.
+    distinct = {id(values): attack for attack, values in reversed(list(scores.items()))}.values()
+    return {
+        "sides": sides,
+        "curves": {
+            attack.name: _curve(sample, scores[attack])
+            for attack in scores
+            if attack in distinct and len(sample := judged_on(contrast, attack))
+        },
+        "best": {key: attack.name for key, attack in privacy.best.get(contrast.name, {}).items()},
     }
-    return {"sides": sides, "curves": curves}
 
 
 def _curve(sample: Sample, scores: np.ndarray) -> dict[str, list[float]]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
+from jaxdgp.audits.remedies import remedy_measures
 from jaxdgp.audits.slices import slice_measures
 from jaxdgp.audits.verdict import Verdict, reach_verdict
 from jaxdgp.config.attacks import attack_defaults, check_attacks
@@ -17,7 +18,6 @@ from jaxdgp.evaluation.columns import encode
 from jaxdgp.evaluation.contrasts import seen_objects
 from jaxdgp.evaluation.intervals import count_units
 from jaxdgp.evaluation.privacy import Privacy, evaluate_privacy
-from jaxdgp.evaluation.scores import is_correct
 from jaxdgp.types import TARGET_SPLITS, TEST, TRAIN, Measure, Predictions, References
 
 _LOG = logging.getLogger(__name__)
@@ -28,12 +28,18 @@ TRAINING_KEYS = ("reference_models", "neighbours")
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
-    """``target_objects`` of None is ``fresh`` where the targets have unseen objects."""
+    """An audit's choices.
+
+    Attributes:
+      target_objects: None is ``fresh`` where the targets have unseen objects.
+      random_split: the user's word that chance alone decided who was trained on.
+    """
 
     attacks: ConfigDict = dataclasses.field(default_factory=attack_defaults)
     seed: int = 0
     delta: float = 0.0
     target_objects: str | None = None
+    random_split: bool = False
 
     def changed(self, attacks: Mapping[str, Any], **given: Any) -> "Settings":
         """A checked copy with these ``attacks.KEY`` values, and the others that are not None."""
@@ -97,6 +103,8 @@ def examine(
         seed=settings.seed,
         references=references,
         delta=settings.delta,
+        audit=True,
+        random_split=settings.random_split,
     )
     if not privacy.design.contrasts:
         raise InputError(
@@ -104,13 +112,22 @@ def examine(
             "belong to no member's object, and be in the test split if there are splits. "
             + " ".join(privacy.design.notes)
         )
-    verdict = reach_verdict(privacy)
+    groups = predictions.groups
+    one_each = groups is not None and privacy.design.units.max() + 1 == len(groups)
+    verdict = reach_verdict(privacy, settings.random_split, "patients" if one_each else "records")
     notes = [*notes, *_cautions(predictions, privacy), *privacy.notes]
+    if verdict.sides_differ and "iid" in privacy.design.contrasts:
+        notes.append(
+            "The blind attack tells the sides of the iid contrast apart, so its figures and the "
+            "bound on epsilon include shift."
+        )
     measures = [*privacy.measures]
     if verdict.checks:
         measures.append(Measure("verdict/alarm", float(verdict.alarm)))
-    if verdict.judged("iid"):
+    if verdict.contrast:
         measures.append(Measure("verdict/memorisation", float(verdict.kind == "memorisation")))
+    if verdict.exposure:
+        measures += remedy_measures(privacy, verdict.exposure.contrast)
     measures += slice_measures(predictions, privacy, notes)
     for note in notes:
         _LOG.warning("%s", note)
@@ -167,12 +184,4 @@ def _cautions(predictions: Predictions, privacy: Privacy) -> list[str]:
             f"{count:,} non-members do not count as unseen, and enter no contrast: they share an "
             "object with a member, or lie in the train split."
         )
-    if predictions.labels.ndim == 1:
-        accuracy = is_correct(predictions.logits[member], predictions.labels[member]).mean()
-        chance = 1 / len(predictions.class_names)
-        if accuracy < chance - 4 * np.sqrt(chance * (1 - chance) / member.sum()):
-            notes.append(
-                f"The model is right on only {accuracy:.0%} of its own training rows, which is "
-                "worse than guessing. Check that the classes are in the order of the scores."
-            )
     return notes

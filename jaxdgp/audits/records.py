@@ -4,22 +4,36 @@ import numpy as np
 
 from jaxdgp.audits.audit_input import as_text
 from jaxdgp.audits.findings import Findings
-from jaxdgp.evaluation.scores import margins
 from jaxdgp.storage import files
 from jaxdgp.tables.write import write_columns
 
 
 def record_scores(findings: Findings) -> dict[str, np.ndarray]:
     """Scores for every row. The first ranks them, and is higher for the more exposed."""
-    predictions, references = findings.predictions, findings.references
-    scores = dict(findings.privacy.references.online)
-    if references is not None and "lira" in scores:
-        # Such as a target domain's rows: no model shows what training on them would do.
-        never_trained_on = ~references.member.any(0) & ~predictions.member
-        for attack in {"lira", "rmia"} & set(scores):
-            scores[attack] = np.where(never_trained_on, np.nan, scores[attack])
-    margin = margins(predictions.logits, predictions.labels)
-    return scores | {"margin": margin, "loss": np.logaddexp(0, -margin)}
+    privacy, exposure = findings.privacy, findings.verdict.exposure
+    home = privacy.design.home or next(iter(privacy.design.contrasts.values()))
+    found, evidence = privacy.scores[home.name], privacy.evidence
+    scores = {}
+    for attack, values in found.items():
+        if "references" in attack.needs and not attack.is_users:
+            if "online" in attack.needs and evidence["online"]:
+                # Such as a target domain's rows: no model shows what training on them would do.
+                trained_on = evidence["reference_member"].any(0) | findings.predictions.member
+                values = np.where(trained_on, values, np.nan)
+            scores[attack.name] = values
+    if "margins" in evidence:
+        scores |= {"margin": evidence["margins"], "loss": np.logaddexp(0, -evidence["margins"])}
+    else:
+        scores["correct"] = evidence["correct"].astype(int)
+    for attack, values in found.items():
+        if attack.is_users or (attack.sees_model and "covariates" in attack.needs):
+            scores[attack.name] = values
+    if exposure is not None:
+        rates = exposure.false_positive_rates()
+        scores["flagged"] = (rates <= exposure.rate * (1 + 1e-6)).astype(np.int8)
+        scores["flagged_at_fpr"] = rates
+    # The attacks' own arrays are read-only, and the caller's should not be.
+    return {name: np.require(values, requirements="W") for name, values in scores.items()}
 
 
 def write_records(path: files.Path, findings: Findings, scores: dict[str, np.ndarray]) -> None:
@@ -29,7 +43,7 @@ def write_records(path: files.Path, findings: Findings, scores: dict[str, np.nda
     if labels.ndim == 1:
         named = names[labels]
     else:
-        named = np.array(["+".join(names[row]) for row in labels], dtype=object)
+        named = np.array(["+".join(names[row]) for row in labels > 0], dtype=object)
     described = {
         "row": np.arange(1, len(order) + 1),
         "id": predictions.ids,

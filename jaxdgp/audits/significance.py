@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from jaxdgp.evaluation.attackers import Attack
 from jaxdgp.evaluation.contrasts import Contrast, Sample
 from jaxdgp.evaluation.intervals import Ranking, count_units
 from jaxdgp.evaluation.membership import LEAST_FALSE_POSITIVES, RATES, is_flagged
@@ -30,28 +31,39 @@ class Check(NamedTuple):
 
 
 def checks_of(
-    contrast: Contrast, scores: Mapping[str, np.ndarray], classes: np.ndarray
+    contrast: Contrast, scores: Mapping[Attack, np.ndarray], classes: np.ndarray
 ) -> Iterator[Check]:
-    fitting, scoring = contrast.fitting, contrast.scoring
-    if contrast.name == "all":
-        # Its figures take the rows as they are, but an uneven class mix must not raise an alarm.
-        fitting, scoring = (_matched(half, classes) for half in (fitting, scoring))
+    fitting, scoring = (_even(contrast, s, classes) for s in (contrast.picking, contrast.scoring))
     if not len(fitting) or _fewer_units(scoring) < 2:
         return
-    # The classifier has seen the fitting half and would win unfairly there, so it has its own test.
-    rivals = {name: fitting.ranking(each) for name, each in scores.items() if name != "classifier"}
-    strongest = max(rivals, key=lambda name: rivals[name].roc.auc())
-    for kind, attack in (("average", strongest), ("learnt", "classifier")):
-        if attack in scores:
-            auc, p_value = _average_test(scoring, scores[attack][scoring.rows])
-            yield Check(contrast.name, kind, attack, auc, 0.5, p_value)
+    # A learnt attacker has seen the fitting half and would win unfairly there: it has its own test.
+    learnt = [attack for attack in scores if "learner" in attack.needs]
+    rivals = {a: fitting.ranking(each) for a, each in scores.items() if a not in learnt}
+    for attack in (max(rivals, key=lambda attack: rivals[attack].roc.auc()), *learnt):
+        auc, p_value = _average_test(scoring, scores[attack][scoring.rows])
+        kind = "learnt" if attack in learnt else "average"
+        yield Check(contrast.name, kind, attack.name, auc, 0.5, p_value)
     if (tail := _best_tail(rivals, scores, fitting, scoring)) is not None:
         attack, cut = tail
         tpr, fpr, p_value = _tail_test(scoring, scores[attack][scoring.rows] >= cut)
-        yield Check(contrast.name, "tail", attack, tpr, fpr, p_value)
+        yield Check(contrast.name, "tail", attack.name, tpr, fpr, p_value)
 
 
-def _matched(half: Sample, classes: np.ndarray) -> Sample:
+def blind_check(
+    contrast: Contrast, scores: Mapping[Attack, np.ndarray], classes: np.ndarray
+) -> Check | None:
+    """Whether the covariates alone tell the sides apart."""
+    attack = next((a for a in scores if "covariates" in a.needs and not a.sees_model), None)
+    if attack is None or _fewer_units(scoring := _even(contrast, contrast.scoring, classes)) < 2:
+        return None
+    auc, p_value = _average_test(scoring, scores[attack][scoring.rows])
+    return Check(contrast.name, "average", attack.name, auc, 0.5, p_value)
+
+
+def _even(contrast: Contrast, half: Sample, classes: np.ndarray) -> Sample:
+    """The figures of ``all`` take rows as they are, but an uneven class mix must raise no alarm."""
+    if contrast.name != "all":
+        return half
     everyone = np.ones(len(half), bool)
     return Sample(half.rows, half.positive, classes[half.rows], half.units).take(everyone)
 
@@ -61,22 +73,22 @@ def _fewer_units(sample: Sample) -> int:
 
 
 def _best_tail(
-    rivals: Mapping[str, Ranking],
-    scores: Mapping[str, np.ndarray],
+    rivals: Mapping[Attack, Ranking],
+    scores: Mapping[Attack, np.ndarray],
     fitting: Sample,
     scoring: Sample,
-) -> tuple[str, float] | None:
+) -> tuple[Attack, float] | None:
     """The attack and cut with the clearest excess of members, at a rate that is not flagged."""
-    strictest = LEAST_FALSE_POSITIVES / scoring.sizes[1]
+    strictest = LEAST_FALSE_POSITIVES / scoring.others
     rates = [r for r in (strictest, *RATES, 0.05) if r <= 0.05 and not is_flagged(scoring, r)]
     candidates = []
-    for name, ranking in rivals.items():
+    for attack, ranking in rivals.items():
         for rate in rates:
             cut = float(ranking.roc.at(rate).thresholds)
-            tpr, fpr, p_value = _tail_test(fitting, scores[name][fitting.rows] >= cut)
+            tpr, fpr, p_value = _tail_test(fitting, scores[attack][fitting.rows] >= cut)
             # Among cuts that are all beyond doubt, the strictest tells a reader the most.
-            candidates.append((max(p_value, 1e-12), rate, fpr - tpr, name, cut))
-    return min(candidates)[3:] if candidates else None
+            candidates.append(((max(p_value, 1e-12), rate, fpr - tpr, attack.name), attack, cut))
+    return min(candidates, key=lambda candidate: candidate[0])[1:] if candidates else None
 
 
 def _shares(sample: Sample) -> np.ndarray:

@@ -1,10 +1,44 @@
 """The ``attacks`` section of a run's config, which an audit shares."""
 
+import hashlib
+import re
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
 from ml_collections import ConfigDict
 
-from jaxdgp.errors import InputError, require_choice, require_positive, require_range
+from jaxdgp import registry
+from jaxdgp.errors import InputError, require_choice, require_positive, require_range, unknown
 
 THRESHOLD_RULES = ("best", "paper", "class_mean")
+CONTRASTS = ("ood", "iid", "shift", "all", "matched")
+# The strongest attack at hand. It has no file, since it picks among the others.
+BEST = "best"
+# What an attack's ``NEEDS`` may name, and the parts of its `Evidence` that each brings.
+NEEDS = {
+    "outputs": ("logits", "margins"),
+    "top_class": ("correct",),
+    "references": ("reference_logits", "reference_margins", "reference_member"),
+    "online": ("online",),
+    "population": ("population",),
+    "covariates": ("covariates",),
+    "fitting_half": ("known_members", "known_others"),
+    "learner": ("learnt",),
+}
+# A user's attack has a column of records.csv, beside these.
+_COLUMNS: tuple[str, ...] = (
+    "rank",
+    "row",
+    "id",
+    "member",
+    "label",
+    "domain",
+    "object",
+    "group",
+    "margin",
+)
+_COLUMNS += ("correct", "flagged", "flagged_at_fpr")
 
 
 def attack_defaults() -> ConfigDict:
@@ -23,6 +57,9 @@ def attack_defaults() -> ConfigDict:
     config.rmia_a = 0.3
     # Extra models, each with one training row swapped, that estimate the learner's sensitivity.
     config.neighbours = 0
+    # A user's own attacks, each ``path/file.py`` or ``package.module``, and their options by name.
+    config.extra = ()
+    config.options = {}
     return config
 
 
@@ -44,3 +81,72 @@ def check_attacks(config: ConfigDict) -> None:
         )
     require_range("attacks.neighbours", config.neighbours, 0)
     require_range("attacks.rmia_a", config.rmia_a, 0, 1)
+    add_attack_options(config)
+    for name in config.options:
+        if name not in users_attacks(config):
+            raise InputError(f"attacks.options.{name} is for an attack that attacks.extra lacks.")
+
+
+def users_attacks(config: ConfigDict) -> dict[str, ModuleType]:
+    """The modules of ``attacks.extra``, checked, by the name that their metrics take."""
+    found: dict[str, ModuleType] = {}
+    paths = (config.extra,) if isinstance(config.extra, str) else config.extra or ()
+    for path in paths:
+        if not registry.is_users(path):
+            raise InputError(
+                f"attacks.extra takes path/file.py or package.module, not '{path}'. "
+                "Built-in attacks run wherever they can, without being named."
+            )
+        name, module = registry.short_name(path), registry.load("attack", path)
+        taken = (*registry.built_in("attack"), BEST, *_COLUMNS, *found)
+        if name in taken or not re.fullmatch(r"[^\W\d][\w-]*", name) or hasattr(ConfigDict, name):
+            raise InputError(
+                f"The attack {path} cannot be called '{name}'. Rename the file, with letters, "
+                "digits and underscores, to a name that no other attack or column has."
+            )
+        for key, choices in (("NEEDS", NEEDS), ("CONTRASTS", CONTRASTS)):
+            given = getattr(module, key, ())
+            if not isinstance(given, tuple | list | set):
+                raise InputError(f"{key} in {path} must be a tuple, such as ({given!r},).")
+            for each in given:
+                require_choice(f"entry of {key} in {path}:", each, choices)
+        found[name] = module
+    return found
+
+
+def add_attack_options(config: ConfigDict) -> None:
+    """Gives ``attacks.options`` the defaults of each user's attack. Values that are set stay."""
+    for name, module in users_attacks(config).items():
+        try:
+            options = ConfigDict(module.default_config())
+        except Exception as error:
+            raise InputError(
+                f"default_config() of the attack '{name}' must return a dict of options. "
+                f"{type(error).__name__}: {error}"
+            ) from error
+        for key, value in config.options.get(name, {}).items():
+            if key not in options:
+                raise unknown(f"option of the attack '{name}':", key, options)
+            with options.ignore_type():
+                options[key] = value
+        with config.options.unlocked():
+            if name in config.options:
+                del config.options[name]
+            config.options[name] = options
+
+
+def attack_names(config: ConfigDict) -> list[str]:
+    """Every attack that a metric may name."""
+    return [*registry.built_in("attack"), BEST, *users_attacks(config)]
+
+
+def attack_identity(config: ConfigDict) -> dict[str, Any]:
+    """What decides the attacks' results, where the values of the keys do not say it."""
+    identity: dict[str, Any] = {"attacks.extra": []}
+    for name, module in users_attacks(config).items():
+        code = hashlib.sha256(Path(str(module.__file__)).read_bytes()).hexdigest()[:16]
+        identity["attacks.extra"].append(f"{name} (sha256:{code})")
+    if config.reference_models:
+        # Results from before RMIA's ties were broken must not be averaged with later ones.
+        identity["the attacks with references"] = "revision 2"
+    return identity

@@ -12,6 +12,7 @@ from jaxdgp.seeding import generator
 from jaxdgp.types import TEST, TRAIN, Predictions
 
 _RARE_PATTERN = 10
+_ROWS_TO_PICK_ON = 50_000
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -23,12 +24,14 @@ class Sample:
       positive: the side that the attack should call "member".
       strata: both sides count as having the same mix of these codes.
       units: codes of the patients, objects or rows that are independent of each other.
+      mass: what each row weighs before the strata are evened out; None for 1.
     """
 
     rows: np.ndarray
     positive: np.ndarray
     strata: np.ndarray
     units: np.ndarray
+    mass: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -39,24 +42,43 @@ class Sample:
         positives = int(self.positive.sum())
         return positives, len(self) - positives
 
+    @property
+    def others(self) -> float:
+        """How many rows of equal mass the other side is worth (Kish)."""
+        if self.mass is None or not len(self):
+            return self.sizes[1]
+        mass = self.mass[~self.positive]
+        return float(mass.sum() ** 2 / np.square(mass).sum())
+
     def take(self, chosen: np.ndarray) -> "Sample":
         """The chosen rows, less those of strata that would be on one side only."""
         chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
         strata = self.strata[chosen]
         chosen = chosen[_counts(strata, self.positive[chosen]).min(0)[strata] > 0]
-        units = np.unique(self.units[chosen], return_inverse=True)[1]
-        return Sample(self.rows[chosen], self.positive[chosen], self.strata[chosen], units)
+        units = self.units[chosen]
+        units = (np.cumsum(np.bincount(units) > 0) - 1)[units]
+        mass = None if self.mass is None else self.mass[chosen]
+        return Sample(self.rows[chosen], self.positive[chosen], self.strata[chosen], units, mass)
+
+    def thinned(self, most: int) -> "Sample":
+        """About ``most`` rows a side at most, in whole units."""
+        if max(self.sizes) <= most:
+            return self
+        # Multiples of the golden ratio spread evenly, whatever period the order of the rows has.
+        lots = self.units * 0.6180339887498949 % 1
+        return self.take(lots * np.where(self.positive, *self.sizes) < most)
 
     @functools.cached_property
     def weights(self) -> np.ndarray:
         """Weights that give both sides one mix of strata, and so keep every row.
 
         Each stratum gets the smaller of its two shares. That is the average over all ways of
-        discarding the surplus, and no row weighs more than 1.
+        discarding the surplus, and no row weighs more than its mass.
         """
-        counts = _counts(self.strata, self.positive)
+        counts = _counts(self.strata, self.positive, self.mass)
         shares = counts / counts.sum(1, keepdims=True)
-        return shares.min(0)[self.strata] / shares[self.positive.astype(int), self.strata]
+        weights = shares.min(0)[self.strata] / shares[self.positive.astype(int), self.strata]
+        return weights if self.mass is None else weights * self.mass
 
     def weights_like(self, other: "Sample") -> np.ndarray:
         """Weights that give both sides the mix of strata of ``other``, which is a part of this."""
@@ -76,10 +98,10 @@ class Sample:
         return Ranking(scores[self.rows], self.positive, self.units, self.weights)
 
 
-def _counts(strata: np.ndarray, positive: np.ndarray) -> np.ndarray:
+def _counts(strata: np.ndarray, positive: np.ndarray, mass: np.ndarray | None = None) -> np.ndarray:
     """``[2, strata]``: the other rows, then the positive ones."""
     length = strata.max(initial=0) + 1
-    return np.stack([np.bincount(strata[side], minlength=length) for side in (~positive, positive)])
+    return np.bincount(strata + length * positive, mass, 2 * length).reshape(2, length)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -105,6 +127,11 @@ class Contrast:
     def has_halves(self) -> bool:
         return bool(len(self.fit_set) and len(self.score_set))
 
+    @functools.cached_property
+    def picking(self) -> Sample:
+        """As much of the fitting half as it takes to pick an attack."""
+        return self.fitting.thinned(_ROWS_TO_PICK_ON)
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Design:
@@ -123,6 +150,11 @@ class Design:
     unseen: np.ndarray
     notes: list[str]
 
+    @property
+    def home(self) -> Contrast | None:
+        """The members against the non-members of their own domains, as far as those are known."""
+        return self.contrasts.get("iid") or self.contrasts.get("all")
+
 
 def design_contrasts(
     predictions: Predictions,
@@ -132,14 +164,21 @@ def design_contrasts(
     target_objects: str,
     size: int,
     seed: int,
+    random_split: bool = False,
 ) -> Design:
-    """Builds ``ood``, ``iid`` and ``shift`` where rows exist for them; ``all`` without domains."""
+    """Builds ``ood``, ``iid`` and ``shift`` where rows exist for them.
+
+    Without domains there is only ``all``, or ``iid`` if the sides are a ``random_split``.
+    """
     notes: list[str] = []
     classes, units = _class_codes(predictions.labels, notes), unit_codes(predictions)
     if predictions.domains is None:
         usable = _in_splits(predictions, TRAIN, TEST)
         cells, unseen = classes, usable & ~predictions.member
         sides = {"all": (usable & predictions.member, unseen, np.zeros_like(classes))}
+        if random_split:
+            unseen = _in_splits(predictions, TEST) & ~seen_objects(predictions)
+            sides = {"iid": (usable & predictions.member, unseen, classes)}
     else:
         cells = encode(encode(predictions.domains)[0] * (classes.max() + 1) + classes)[0]
         members, unseen, shifted, outside = _roles(predictions, sources, targets, target_objects)
@@ -209,7 +248,8 @@ def _roles(
 def _class_codes(labels: np.ndarray, notes: list[str]) -> np.ndarray:
     if labels.ndim == 1:
         return labels.astype(np.int64)
-    packed = np.ascontiguousarray(np.packbits(labels.astype(bool), axis=1))
+    # Rows with fewer known labels have smaller losses, so the unknown ones are part of the pattern.
+    packed = np.ascontiguousarray(np.packbits(np.hstack([labels > 0, labels < 0]), axis=1))
     patterns = encode(packed.view(f"V{packed.shape[1]}")[:, 0])[0]
     rare = np.bincount(patterns)[patterns] < _RARE_PATTERN
     if rare.mean() <= 0.25:
@@ -218,7 +258,8 @@ def _class_codes(labels: np.ndarray, notes: list[str]) -> np.ndarray:
         f"{rare.mean():.0%} of the rows have a rare set of labels. They are matched by their "
         "number of labels alone, so some difference in label mix may remain."
     )
-    return encode(np.where(rare, -1 - labels.sum(1, dtype=np.int64), patterns))[0]
+    numbers = (labels > 0).sum(1) + (labels < 0).sum(1) * (labels.shape[1] + 1)
+    return encode(np.where(rare, -1 - numbers, patterns))[0]
 
 
 def _halves(

@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 
 from jaxdgp import attacks
 from jaxdgp.attacks.classifier import Layers
-from jaxdgp.evaluation.scores import in_blocks, probabilities
+from jaxdgp.attacks.rows import in_blocks, probabilities
 from jaxdgp.seeding import generator
 from jaxdgp.types import Predictions
 

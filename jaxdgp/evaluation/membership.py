@@ -4,9 +4,10 @@ import functools
 from collections.abc import Iterator, Mapping
 
 import numpy as np
-from scipy import special
 
+from jaxdgp.config.attacks import BEST
 from jaxdgp.evaluation import intervals, thresholds
+from jaxdgp.evaluation.attackers import Attack
 from jaxdgp.evaluation.contrasts import Contrast, Sample
 from jaxdgp.seeding import generator
 from jaxdgp.types import Measure
@@ -14,27 +15,17 @@ from jaxdgp.types import Measure
 RATES = (0.01, 0.001)
 # A true-positive rate that rests on fewer expected false positives than this is flagged.
 LEAST_FALSE_POSITIVES = 10
-# These scores have seen the fitting half, so only the scoring half may judge them.
-FITTED = ("classifier", "rmia", "baseline")
+# Over the root of its rows, about what the learnt attacker's AUC gains on the rows that it fitted.
+_FLATTERY = 5.0
 
 
 def is_flagged(sample: Sample, rate: float) -> bool:
-    return sample.sizes[1] * rate < LEAST_FALSE_POSITIVES - 1e-9
+    return sample.others * rate < LEAST_FALSE_POSITIVES - 1e-9
 
 
-def judged_on(contrast: Contrast, attack: str) -> Sample:
+def judged_on(contrast: Contrast, attack: Attack) -> Sample:
     """The rows of an attack's AUC, true-positive rates and ROC curve."""
-    return contrast.scoring if attack in FITTED else contrast.whole
-
-
-def label_scores(contrast: Contrast, classes: np.ndarray) -> np.ndarray:
-    """The baseline that never looks at the model: how much more often members have the label."""
-    sample, count = contrast.fitting, classes.max() + 1
-    members, others = (
-        np.bincount(classes[sample.rows[side]], minlength=count) / side.sum()
-        for side in (sample.positive, ~sample.positive)
-    )
-    return ((members - others) / np.maximum(members + others, 1e-12))[classes]
+    return contrast.scoring if attack.is_fitted else contrast.whole
 
 
 def ranking_measures(
@@ -50,59 +41,75 @@ def ranking_measures(
         yield Measure(f"{prefix}/flagged@{rate}", float(is_flagged(sample, rate)), slice=slice)
 
 
-def membership_measures(
-    contrast: Contrast, scores: Mapping[str, np.ndarray], classes: np.ndarray, rule: str, seed: int
-) -> list[Measure]:
-    """``scores`` maps each attack to a score for every row of the predictions."""
-    measures: list[Measure] = []
-    for attack, values in scores.items():
-        sample = judged_on(contrast, attack)
-        if not len(sample):
-            continue
-        ranked = list(ranking_measures("", sample, values))
-        # Yeom's attack orders the rows as the loss does, and differs only in how it decides.
-        for name in ("loss", "bounded_loss") if attack == "loss" else (attack,):
-            prefix = f"mi/{contrast.name}/{name}"
-            if contrast.has_halves:
-                said = _decide(contrast, name, values, classes, rule, seed)
-                measures += _accuracy_measures(prefix, contrast.score_set, said)
-            measures += [each._replace(metric=prefix + each.metric) for each in ranked]
-    return measures
-
-
-def _decide(
-    contrast: Contrast, attack: str, scores: np.ndarray, classes: np.ndarray, rule: str, seed: int
-) -> np.ndarray:
-    """The chance that the attack says "member", for each row of the scoring set."""
-    fit, rows = contrast.fit_set, contrast.score_set.rows
-    known, asked = scores[fit.rows], scores[rows]
-    if attack == "bounded_loss":
-        return special.expit(asked)
-    if attack in ("classifier", "baseline"):
-        return asked > 0
-    if attack not in ("loss", "entropy", "modified_entropy"):
-        rule = "best"
-    if attack == "loss" and rule != "best":
-        # These rules divide or average the loss itself, so its rank will not do.
-        known, asked = special.log_expit(known), special.log_expit(asked)
-    rng = generator(seed, f"{contrast.name} {attack} cut")
-    rules: dict[str, thresholds.Rule] = {
-        "best": thresholds.best_cut,
-        "paper": functools.partial(thresholds.paper_cut, rng=rng),
-        "class_mean": thresholds.mean_cut,
+def pick_best(contrast: Contrast, scores: Mapping[Attack, np.ndarray]) -> dict[str, Attack]:
+    """The strongest attack on the fitting half, for ``accuracy``, ``auc`` and each rate."""
+    sample = contrast.picking
+    curves = {attack: sample.ranking(values).roc for attack, values in scores.items()}
+    aucs = {attack: roc.auc() for attack, roc in curves.items()}
+    learnt = [attack for attack in curves if "learner" in attack.needs]
+    to_beat = max(auc for attack, auc in aucs.items() if attack not in learnt)
+    flattery = _FLATTERY * np.sqrt(len(contrast.fit_set)) / len(contrast.fitting)
+    # In order of AUC, which so breaks ties.
+    rivals = sorted(
+        (attack for attack in curves if attack not in learnt or aucs[attack] - flattery > to_beat),
+        key=lambda attack: -aucs[attack],
+    )
+    return {
+        "accuracy": max(rivals, key=lambda attack: curves[attack].advantage()),
+        "auc": rivals[0],
+        **{f"tpr@{r}": max(rivals, key=lambda attack: curves[attack].at(r).tpr) for r in RATES},
     }
-    if rule != "class_mean" and attack != "modified_entropy":
-        return asked >= rules[rule](known, fit.positive)
-    least = 1 if rule == "class_mean" else thresholds.RARE_CLASS
-    count = classes.max() + 1
-    cuts = thresholds.class_cuts(rules[rule], known, fit.positive, classes[fit.rows], count, least)
-    return asked >= cuts[classes[rows]]
 
 
-def _accuracy_measures(prefix: str, sample: Sample, said: np.ndarray) -> list[Measure]:
+def membership_measures(
+    contrast: Contrast,
+    scores: Mapping[Attack, np.ndarray],
+    best: Mapping[str, Attack],
+    classes: np.ndarray,
+    seed: int,
+) -> list[Measure]:
+    """``scores`` holds one for every row of the predictions, and ``best`` is `pick_best`'s."""
+    known: dict[tuple[Sample, int], list[Measure]] = {}
+
+    def ranked(sample: Sample, attack: Attack) -> list[Measure]:
+        if (key := (sample, id(scores[attack]))) not in known:
+            known[key] = list(ranking_measures("", sample, scores[attack]))
+        return known[key]
+
+    def decided(attack: Attack) -> list[Measure]:
+        if not contrast.has_halves:
+            return []
+        return _accuracy_measures(contrast, attack, scores[attack], classes, seed)
+
+    found = {
+        attack.name: decided(attack) + ranked(sample, attack)
+        for attack in scores
+        if len(sample := judged_on(contrast, attack))
+    }
+    if best:
+        found[BEST] = decided(best["accuracy"]) + ranked(contrast.scoring, best["auc"])[:1]
+        for rate in RATES:
+            each = ranked(contrast.scoring, best[f"tpr@{rate}"])
+            found[BEST] += [measure for measure in each if measure.metric.endswith(f"@{rate}")]
+    return [
+        measure._replace(metric=f"mi/{contrast.name}/{name}{measure.metric}")
+        for name, measures in found.items()
+        for measure in measures
+    ]
+
+
+def _accuracy_measures(
+    contrast: Contrast, attack: Attack, scores: np.ndarray, classes: np.ndarray, seed: int
+) -> list[Measure]:
+    fit, sample = contrast.fit_set, contrast.score_set
+    rows = np.concatenate([fit.rows, sample.rows])
+    rng = generator(seed, f"{contrast.name} {attack.name} cut")
+    cut = functools.partial(thresholds.cut, member=fit.positive, classes=classes[rows], rng=rng)
+    said = attack.decide(scores[rows], cut)[len(fit) :]
     right = np.where(sample.positive, said, 1.0 - said)
-    sides = [intervals.mean(right[s], sample.units[s]) for s in (sample.positive, ~sample.positive)]
-    accuracy = intervals.average(sides, min(side.units for side in sides))
-    measure = accuracy.measure(f"{prefix}/accuracy")
-    advantage = (2 * np.array(measure[1:4]) - 1).round(14).tolist()
-    return [measure, Measure(f"{prefix}/advantage", *advantage)]
+    sides = [
+        intervals.mean(right[side], sample.units[side], sample.weights[side])
+        for side in (sample.positive, ~sample.positive)
+    ]
+    measure = intervals.average(sides, min(side.units for side in sides)).measure("/accuracy")
+    return [measure, Measure("/advantage", *(2 * np.array(measure[1:4]) - 1).round(14).tolist())]

@@ -30,7 +30,7 @@ def _loss_gaps(privacy: Privacy) -> Iterator[Measure]:
     for name, contrast in privacy.design.contrasts.items():
         sample = contrast.whole
         mix = contrast.score_set if contrast.has_halves else sample
-        losses = special.expit(-privacy.scores[name]["loss"][sample.rows])
+        losses = special.expit(-privacy.evidence["margins"][sample.rows])
         for label, weights in (("", sample.weights_like(mix)), ("unmatched", np.ones(len(sample)))):
             members, others = (
                 intervals.mean(losses[side], sample.units[side], weights[side])

@@ -1,5 +1,7 @@
 """``predictions.npz``, which is also the input format of an audit."""
 
+from typing import Any
+
 import numpy as np
 
 from jaxdgp.errors import InputError
@@ -42,6 +44,7 @@ def read_predictions(path: files.PathLike) -> Predictions:
     for name in ("logits", "labels", "member", "classes"):
         if name not in arrays:
             raise InputError(f"{path} has no array '{name}'. Restore it from a copy.")
+    optional: dict[str, Any] = {field: arrays.get(name) for name, field in COLUMNS.items()}
     return Predictions(
         logits=arrays["logits"],
         labels=arrays["labels"],
@@ -52,7 +55,7 @@ def read_predictions(path: files.PathLike) -> Predictions:
             for name, column in arrays.items()
             if name not in RESERVED
         },
-        **{field: arrays.get(name) for name, field in COLUMNS.items()},
+        **optional,
     )
 
 

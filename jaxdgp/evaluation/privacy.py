@@ -2,19 +2,24 @@
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
 
+from jaxdgp.attacks.rows import is_correct, margins
 from jaxdgp.errors import RunFailed
 from jaxdgp.evaluation import membership
+from jaxdgp.evaluation.attackers import Attack, load_attacks, read_only, score_contrasts
 from jaxdgp.evaluation.attributes import Attribute, categorise, plan_inference
-from jaxdgp.evaluation.contrasts import Design, design_contrasts
+from jaxdgp.evaluation.contrasts import Contrast, Design, design_contrasts
 from jaxdgp.evaluation.epsilon import epsilon_lower_bound
 from jaxdgp.evaluation.learners import Task, fit_learners
-from jaxdgp.evaluation.references import REFERENCE_ATTACKS, ReferenceScores, reference_scores
-from jaxdgp.evaluation.scores import plain_scores
+from jaxdgp.evaluation.matched import covariate_table, match
+from jaxdgp.evaluation.references import reference_evidence
 from jaxdgp.types import Measure, Predictions, References
+
+Scores = Mapping[Attack, np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -24,20 +29,29 @@ class Privacy:
     Attributes:
       measures: ``mi/*``, ``ai/*`` and ``privacy/epsilon_lower_bound``.
       notes: sentences that a reader of the measures needs.
+      evidence: what the attacks were given, by the names of `Evidence`.
       scores: by contrast and attack, a score for every row, higher for members.
+      biased: whether the references by themselves give membership away.
+      best: by contrast and statistic, the attack that ``best`` stands for.
     """
 
     measures: list[Measure]
     notes: list[str]
     design: Design
-    scores: Mapping[str, Mapping[str, np.ndarray]]
     attributes: Sequence[Attribute]
-    references: ReferenceScores
+    evidence: Mapping[str, Any]
+    scores: Mapping[str, Scores]
+    biased: bool
+    best: Mapping[str, Mapping[str, Attack]]
 
-    def trusted_scores(self, contrast: str) -> dict[str, np.ndarray]:
-        """The scores that can only have come from the audited model."""
-        barred = ("baseline", *(REFERENCE_ATTACKS if self.references.biased else ()))
-        return {name: each for name, each in self.scores[contrast].items() if name not in barred}
+
+def trusted(scores: Scores, biased: bool) -> dict[Attack, np.ndarray]:
+    """The scores that can only have come from the audited model, each under its first attack."""
+    first: dict[int, Attack] = {}
+    for attack, values in scores.items():
+        if attack.sees_model and not (biased and "references" in attack.needs):
+            first.setdefault(id(values), attack)
+    return {attack: scores[attack] for attack in first.values()}
 
 
 def evaluate_privacy(
@@ -50,12 +64,16 @@ def evaluate_privacy(
     seed: int,
     references: References | None = None,
     delta: float = 0.0,
+    audit: bool = False,
+    random_split: bool = False,
 ) -> Privacy:
     """Attacks membership on each contrast that the rows allow, and infers each attribute.
 
     Args:
       config: the ``attacks`` section.
       delta: of the privacy guarantee, if the model claims one, for the bound on epsilon.
+      audit: adds the attacks that are for audits only, and ``best`` even without references.
+      random_split: whether members and non-members are one population, if there are no domains.
     """
     for given in (predictions, references):
         if given is not None and not np.isfinite(given.logits).all():
@@ -67,12 +85,10 @@ def evaluate_privacy(
         target_objects=target_objects,
         size=config.size,
         seed=seed,
+        random_split=random_split,
     )
-    plain = plain_scores(predictions.logits, predictions.labels)
-    compared = ReferenceScores({}, {}, False, [])
-    if references is not None and len(references.logits):
-        compared = reference_scores(predictions, plain["loss"], references, design, config.rmia_a)
-    notes = [*design.notes, *compared.notes]
+    notes, attacks = [*design.notes], load_attacks(config, audit)
+    evidence, biased = _gather(predictions, references, design, notes)
     attributes = categorise(predictions, notes)
     planned = [plan_inference(each, predictions, design, notes) for each in attributes]
     inferences = [each for each in planned if each is not None and config.steps]
@@ -80,47 +96,89 @@ def evaluate_privacy(
     tasks = {
         name: Task(contrast.fit_set.rows, contrast.fit_set.positive)
         for name, contrast in design.contrasts.items()
-        if contrast.has_halves
+        if contrast.has_halves and "logits" in evidence
     }
     for inference in inferences:
         tasks |= inference.tasks(config.size, seed)
     learners = fit_learners(tasks, predictions, config, seed)
 
-    measures, scores = [], {}
+    def evidence_of(contrast: Contrast) -> dict[str, Any]:
+        parts = dict(evidence)
+        if "online" in parts and contrast is not design.home:
+            parts["online"] = False
+        if contrast.name in learners:
+            parts["learnt"] = learners[contrast.name].membership()
+        return parts
+
+    by_contrast = {contrast: evidence_of(contrast) for contrast in design.contrasts.values()}
+    scores = score_contrasts(attacks, by_contrast, design.fitting)
+    for attack in attacks:
+        if attack.is_users and not any(attack in each for each in scores.values()):
+            lacking = " and ".join(attack.missing(evidence))
+            why = f"it needs {lacking}" if lacking else "it gave no scores on these contrasts"
+            notes.append(f"The attack '{attack.name}' did not run: {why}.")
+    if "covariates" in evidence and design.home and design.home.has_halves:
+        # The learnt attacker was taught on the sides as they are, and so learnt their shift.
+        home = {a: each for a, each in scores[design.home.name].items() if "learner" not in a.needs}
+        home = {a: each for a, each in home.items() if a.sees_model or "covariates" in a.needs}
+        blind = [each for attack, each in home.items() if not attack.sees_model]
+        given = evidence["covariates"], design.classes, blind, trusted(home, biased).values()
+        if matched := match(design.home, *given, seed, notes):
+            design.contrasts[matched.name], scores[matched.name] = matched, home
+
+    measures, best = [], {}
     for name, contrast in design.contrasts.items():
-        found = {"classifier": learners[name].membership()} if name in learners else {}
-        found |= plain | (compared.online if name in ("iid", "all") else compared.offline)
-        if name == "all" and contrast.has_halves:
-            found["baseline"] = membership.label_scores(contrast, design.classes)
-        scores[name] = found
+        if contrast.has_halves and (audit or "reference_member" in evidence):
+            best[name] = membership.pick_best(contrast, trusted(scores[name], biased))
         measures += membership.membership_measures(
-            contrast, found, design.classes, config.threshold, seed
+            contrast, scores[name], best.get(name, {}), design.classes, seed
         )
     for inference in inferences:
         measures += inference.measures(learners, design)
-    privacy = Privacy(
+    if "iid" in design.contrasts:
+        # The learnt attacker looks better on the rows that it was fitted on, and would be picked.
+        fair = {a: v for a, v in trusted(scores["iid"], biased).items() if "learner" not in a.needs}
+        # Leaving these out where others exist gives a run and its audit one bound.
+        shared = [v for a, v in fair.items() if not a.audits_only] or list(fair.values())
+        bound = epsilon_lower_bound(design.contrasts["iid"], shared, delta, seed)
+        measures.append(Measure("privacy/epsilon_lower_bound", bound))
+    return Privacy(
         measures=measures,
-        notes=[*notes, *_flag_notes(measures)],
+        notes=[*notes, *_flag_notes(design)],
         design=design,
-        scores=scores,
         attributes=attributes,
-        references=compared,
+        evidence=evidence,
+        scores=scores,
+        biased=biased,
+        best=best,
     )
-    if "iid" not in design.contrasts:
-        return privacy
-    # The classifier looks better on the rows that it was fitted on than it is, and would be picked.
-    candidates = {k: v for k, v in privacy.trusted_scores("iid").items() if k != "classifier"}
-    bound = epsilon_lower_bound(design.contrasts["iid"], candidates, delta, seed)
-    measure = Measure("privacy/epsilon_lower_bound", bound)
-    return dataclasses.replace(privacy, measures=[*measures, measure])
 
 
-def _flag_notes(measures: Sequence[Measure]) -> Iterator[str]:
+def _gather(
+    predictions: Predictions, references: References | None, design: Design, notes: list[str]
+) -> tuple[dict[str, Any], bool]:
+    """The evidence that all contrasts share, and whether the references are biased."""
+    logits, labels, biased = predictions.logits, predictions.labels, False
+    parts = {"labels": labels, "classes": design.classes, "correct": is_correct(logits, labels)}
+    if predictions.covariates:
+        parts["covariates"] = covariate_table(predictions.covariates, notes)
+    if (population := design.unseen & design.fitting).any():
+        parts["population"] = population
+    if not predictions.top_class_only:
+        parts |= {"logits": logits, "margins": margins(logits, labels)}
+    if references is not None and predictions.top_class_only:
+        notes.append("The reference models were not used: their attacks need the model's scores.")
+    elif references is not None and len(references.logits):
+        theirs, biased = reference_evidence(references, parts["margins"], labels, design, notes)
+        parts |= theirs
+    return read_only(parts), biased
+
+
+def _flag_notes(design: Design) -> Iterator[str]:
     for rate in membership.RATES:
-        flags = [m for m in measures if m.metric.endswith(f"/loss/flagged@{rate}") and m.value]
-        if flags:
+        if few := [n for n, c in design.contrasts.items() if membership.is_flagged(c.whole, rate)]:
             yield (
                 f"True-positive rates at {100 * rate:g}% false positives are flagged as unreliable "
-                f"({', '.join(flag.metric.split('/')[1] for flag in flags)}): they need "
+                f"({', '.join(few)}): they need "
                 f"{round(membership.LEAST_FALSE_POSITIVES / rate):,} non-members."
             )

@@ -1,18 +1,15 @@
-"""Reference models: what they train on, whether to trust them, and the scores that they give."""
+"""Reference models: what they train on, and whether to trust them."""
 
-import dataclasses
+from typing import Any
 
 import numpy as np
 
-from jaxdgp import attacks
+from jaxdgp.attacks.rows import margins
 from jaxdgp.evaluation import intervals
 from jaxdgp.evaluation.columns import encode, first_rows, unit_codes
 from jaxdgp.evaluation.contrasts import Design, Sample
-from jaxdgp.evaluation.scores import margins
 from jaxdgp.seeding import generator
-from jaxdgp.types import TEST, TRAIN, Dataset, Predictions, References
-
-REFERENCE_ATTACKS = ("lira", "lira_offline", "rmia")
+from jaxdgp.types import TEST, TRAIN, Dataset, References
 
 
 def reference_members(dataset: Dataset, count: int, seed: int) -> np.ndarray:
@@ -35,28 +32,14 @@ def reference_members(dataset: Dataset, count: int, seed: int) -> np.ndarray:
     return member
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class ReferenceScores:
-    """Scores by attack, for every row.
+def reference_evidence(
+    references: References, own: np.ndarray, labels: np.ndarray, design: Design, notes: list[str]
+) -> tuple[dict[str, Any], bool]:
+    """The references' parts of an attack's evidence, and whether they give membership away.
 
-    Attributes:
-      online: for ``iid`` and ``all``. Equal to ``offline`` if few rows were ever trained on.
-      offline: for ``ood`` and ``shift``, whose target rows no reference has seen.
-      biased: whether the references themselves give membership away.
+    ``own`` holds the audited model's margins, and ``online`` is that of the design's home contrast.
     """
-
-    online: dict[str, np.ndarray]
-    offline: dict[str, np.ndarray]
-    biased: bool
-    notes: list[str]
-
-
-def reference_scores(
-    predictions: Predictions, own: np.ndarray, references: References, design: Design, a: float
-) -> ReferenceScores:
-    """LiRA and RMIA, given the audited model's ``own`` margins."""
-    notes = []
-    theirs = np.stack([margins(logits, predictions.labels) for logits in references.logits])
+    theirs = np.stack([margins(logits, labels) for logits in references.logits])
     other = np.array([not np.allclose(row, own, rtol=1e-5, atol=1e-5) for row in theirs])
     if not other.all():
         notes.append(
@@ -64,31 +47,27 @@ def reference_scores(
             "model's own outputs and were left out: a model is never its own reference."
         )
     if not other.any():
-        return ReferenceScores({}, {}, False, notes)
-    inside = references.member[other]
-    given = (own, theirs[other], inside)
-    offline = {"lira_offline": attacks.lira_offline(*given)}
-    population = design.unseen & design.fitting
-    if population.any():
-        offline["rmia"] = attacks.rmia(*given, population, offline=True, a=a)
-    else:
+        return {}, False
+    kept = slice(None) if other.all() else other
+    parts = {
+        "reference_logits": references.logits[kept],
+        "reference_margins": theirs[kept],
+        "reference_member": references.member[kept],
+        "online": False,
+    }
+    if not (design.unseen & design.fitting).any():
         notes.append("RMIA was not run: it needs non-members from the members' own domains.")
-    home = design.contrasts.get("iid") or design.contrasts.get("all")
-    if home is None:
-        return ReferenceScores(offline, offline, False, notes)
-    share = inside.mean(0)
-    online = offline
-    if np.mean((share[home.whole.rows] > 0) & (share[home.whole.rows] < 1)) >= 0.5:
-        online = {"lira": attacks.lira(*given), **offline}
-        if population.any():
-            online["rmia"] = attacks.rmia(*given, population)
-    else:
+    if design.home is None:
+        return parts, False
+    share, rows = references.member[kept].mean(0), design.home.whole.rows
+    parts["online"] = bool(np.mean((share[rows] > 0) & (share[rows] < 1)) >= 0.5)
+    if not parts["online"]:
         notes.append(
             "Most rows lack a reference model trained with them or one trained without them, so "
             "only the offline attacks were run."
         )
-    bias = _bias_note(share, home.whole)
-    return ReferenceScores(online, offline, bool(bias), notes + bias)
+    notes += (bias := _bias_note(share, design.home.whole))
+    return parts, bool(bias)
 
 
 def _bias_note(share: np.ndarray, sample: Sample) -> list[str]:

@@ -1,10 +1,12 @@
 """The rules that turn a score into "member" or "not", fitted on one attack set."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
 
 from jaxdgp.attacks import roc_curve
+from jaxdgp.errors import require_choice
 
 # A class with fewer rows than this on a side takes the cut of all classes.
 RARE_CLASS = 20
@@ -46,3 +48,27 @@ def class_cuts(
     for code in np.flatnonzero(sizes >= least):
         cuts[code] = rule(scores[classes == code], member[classes == code])
     return cuts
+
+
+def cut(
+    scores: np.ndarray,
+    rule: str = "best",
+    by_class: bool = False,
+    *,
+    member: np.ndarray,
+    classes: np.ndarray,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Which scores reach a threshold, fitted on the first of them, whose ``member`` is known."""
+    rules: dict[str, Rule] = {
+        "best": best_cut,
+        "paper": functools.partial(paper_cut, rng=rng),
+        "class_mean": mean_cut,
+    }
+    require_choice("threshold rule", rule, rules)
+    known = scores[: len(member)]
+    if rule != "class_mean" and not by_class:
+        return scores >= rules[rule](known, member)
+    least = 1 if rule == "class_mean" else RARE_CLASS
+    cuts = class_cuts(rules[rule], known, member, classes[: len(member)], classes.max() + 1, least)
+    return scores >= cuts[classes]

@@ -6,10 +6,12 @@ from scipy import special, stats
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 
+from jaxdgp import registry
+from jaxdgp.attacks.protocol import Evidence
+from jaxdgp.attacks.rows import is_correct, margins
 from jaxdgp.errors import RunFailed
 from jaxdgp.evaluation import learners, thresholds
 from jaxdgp.evaluation.predictions import read_predictions, write_predictions
-from jaxdgp.evaluation.scores import plain_scores
 
 ATTACKS = ("classifier", "loss", "entropy", "modified_entropy", "bounded_loss")
 LEARNT = {"steps": 1500}
@@ -136,6 +138,22 @@ def test_outputs_that_are_not_finite_never_become_a_result(grid, attack):
     p.logits[5, 0] = np.nan
     with pytest.raises(RunFailed, match="NaN"):
         attack(p)
+
+
+def plain_scores(logits, labels):
+    evidence = Evidence(logits=logits, labels=labels, margins=margins(logits, labels))
+    return {name: registry.load("attack", name).score({}, evidence) for name in ATTACKS[1:4]}
+
+
+def test_unknown_labels_are_left_out_of_a_rows_scores():
+    rng = np.random.default_rng(0)
+    logits, labels = 2 * rng.normal(size=(50, 4)), rng.integers(2, size=(50, 4), dtype=np.int8)
+    labels[:, 2] = -1
+    known = logits[:, [0, 1, 3]], labels[:, [0, 1, 3]] == 1
+    for name, expected in plain_scores(*known).items():
+        np.testing.assert_allclose(plain_scores(logits, labels)[name], expected)
+    assert (is_correct(logits, labels) == is_correct(*known)).all()
+    assert np.isfinite(list(plain_scores(logits, np.full((50, 4), -1)).values())).all()
 
 
 def test_multi_label_scores_add_up_over_labels():

@@ -1,5 +1,6 @@
 import numpy as np
 
+from jaxdgp.evaluation.privacy import trusted
 from jaxdgp.evaluation.references import reference_members
 from jaxdgp.types import Dataset, References
 
@@ -16,9 +17,13 @@ def references_of(p, member):
     return References(logits=p.logits + noise, member=member)
 
 
+def named(privacy, contrast):
+    return {attack.name: values for attack, values in privacy.scores[contrast].items()}
+
+
 def attacks_on(privacy):
     return {
-        name: {attack for attack in scores if attack.startswith(("lira", "rmia"))}
+        name: {attack.name for attack in scores if "references" in attack.needs}
         for name, scores in privacy.scores.items()
     }
 
@@ -39,8 +44,8 @@ def test_online_attacks_run_on_iid_and_offline_ones_elsewhere(grid, attack):
     privacy = attack(p, references=references_of(p, reference_members(dataset_of(p), 4, 0)))
     offline = {"lira_offline", "rmia"}
     assert attacks_on(privacy) == {"ood": offline, "iid": {"lira", *offline}, "shift": offline}
-    assert not np.array_equal(privacy.scores["iid"]["rmia"], privacy.scores["ood"]["rmia"])
-    assert not privacy.references.biased
+    assert not np.array_equal(*(named(privacy, name)["rmia"] for name in ("iid", "ood")))
+    assert not privacy.biased
 
 
 def test_references_trained_on_other_data_allow_only_offline_attacks(grid, attack):
@@ -66,5 +71,7 @@ def test_references_that_favour_members_are_not_trusted(grid, attack):
     member = np.random.default_rng(0).random((8, len(p.labels))) < np.where(p.member, 0.7, 0.4)
     privacy = attack(p, references=references_of(p, member))
     assert any("give membership away" in note for note in privacy.notes)
-    assert "lira" in privacy.scores["iid"]
-    assert set(privacy.trusted_scores("iid")) == {"loss", "entropy", "modified_entropy"}
+    assert "lira" in named(privacy, "iid")
+    fair = {attack.name for attack in trusted(privacy.scores["iid"], privacy.biased)}
+    assert fair == {"loss", "entropy", "modified_entropy"}
+    assert {attack.name for attack in privacy.best["iid"].values()} <= fair

@@ -8,8 +8,9 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, NullLocator
 
+from jaxdgp import registry
 from jaxdgp.reports import names
-from jaxdgp.reports.audit.words import ATTACKS, CHECKS, CONTRASTS, UNITS
+from jaxdgp.reports.audit.words import CHECKS, CONTRASTS, UNITS, attacks_among, describe_attack
 from jaxdgp.reports.estimate import Estimate, cell
 from jaxdgp.reports.render import panels, text
 from jaxdgp.reports.render.figures import GREY, Figure, Panel, style
@@ -17,7 +18,6 @@ from jaxdgp.reports.render.tables import Cell, Table
 from jaxdgp.results.metrics import flag_of
 from jaxdgp.results.rows import ResultRow
 
-_STYLES = {title: style(index) for index, title in enumerate(ATTACKS.values())}
 _RANKED = {"auc": "AUC", "tpr@0.01": "Found at 1%", "tpr@0.001": "Found at 0.1%"}
 
 
@@ -36,13 +36,34 @@ class Evidence:
     @property
     def contrasts(self) -> list[str]:
         """The first is the nearest to memorisation alone."""
-        return [name for name in CONTRASTS if name in self.record["contrasts"]]
+        names = [name for name in CONTRASTS if name in self.record["contrasts"]]
+        return sorted(names, key=lambda name: name != self.record["verdict"].get("contrast"))
 
     def get(self, metric: str, part: str = "") -> Estimate | None:
         return self.values.get((metric, part))
 
     def attacks(self, contrast: str) -> list[str]:
-        return [attack for attack in ATTACKS if self.get(f"mi/{contrast}/{attack}/auc")]
+        return attacks_among((metric for metric, part in self.values if not part), contrast)
+
+    def describe(self, attack: str) -> tuple[str, str]:
+        return describe_attack(attack, self.record.get("attacks", {}))
+
+    def title(self, attack: str) -> str:
+        return self.describe(attack)[0]
+
+    @property
+    def drawn(self) -> list[str]:
+        """The attacks that rank records in a way of their own, and so have a curve."""
+        curves = {name for each in self.record["contrasts"].values() for name in each["curves"]}
+        return list(
+            dict.fromkeys(a for c in self.contrasts for a in self.attacks(c) if a in curves)
+        )
+
+    def sliced(self, contrast: str) -> list[str]:
+        """The attacks that were run within groups. The first has references, if any does."""
+        found = attacks_among((metric for metric, part in self.values if part), contrast)
+        built_in = [name for name in found if name in registry.built_in("attack")]
+        return [*built_in[-1:], *(name for name in found if name not in built_in)]
 
     def is_flagged(self, metric: str, part: str = "") -> bool:
         flag = self.get(flag_of(metric), part)
@@ -50,7 +71,8 @@ class Evidence:
 
     def cell(self, metric: str, part: str = "") -> Cell:
         found = self.get(metric, part)
-        shown = cell(found.bare_if_exact() if found else None, metric)
+        # All of an audit's figures are shares, as those of ``mi/`` are.
+        shown = cell(found.bare_if_exact() if found else None, metric.replace("remedy/", "mi/all/"))
         return shown._replace(value=shown.value + names.FLAG * self.is_flagged(metric, part))
 
     def slices(self, metric: str) -> list[str]:
@@ -92,7 +114,7 @@ def checks_table(evidence: Evidence) -> Table | None:
         rows.append(
             [
                 CONTRASTS[check["contrast"]][0],
-                Cell(CHECKS[check["kind"]], ATTACKS[check["attack"]]),
+                Cell(CHECKS[check["kind"]], evidence.title(check["attack"])),
                 Cell("Alarm" if alarm else "No alarm", strong=alarm),
                 Cell(f"{value} found", f"{chance} wrongly accused") if tail else f"AUC {value}",
                 "< 0.0001" if check["p_value"] < 1e-4 else f"{check['p_value']:.2g}",
@@ -111,7 +133,10 @@ def checks_table(evidence: Evidence) -> Table | None:
 def attack_table(evidence: Evidence, contrast: str) -> Table:
     statistics = {"accuracy": "Accuracy", **_RANKED}
     rows = [
-        [ATTACKS[attack], *(evidence.cell(f"mi/{contrast}/{attack}/{s}") for s in statistics)]
+        [
+            evidence.title(attack),
+            *(evidence.cell(f"mi/{contrast}/{attack}/{s}") for s in statistics),
+        ]
         for attack in evidence.attacks(contrast)
     ]
     caption = (
@@ -126,14 +151,14 @@ def attack_table(evidence: Evidence, contrast: str) -> Table:
 def auc_figure(evidence: Evidence) -> Figure:
     found = {
         name: {
-            ATTACKS[attack]: estimate
-            for attack in evidence.attacks(name)
-            if attack != "bounded_loss" and (estimate := evidence.get(f"mi/{name}/{attack}/auc"))
+            evidence.title(attack): estimate
+            for attack in evidence.drawn
+            if (estimate := evidence.get(f"mi/{name}/{attack}/auc"))
         }
         for name in evidence.contrasts
     }
     ends = [end for each in found.values() for estimate in each.values() for end in estimate.span()]
-    labels = [title for title in ATTACKS.values() if any(title in each for each in found.values())]
+    labels = [evidence.title(attack) for attack in evidence.drawn]
     drawn = [
         panels.dots(
             CONTRASTS[name][0],
@@ -166,7 +191,10 @@ def roc_figure(evidence: Evidence) -> Figure:
 
 def _roc_panel(evidence: Evidence, contrast: str) -> Panel:
     stored = evidence.record["contrasts"][contrast]
-    curves = {ATTACKS[a]: stored["curves"][a] for a in ATTACKS if a in stored["curves"]}
+    styles = {evidence.title(attack): style(index) for index, attack in enumerate(evidence.drawn)}
+    curves = {
+        evidence.title(a): stored["curves"][a] for a in evidence.drawn if a in stored["curves"]
+    }
     others = stored["sides"][1]["rows"]
     low = min(max(10.0 ** -math.floor(math.log10(others)), 1e-5), 0.01)
 
@@ -176,7 +204,7 @@ def _roc_panel(evidence: Evidence, contrast: str) -> Panel:
         for index, (name, curve) in enumerate(curves.items()):
             # A rate of zero has no logarithm, so it is drawn just below the axes.
             x, y = curve["fpr"], [max(rate, low / 2) for rate in curve["tpr"]]
-            look = _STYLES[name]
+            look = styles[name]
             spacing = (0.03 * index + 0.02, 0.25)
             axes.plot(x, y, color=look.colour, lw=1.1, marker=look.marker, ms=3, markevery=spacing)
         axes.set(xscale="log", yscale="log", xlim=(low, 1), ylim=(low, 1))
@@ -186,22 +214,19 @@ def _roc_panel(evidence: Evidence, contrast: str) -> Panel:
             axis.set_minor_locator(NullLocator())
         axes.grid()
 
-    legend = {name: _STYLES[name] for name in curves}
+    legend = {name: styles[name] for name in curves}
     return Panel(CONTRASTS[contrast][0], draw, contrast, height=2.3, left=0.74, legend=legend)
 
 
-def slice_attack(evidence: Evidence, contrast: str) -> str:
-    return next(a for a in ("lira", "lira_offline", "loss") if a in evidence.attacks(contrast))
-
-
-def slice_table(evidence: Evidence, contrast: str, parts: Sequence[str], name: str) -> Table:
-    attack = slice_attack(evidence, contrast)
+def slice_table(
+    evidence: Evidence, contrast: str, attack: str, parts: Sequence[str], name: str
+) -> Table:
     rows = [
         [part, *(evidence.cell(f"mi/{contrast}/{attack}/{s}", part) for s in _RANKED)]
         for part in parts
     ]
     caption = (
         f"{CONTRASTS[contrast][0]} (`{contrast}`), within groups of records, in percent. "
-        f"Attack: {ATTACKS[attack]}."
+        f"Attack: {evidence.title(attack)}."
     )
     return Table(name, caption, ["Group", *_RANKED.values()], rows)

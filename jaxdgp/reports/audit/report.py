@@ -8,7 +8,8 @@ from jaxdgp.reports.attributes import attribute_findings, attribute_table
 from jaxdgp.reports.audit import evidence as shown
 from jaxdgp.reports.audit import words
 from jaxdgp.reports.audit.evidence import Evidence
-from jaxdgp.reports.audit.words import ATTACKS, CONTRASTS
+from jaxdgp.reports.audit.remedies import remedies
+from jaxdgp.reports.audit.words import CONTRASTS
 from jaxdgp.reports.estimate import Estimate
 from jaxdgp.reports.grid import estimates_of
 from jaxdgp.reports.render import text
@@ -27,11 +28,12 @@ from jaxdgp.results.rows import read_results
 from jaxdgp.storage import files
 
 _TONES = {"memorisation": "warning", "memorisation_or_shift": "warning", "no_evidence": "good"}
-_EXPORTS = (
-    *("comparisons", "checks", "auc", "roc", "attributes", "most_exposed"),
-    *(f"{kind}_{contrast}" for kind in ("attacks", "slices") for contrast in CONTRASTS),
-)
 _GROUPS_SHOWN = 5
+_WEAK = (
+    "These are the weaker attacks. The strongest ones, LiRA and RMIA, often find several times as "
+    "many members, and need reference models trained on random halves of the records: "
+    "`jaxdgp.audit_model` trains them, or give their predictions with `--reference`."
+)
 
 
 def write_audit_report(folder: files.Path) -> files.Path:
@@ -58,25 +60,26 @@ def write_audit_report(folder: files.Path) -> files.Path:
     return write_page(folder, f"Privacy audit of {record['name']}", subtitle, sections)
 
 
-def remove_audit_report(folder: files.Path) -> None:
-    """Removes what `write_audit_report` wrote, and nothing else."""
-    (folder / "report.html").unlink(missing_ok=True)
-    for kind in ("tables", "figures"):
-        for path in (folder / kind).iterdir() if (folder / kind).exists() else ():
-            if path.stem in _EXPORTS and path.suffix in (".csv", ".md", ".tex", ".pdf", ".png"):
-                path.unlink()
+def _is_weak(evidence: Evidence) -> bool:
+    data = evidence.record["data"]
+    return data["records_ranked_by"] == "margin" or bool(data.get("references_biased"))
 
 
 def _verdict(evidence: Evidence) -> Section:
     verdict, notes = evidence.record["verdict"], evidence.record["notes"]
     tone = _TONES.get(verdict["kind"], "note")
-    if tone == "good" and not any(c["contrast"] in ("iid", "all") for c in verdict["checks"]):
+    misread, size = evidence.record.get("misread"), verdict.get("size")
+    at_home = any(check["contrast"] in ("iid", "all") for check in verdict["checks"])
+    if tone == "good" and (misread or not at_home):
         tone = "note"
     return Section(
         "Verdict",
         [
+            Notice("The predictions may have been misread.", misread) if misread else None,
             Notice(verdict["headline"], verdict["explanation"], tone),
-            Findings(list(_findings(evidence))),
+            Findings(size or list(_findings(evidence))),
+            _WEAK if _is_weak(evidence) else None,
+            *remedies(evidence),
             "Read the figures with these points in mind:" if notes else None,
             Bullets([text.without_paths(note) for note in notes]) if notes else None,
         ],
@@ -107,7 +110,7 @@ def _findings(evidence: Evidence) -> Iterator[tuple[str, str]]:
             body += " So most records look safe, but a few are exposed."
         yield f"{title}: {'detected' if fired else 'not detected'}.", body
     bound = evidence.get("privacy/epsilon_lower_bound")
-    if bound and bound.value >= 0.01:
+    if bound and bound.value >= 0.01 and not verdict.get("sides_differ"):
         delta = evidence.record["settings"]["delta"]
         yield (
             f"Epsilon is at least {text.number(int(100 * bound.value) / 100, 2)}.",
@@ -122,8 +125,9 @@ def _evidence(evidence: Evidence) -> Section:
         "Evidence",
         [
             "A model can treat records differently because it memorised them, or only because "
-            "they come from another domain: another hospital, scanner or year. That is called "
+            "they come from another population: another hospital, scanner or year. That is called "
             "shift. Only memorisation reveals that a particular person was in the training data.",
+            Findings(list(_findings(evidence))) if evidence.record["verdict"].get("size") else None,
             shown.sides_table(evidence),
             shown.auc_figure(evidence),
             shown.roc_figure(evidence),
@@ -141,14 +145,24 @@ def _evidence(evidence: Evidence) -> Section:
 
 
 def _who(evidence: Evidence) -> Section:
-    def metric(contrast: str) -> str:
-        return f"mi/{contrast}/{shown.slice_attack(evidence, contrast)}/auc"
+    def parts_of(contrast: str, attack: str) -> list[str]:
+        return evidence.slices(f"mi/{contrast}/{attack}/auc")
 
-    first = evidence.contrasts[0]
-    lows = {p: evidence.values[metric(first), p].span()[0] for p in evidence.slices(metric(first))}
-    top = sorted(lows, key=lambda part: -lows[part])[:_GROUPS_SHOWN]
-    by_loss = evidence.record["data"]["records_ranked_by"] == "margin"
-    records = words.RANKED_BY_LOSS if by_loss else words.RANKED_BY_LIRA
+    first, exposed = evidence.contrasts[0], None
+    for attack in evidence.sliced(first)[:1]:
+        metric = f"mi/{first}/{attack}/auc"
+        top = sorted(parts_of(first, attack), key=lambda p: -evidence.values[metric, p].span()[0])
+        exposed = shown.slice_table(evidence, first, attack, top[:_GROUPS_SHOWN], "most_exposed")
+    records = words.RANKED_BY.get(
+        evidence.record["data"]["records_ranked_by"], words.RANKED_BY_LIRA
+    )
+    if exposure := evidence.record["verdict"].get("exposure"):
+        records += (
+            f" Its column `flagged` marks those whom the best attack "
+            f"({evidence.title(exposure['attack'])}) names while wrongly naming "
+            f"{text.percent(exposure['rate'])} of non-members, and `flagged_at_fpr` gives the "
+            "lowest such rate at which each is named."
+        )
     return Section(
         "Who is exposed",
         [
@@ -156,16 +170,25 @@ def _who(evidence: Evidence) -> Section:
             "These groups have the strongest evidence of being told apart. Their intervals do not "
             "allow for the number of groups, so one in forty lies above chance by luck. They point "
             "to where to look, and do not count for the verdict."
-            if top
+            if exposed
             else None,
-            shown.slice_table(evidence, first, top, "most_exposed") if top else None,
+            exposed,
             *(
                 Details(
                     f"Every group: {CONTRASTS[name][0].lower()}",
-                    [shown.slice_table(evidence, name, parts, f"slices_{name}")],
+                    [
+                        shown.slice_table(
+                            evidence,
+                            name,
+                            attack,
+                            parts_of(name, attack),
+                            f"slices_{name}{f'_{attack}' if index else ''}",
+                        )
+                        for index, attack in enumerate(evidence.sliced(name))
+                    ],
                 )
                 for name in evidence.contrasts
-                if (parts := evidence.slices(metric(name)))
+                if evidence.sliced(name)
             ),
         ],
     )
@@ -193,11 +216,13 @@ def _gaps(evidence: Evidence) -> Iterator[str]:
             "It had no reference models, so the strongest attacks (LiRA and RMIA) did not run. A "
             "few badly exposed records can hide from the others."
         )
-    if "iid" not in evidence.contrasts:
+    if data.get("top_class_only"):
+        yield "It saw only the predicted class. If the model also releases scores, audit those."
+    if not {"iid", "matched"} & set(evidence.contrasts):
         yield (
-            "It could not measure memorisation alone, or bound epsilon. Both need a `domain` "
-            "column, and non-members from the members' own domains. If all rows come from one "
-            "population, give them all the same domain."
+            "It could not measure memorisation alone, or bound epsilon. That needs non-members "
+            "from the members' own population: give a `domain` column or `--covariates`, or "
+            "`--random-split` if chance alone decided who was trained on."
         )
     if data["unit"] == "row":
         yield (
@@ -208,27 +233,21 @@ def _gaps(evidence: Evidence) -> Iterator[str]:
 
 def _method(evidence: Evidence) -> Section:
     record, data = evidence.record, evidence.record["data"]
-    used = {attack for name in evidence.contrasts for attack in evidence.attacks(name)}
+    used = [attack for name in evidence.contrasts for attack in evidence.attacks(name)]
     facts = {
         "Classes": f"{data['classes']:,}{', multi-label' if data['multi_label'] else ''}",
         "Training domains": text.listing(data["sources"]),
         "Other domains": text.listing(data["targets"]),
         "Independent unit": f"the {words.UNITS[data['unit']]}",
         "Reference models": f"{data['reference_models']:,}",
+        "Covariates": f"{data['covariates']:,}" if data.get("covariates") else "",
         "Software": ", ".join(f"{name} {version}" for name, version in record["versions"].items()),
     }
     return Section(
         "How it was done",
         [
             Facts({name: value for name, value in facts.items() if value}),
-            Details(
-                "The attacks",
-                [
-                    Facts(
-                        {ATTACKS[a]: how for a, how in words.HOW_ATTACKS_WORK.items() if a in used}
-                    )
-                ],
-            ),
+            Details("The attacks", [Facts(dict(map(evidence.describe, used)))]),
             Details("Settings", [Code(json.dumps(record["settings"], indent=2))]),
         ],
     )

@@ -1,32 +1,25 @@
 """What an audit's report and its terminal summary call things, for readers who are not experts."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
-from jaxdgp.reports import names
+from jaxdgp import registry
+from jaxdgp.config.attacks import BEST
 from jaxdgp.results.metrics import flag_of
 from jaxdgp.types import Measure
 
 # For each contrast: its title, the side called "members", and the other side.
 CONTRASTS = {
+    "matched": ("Like for like", "training records", "unseen records with the same covariates"),
     "iid": ("Memorisation alone", "training records", "unseen records of the same domains"),
     "shift": ("Shift alone", "unseen records of the training domains", "unseen records elsewhere"),
     "ood": ("Both together", "training records", "records of other domains"),
     "all": ("Members against non-members", "members", "non-members"),
 }
 
-ATTACKS = {**names.ATTACKS, "baseline": "Label alone (baseline)"}
-
-HOW_ATTACKS_WORK = {
-    "loss": 'Guesses "member" when the model is sure of the right answer.',
-    "classifier": "A small network that learns from known examples how members' outputs look.",
-    "entropy": 'Guesses "member" when the model is sure of any answer.',
-    "modified_entropy": "Like entropy, but a confident mistake counts against membership.",
-    "bounded_loss": 'Says "member" with the probability that the model gives to the right answer.',
-    "lira": "Compares the output with those of models trained with, and without, that very record.",
-    "lira_offline": "Compares the output with those of models trained without the record.",
-    "rmia": "Asks whether the model favours the record more than it favours known non-members.",
-    "baseline": "Never looks at the model. Above chance, the two sides differ in class mix.",
-}
+_BEST = (
+    "Best attack: the strongest of the others, picked for each figure on one half of the records "
+    "and judged on the other half."
+)
 
 CHECKS = {
     "average": "Best score, on average",
@@ -41,6 +34,10 @@ RANKED_BY_LOSS = (
     "cannot tell exposed records from easy ones: any model gets an easy record right. Give "
     "reference models with `--reference` to find who is at risk."
 )
+RANKED_BY = {
+    "margin": RANKED_BY_LOSS,
+    "correct": "`records.csv` lists every record, those that the model gets right first.",
+}
 RANKED_BY_LIRA = (
     "`records.csv` lists every record by its LiRA score, the most exposed first. A non-member near "
     "the top is one that an attacker would wrongly accuse."
@@ -49,14 +46,29 @@ RANKED_BY_LIRA = (
 LIMITS = (
     "Finding no leak is not a guarantee. An attacker with the model's weights, more queries or "
     "more knowledge may do better. Only training with differential privacy sets an upper limit.",
-    "It trusts the labels `member`, `domain`, `object` and `group`. If members and non-members of "
-    "one domain also differ in another way, such as the year, that will look like memorisation. "
+    "It trusts the labels `member`, `domain`, `object` and `group`. If members and non-members "
+    "differ in a way that it was not told of, such as the year, that will look like memorisation. "
     "If a non-member duplicates a member, a leak will look smaller.",
     "The figures hold for these records and this one trained model. Another training run, or "
     "another population, may leak more or less.",
     "It does not test whether training data can be reconstructed, and it does not weigh how much "
     "harm a revealed membership would do.",
 )
+
+
+def describe_attack(name: str, stored: Mapping[str, str]) -> tuple[str, str]:
+    """An attack's title, and how it works. ``stored`` has the first lines of users' docstrings."""
+    line = _BEST if name == BEST else registry.built_in("attack").get(name)
+    if line is None:
+        return name, stored.get(name) or "An attack of your own."
+    title, _, how = line.partition(": ")
+    return title, how[:1].upper() + how[1:]
+
+
+def attacks_among(metrics: Iterable[str], contrast: str) -> list[str]:
+    """The attacks that ran on a contrast, the best first."""
+    parts = [metric.split("/") for metric in metrics if metric.startswith(f"mi/{contrast}/")]
+    return sorted(dict.fromkeys(part[2] for part in parts), key=lambda name: name != BEST)
 
 
 def terminal_table(measures: Iterable[Measure]) -> str:
@@ -75,14 +87,13 @@ def terminal_table(measures: Iterable[Measure]) -> str:
         f"{contrast:<10}{attack:<17}"
         + "".join(f"{show(f'mi/{contrast}/{attack}/{name}'):>10}" for name in columns)
         for contrast in CONTRASTS
-        for attack in ATTACKS
-        if f"mi/{contrast}/{attack}/auc" in values
+        for attack in attacks_among(values, contrast)
     ]
     if any("*" in line for line in lines):
         lines.append("* rests on too few non-members to trust")
     lines += [
         f"{metric} {value:.4f}"
         for metric, value in values.items()
-        if metric.startswith(("ai/", "privacy/"))
+        if metric.startswith(("ai/", "privacy/", "remedy/"))
     ]
     return "\n".join(line.rstrip() for line in lines)

@@ -1,0 +1,50 @@
+"""Tries a user's attacks before training, so that a mistake in one costs seconds."""
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from jaxdgp.errors import InputError
+from jaxdgp.evaluation.attackers import load_attacks
+from jaxdgp.evaluation.privacy import evaluate_privacy
+from jaxdgp.evaluation.references import reference_members
+from jaxdgp.types import TRAIN, Dataset, Predictions, References
+
+_MOST_ROWS = 2000
+
+
+def try_attacks(dataset: Dataset, config: ConfigDict) -> None:
+    """Runs them on random outputs for some of the rows. ``config`` is the ``attacks`` section."""
+    if not config.extra:
+        return
+    wanted = {
+        "covariates": "which only an audit has. Set AUDITS_ONLY = True in its file",
+        "references": "" if config.reference_models else "so set attacks.reference_models",
+        "learner": "" if config.steps else "so set attacks.steps above 0",
+    }
+    for attack in load_attacks(config, audit=False):
+        for need in sorted(attack.needs) if attack.is_users else ():
+            if wanted.get(need):
+                raise InputError(f"The attack '{attack.name}' needs '{need}', {wanted[need]}.")
+    rng, count = np.random.default_rng(0), config.reference_models
+    rows = rng.permutation(len(dataset.labels))[:_MOST_ROWS]
+    logits = rng.normal(size=(1 + count, len(rows), len(dataset.class_names))).astype(np.float32)
+    domains, splits = dataset.domains[rows], dataset.splits[rows]
+    predictions = Predictions(
+        logits=logits[0],
+        labels=dataset.labels[rows],
+        member=np.isin(domains, dataset.sources) & (splits == TRAIN),
+        class_names=dataset.class_names,
+        domains=domains,
+        splits=splits,
+    )
+    evaluate_privacy(
+        predictions,
+        ConfigDict(config.to_dict() | {"steps": 0}),
+        sources=dataset.sources,
+        targets=dataset.targets,
+        target_objects="fresh",
+        seed=0,
+        references=References(
+            logits=logits[1:], member=reference_members(dataset, count, 0)[:, rows]
+        ),
+    )

@@ -1,0 +1,73 @@
+"""What to do about an audit's verdict."""
+
+from collections.abc import Iterator
+
+from jaxdgp.reports.audit.evidence import Evidence
+from jaxdgp.reports.render import text
+from jaxdgp.reports.render.page import Block, Bullets, Details, Findings
+from jaxdgp.reports.render.tables import Table
+
+_MEASURED = {
+    "none": "Everything, as now",
+    "two_decimals": "Probabilities rounded to two decimals",
+    "one_decimal": "Probabilities rounded to one decimal",
+    "top_class": "The top class only",
+}
+_RETRAINING = (
+    "Train it to fit less closely: stop earlier, or use a smaller model, shallower trees or more "
+    "weight decay. Then audit it again.",
+    "Train on more records. Removing the flagged ones is not enough: others take their place.",
+    "Train with differential privacy, the only remedy that sets a limit on every attack.",
+    "Limit who may query the model, and how often. Do not release its weights.",
+)
+
+
+def remedies(evidence: Evidence) -> list[Block]:
+    if evidence.record["verdict"]["kind"] not in ("memorisation", "memorisation_or_shift"):
+        return []
+    measured = [name for name in _MEASURED if evidence.get(f"remedy/{name}/auc")]
+    rows = [
+        [_MEASURED[name], *(evidence.cell(f"remedy/{name}/{s}") for s in ("auc", "tpr@0.01"))]
+        for name in measured
+    ]
+    caption = (
+        "The best attack that needs no known members, if the model's answers said less. In "
+        "percent, with 95% intervals: guessing gives an AUC of 50 and finds 1. Coarse answers tie, "
+        "which can leave an attacker no way to be so selective; a leak remains while the AUC is "
+        "above 50."
+    )
+    header = ["The model releases", "AUC", "Found at 1%"]
+    retraining: list[Block] = ["These remedies were not measured:", Bullets(_RETRAINING)]
+    if not rows:
+        return retraining
+    opening = (
+        "What to do.",
+        "Two remedies need no retraining, and were tried on this model. They help only if its "
+        "weights stay private.",
+    )
+    return [
+        Findings([opening, *_findings(evidence)]),
+        Details("The remedies in figures", [Table("remedies", caption, header, rows)]),
+        *retraining,
+    ]
+
+
+def _findings(evidence: Evidence) -> Iterator[tuple[str, str]]:
+    now = evidence.values["remedy/none/auc", ""]
+    for name, title in (
+        ("one_decimal", "Rounding to one decimal"),
+        ("top_class", "Giving only the top class"),
+    ):
+        then = evidence.values[f"remedy/{name}/auc", ""]
+        low, high = then.span()
+        if now.span()[0] <= 0.5:
+            outcome = "cannot be judged, since these attacks find little on average as it is"
+        elif low <= 0.5:
+            outcome = "leaves no leak that shows on average"
+        else:
+            outcome = "helps, but a leak remains" if high < now.value else "does not clearly help"
+        yield (
+            f"{title} {outcome}.",
+            f"An attacker then tells a member from a non-member {text.percent(then.value)} of the "
+            f"time, against {text.percent(now.value)} now and 50% by guessing.",
+        )
