@@ -82,9 +82,6 @@ def check_attacks(config: ConfigDict) -> None:
     require_range("attacks.neighbours", config.neighbours, 0)
     require_range("attacks.rmia_a", config.rmia_a, 0, 1)
     add_attack_options(config)
-    for name in config.options:
-        if name not in users_attacks(config):
-            raise InputError(f"attacks.options.{name} is for an attack that attacks.extra lacks.")
 
 
 def users_attacks(config: ConfigDict) -> dict[str, ModuleType]:
@@ -115,7 +112,11 @@ def users_attacks(config: ConfigDict) -> dict[str, ModuleType]:
 
 
 def add_attack_options(config: ConfigDict) -> None:
-    """Gives ``attacks.options`` the defaults of each user's attack. Values that are set stay."""
+    """Makes ``attacks.options`` those of the attacks now named. Values that are set stay."""
+    before = config.options.to_dict()
+    with config.options.unlocked():
+        for name in before:
+            del config.options[name]
     for name, module in users_attacks(config).items():
         try:
             options = ConfigDict(module.default_config())
@@ -124,14 +125,12 @@ def add_attack_options(config: ConfigDict) -> None:
                 f"default_config() of the attack '{name}' must return a dict of options. "
                 f"{type(error).__name__}: {error}"
             ) from error
-        for key, value in config.options.get(name, {}).items():
+        for key, value in before.get(name, {}).items():
             if key not in options:
                 raise unknown(f"option of the attack '{name}':", key, options)
             with options.ignore_type():
                 options[key] = value
         with config.options.unlocked():
-            if name in config.options:
-                del config.options[name]
             config.options[name] = options
 
 
