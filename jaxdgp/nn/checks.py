@@ -3,10 +3,10 @@
 from ml_collections import ConfigDict
 
 from jaxdgp.errors import InputError
-from jaxdgp.types import DataSpec
+from jaxdgp.types import DataSpec, ImageFormat
 
 
-def require_images(config: ConfigDict, spec: DataSpec, smallest: int) -> None:
+def require_images(config: ConfigDict, spec: DataSpec, smallest: int) -> ImageFormat:
     """Refuses a table, and images that the model's pooling would shrink to nothing."""
     if spec.image is None:
         raise InputError(
@@ -18,3 +18,4 @@ def require_images(config: ConfigDict, spec: DataSpec, smallest: int) -> None:
             f"{config.name} needs images of at least {smallest} px a side, not {height} x {width}. "
             "Set data.image_size=32, or use model.name=mlp."
         )
+    return spec.image

@@ -5,6 +5,8 @@ A backbone is a Linen or an NNX module from inputs to features. It may also have
 - ``small = True``: one run leaves an accelerator idle, so many train at once.
 - ``checkpoint_name(name)``: its own name for a tensor of ``model.pretrained``, or None for one that
   it has no use for. The head's tensors are ``head.weight`` and ``head.bias``.
+
+Image models sow the outputs of their stem and of their four stages as ``intermediates/stages``.
 """
 
 import functools

@@ -4,7 +4,7 @@ import functools
 import hashlib
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from jaxdgp.errors import InputError, import_extra
 from jaxdgp.storage import files
 
 _LOG = logging.getLogger(__name__)
-_HUB_FILE, CONFIG, _PREPROCESSOR = "model.safetensors", "config.json", "preprocessor_config.json"
+_HUB_FILE, _CONFIG, _PREPROCESSOR = "model.safetensors", "config.json", "preprocessor_config.json"
 _PURPOSE = "model.pretrained"
 _TORCH_NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
 # Group norm has no use for batch norm's records.
@@ -66,7 +66,7 @@ def digest(source: str) -> str:
     weights = find_weights(source)
     if not Path(source).expanduser().is_dir():
         return _file_digest(weights)
-    held = (weights, weights.with_name(CONFIG), weights.with_name(_PREPROCESSOR))
+    held = (weights, weights.with_name(_CONFIG), weights.with_name(_PREPROCESSOR))
     parts = [_file_digest(file) for file in held if file.is_file()]
     return hashlib.sha256(" ".join(parts).encode()).hexdigest()
 
@@ -82,7 +82,7 @@ def _digest_of_version(file: Path, *version: int) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def read_settings(source: str, name: str = CONFIG) -> dict[str, Any]:
+def read_settings(source: str, name: str = _CONFIG) -> dict[str, Any]:
     """One of a checkpoint's JSON files. It is empty where local weights come without it."""
     weights = _local_weights(source)
     file = _download(source, name) if weights is None else weights.with_name(name)
@@ -93,6 +93,17 @@ def read_settings(source: str, name: str = CONFIG) -> dict[str, Any]:
     if not isinstance(settings, dict):
         raise InputError(f"model.pretrained: {file} holds no settings. Fetch it again.")
     return settings
+
+
+def require_settings(source: str, usual: Mapping[str, Any]) -> None:
+    """Refuses a checkpoint whose ``config.json`` asks for a variant that the model lacks."""
+    stated = read_settings(source)
+    for key, value in usual.items():
+        if stated.get(key, value) != value:
+            raise InputError(
+                f"model.pretrained: {source} has {key}={stated[key]}, and only {value} is "
+                "supported. Choose another checkpoint; see docs/models.md."
+            )
 
 
 def read_normalisation(source: str, usual: Normalisation) -> Normalisation:
@@ -122,6 +133,13 @@ def _say_assumed(source: str, usual: Normalisation) -> None:
         "For others, give a folder with %s and %s.",
         *(source, *usual, _HUB_FILE, _PREPROCESSOR),
     )
+
+
+def renamed(name: str, rules: Iterable[tuple[str, Any]]) -> str:
+    """``name`` after each of the ``rules`` in turn, which are arguments of `re.sub`."""
+    for pattern, replacement in rules:
+        name = re.sub(pattern, replacement, name)
+    return name
 
 
 def with_weights(
