@@ -1,0 +1,168 @@
+"""A frozen backbone alone, and the model that is left to train on its features."""
+
+import functools
+import hashlib
+import json
+import math
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from ml_collections import ConfigDict
+
+from jaxdgp import registry
+from jaxdgp.config.defaults import section_defaults
+from jaxdgp.config.overrides import flatten
+from jaxdgp.errors import InputError
+from jaxdgp.nn import pretrained
+from jaxdgp.nn.classifier import build_model, init_variables
+from jaxdgp.transforms.images import prepare
+from jaxdgp.types import DataSpec
+
+# Raise it whenever the same weights and pixels would give other features.
+_VERSION = 1
+# A CPU is fastest with few enough images that their activations stay in its cache.
+_CPU_PIXELS = 2 * 224 * 224
+_ACCELERATOR_PIXELS = 128 * 224 * 224
+_LATEST: dict[str, "Extractor"] = {}
+
+
+class View(NamedTuple):
+    """One random view of every image. Its randomness follows from the image's content.
+
+    Attributes:
+      name: stands for ``transform`` in the cache, so it must change whenever that does.
+      number: which of that transform's views this is.
+      transform: from a key and one image, as the model receives it, to another such image.
+    """
+
+    name: str
+    number: int
+    transform: Callable[[Array, Array], Array]
+
+
+def content_keys(images: np.ndarray) -> np.ndarray:
+    """``[n]`` strings of 16 bytes, equal for equal images."""
+    return np.array([hashlib.sha256(image.tobytes()).digest() for image in images], "S16")
+
+
+class Extractor:
+    """The backbone of a ``model`` section, in evaluation mode, on this host's devices.
+
+    Attributes:
+      variables: the backbone's, on the host.
+      width: the features of one image.
+      batch: the images that it takes at a time. Fewer cost as much.
+      digest: a hash of all that the features depend on, but for the image.
+    """
+
+    def __init__(self, config: ConfigDict, spec: DataSpec) -> None:
+        if config.pretrained is None and not registry.is_users(config.name):
+            raise InputError(
+                f"model.freeze=backbone would hold {config.name} at random weights. Set "
+                "model.pretrained, or model.freeze=none."
+            )
+        model = build_model(config, spec)
+        whole = jax.device_get(init_variables(model, config, spec, jax.random.key(0)))
+        self.variables = {
+            collection: parts["backbone"]
+            for collection, parts in whole.items()
+            if "backbone" in parts
+        }
+        self.width: int = len(whole["params"]["neck1" if model.neck else "head"]["kernel"])
+        self.digest = _digest(config, spec, self.variables)
+        self._backbone, self._image = model.backbone, spec.image
+        self._mesh = Mesh(np.array(jax.local_devices()), ("rows",))
+        self.batch = _batch_per_device(spec) * self._mesh.size
+        self._programs: dict[str | None, Callable[..., Array]] = {}
+
+    def _forward(self, view: View | None, variables: Any, images: Array, seeds: Array) -> Array:
+        x = prepare(images, self._image)
+        if view is not None:
+            keys = jax.vmap(lambda seed: jax.random.fold_in(jax.random.key(seed[0]), seed[1]))
+            x = jax.vmap(view.transform)(keys(seeds), x)
+        return self._backbone.apply(variables, x, False).astype(jnp.float32)
+
+    def __call__(
+        self,
+        images: np.ndarray,
+        view: View | None = None,
+        advance: Callable[[int], object] = lambda count: None,
+    ) -> np.ndarray:
+        """The ``float32`` ``[n, width]`` features of stored images, or of a view of each.
+
+        ``advance`` is called with the number of images of each finished batch.
+        """
+        name = view and view.name
+        if name not in self._programs:
+            self._programs[name] = jax.jit(functools.partial(self._forward, view))
+        seeds = np.zeros((len(images), 2), np.uint32)
+        if view is not None:
+            seeds[:, 0], seeds[:, 1] = content_keys(images).view("<u4")[::4], view.number
+        # Placed for one call only, so that training has the devices' memory to itself.
+        variables = jax.device_put(self.variables, NamedSharding(self._mesh, PartitionSpec()))
+        by_row = NamedSharding(self._mesh, PartitionSpec("rows"))
+        features = np.empty((len(images), self.width), np.float32)
+
+        def start(first: int) -> Array:
+            rows = np.minimum(first + np.arange(self.batch), len(images) - 1)
+            given = jax.device_put((images[rows], seeds[rows]), by_row)
+            return self._programs[name](variables, *given)
+
+        running = map(start, range(0, len(images), self.batch))
+        ahead = next(running, None)
+        for first in range(0, len(images), self.batch):
+            # One batch ahead of the devices, so that they never wait and inputs do not pile up.
+            result, ahead = ahead, next(running, None)
+            share = features[first : first + self.batch]
+            share[:] = np.asarray(result)[: len(share)]
+            advance(len(share))
+        return features
+
+    def whole(self, trained: dict[str, Any]) -> dict[str, Any]:
+        """The variables of the model that takes images, from those of a `head_config` model."""
+        joined = {name: {"backbone": values} for name, values in self.variables.items()}
+        return joined | {"params": {**trained["params"], **joined.get("params", {})}}
+
+
+def _batch_per_device(spec: DataSpec) -> int:
+    pixels = _ACCELERATOR_PIXELS
+    if jax.default_backend() == "cpu":
+        pixels = _CPU_PIXELS * max(1, (os.cpu_count() or 1) // (2 * jax.local_device_count()))
+    return min(512, max(1, pixels // math.prod(spec.input_shape[:2])))
+
+
+def _digest(config: ConfigDict, spec: DataSpec, variables: Any) -> str:
+    keys = {k: v for k, v in flatten(config).items() if k not in ("pretrained", "freeze", "neck")}
+    if registry.is_users(config.name):
+        keys["name"] = hashlib.sha256(registry.source("model", config.name)).hexdigest()
+    image = spec.image and (spec.image.mean, spec.image.std, spec.image.flip)
+    settings = [_VERSION, keys, spec.stored_shape, spec.input_shape, image]
+    digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
+    for path, array in jax.tree.leaves_with_path(variables):
+        digest.update(f"{jax.tree_util.keystr(path)}{array.shape}".encode())
+        digest.update(array.tobytes())
+    return digest.hexdigest()[:32]
+
+
+def get_extractor(config: ConfigDict, spec: DataSpec) -> Extractor:
+    """The extractor for a config's ``model`` section, loaded once for the runs that share it."""
+    keys = {key: value for key, value in flatten(config).items() if key != "neck"}
+    weights = config.pretrained and pretrained.digest(config.pretrained)
+    key = repr((keys, weights, registry.source("model", config.name), spec))
+    if key not in _LATEST:
+        _LATEST.clear()
+        _LATEST[key] = Extractor(config, spec)
+    return _LATEST[key]
+
+
+def head_config(config: ConfigDict) -> ConfigDict:
+    """The ``model`` section of what is left to train: the neck and the head, on features."""
+    section = section_defaults("model", "linear")
+    section.neck = config.neck
+    return section
