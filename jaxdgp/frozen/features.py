@@ -83,9 +83,10 @@ def _keys_of(dataset: Dataset) -> np.ndarray:
     """Every row's key. Inputs that have a digest are read through only once, ever."""
     if dataset in _KEYS:
         return _KEYS[dataset]
-    known, file = getattr(dataset, "inputs_digest", None), None
-    if known is not None:
-        file = files.as_path(files.cache_folder() / "features" / f"keys-{_short_hash(known)}.npz")
+    file = None
+    if dataset.inputs_digest:
+        name = _short_hash(f"{dataset.inputs_digest}{dataset.inputs.shape}")
+        file = files.as_path(files.cache_folder() / "features" / f"keys-{name}.npz")
         if file.exists():
             with discarded_if_damaged(file):
                 return _KEYS.setdefault(dataset, files.read_arrays(file)["keys"])

@@ -108,6 +108,14 @@ def test_an_image_is_computed_once_whatever_its_row_or_dataset(extractor, expect
     assert extractor.computed == 41
 
 
+def test_inputs_with_a_digest_are_read_only_once(extractor, expected, monkeypatch):
+    features_of(dataset_of(IMAGES, inputs_digest="one"), extractor)
+    backwards = dataset_of(IMAGES[::-1], inputs_digest="another")
+    assert_same(features_of(backwards, extractor), expected[::-1])
+    monkeypatch.delattr(Dataset, "take")
+    assert_same(features_of(dataset_of(IMAGES, inputs_digest="one"), extractor), expected)
+
+
 def test_a_stopped_pass_goes_on(extractor, expected):
     def stop():
         if extractor.computed == 16:
