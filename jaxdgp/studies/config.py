@@ -22,7 +22,7 @@ _LOG = logging.getLogger(__name__)
 
 PAPER_METHODS = ("erm", "random_match", "irm", "csd", "matchdg", "perfect_match", "hybrid")
 # Tuples whose items hold commas, so that plain text is one item.
-_ASSIGNMENTS = ("sweep", "search.space")
+_ASSIGNMENTS = ("sweep", "search.space", "search.default_space")
 
 
 def _defaults() -> ConfigDict:
@@ -39,6 +39,8 @@ def _defaults() -> ConfigDict:
     config.sweep = ()
     config.leave_one_out = False
     config.search = {"trials": 0, "seed": 0, "space": (), "fixed": (), "attack_all": False}
+    # Ranges that suit this study's model, in place of the methods' own. Idle without a search.
+    config.search.default_space = ()
     config.selection = SOURCE_VALIDATION
     config.run = ConfigDict()
     config.per_method = ConfigDict()
@@ -262,6 +264,7 @@ def _check_search(config: ConfigDict) -> None:
     require_range("search.seed", config.search.seed, 0)
     if not config.search.trials:
         values, defaults = flatten(config), flatten(_defaults())
+        del defaults["search.default_space"]
         for key in defaults:
             if key.startswith(("search.", "selection")) and values[key] != defaults[key]:
                 raise InputError(f"{key} has no effect without a search. Set search.trials.")

@@ -44,10 +44,13 @@ def draw(key: str, distribution: Sequence[Any], seed: int, trial: int) -> Any:
 
 def _space(config: ConfigDict, method: str) -> dict[str, Sequence[Any]]:
     own = flatten(config.per_method[method])
-    declare = getattr(registry.load("method", own["method.name"]), "search_space", dict)
-    given = assignments_for(parse_assignments(config.search.space, "search.space"), method, own)
-    space = {**declare(), **{key: each.values for key, each in given.items()}}
-    if not space:
+    module = registry.load("method", own["method.name"])
+    space = dict(getattr(module, "search_space", dict)())
+    # The study's default ranges suit its model, and say nothing of a method that has its own.
+    for key in ("space",) if hasattr(module, "model") else ("default_space", "space"):
+        given = assignments_for(parse_assignments(config.search[key], f"search.{key}"), method, own)
+        space |= {name: each.values for name, each in given.items()}
+    if not space and not hasattr(module, "model"):
         raise InputError(
             f"The method {method} has no search space. Define search_space() in its file, or "
             "set search.space, as in optim.learning_rate=log_uniform,0.001,0.03."

@@ -138,6 +138,20 @@ def test_every_built_in_space_gives_valid_runs():
         assert math.isfinite(run_config_of(config, run).optim.learning_rate)
 
 
+def test_a_studys_default_ranges_replace_the_methods_and_give_way_to_the_users():
+    default = ("optim.learning_rate=choice,0.25", "optim.momentum=choice,0.5")
+    assert len(planned(methods="erm", seeds=0, search__default_space=default).runs) == 1
+    record = planned(
+        methods="erm",
+        seeds=0,
+        search__trials=2,
+        search__default_space=default,
+        search__space="optim.momentum=choice,0.75",
+    )
+    drawn = record.runs[-1].overrides
+    assert (drawn["optim.learning_rate"], drawn["optim.momentum"]) == (0.25, 0.75)
+
+
 def test_swept_and_fixed_keys_are_not_searched_and_a_space_can_be_replaced():
     record = planned(
         methods="irm",
