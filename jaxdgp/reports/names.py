@@ -6,22 +6,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from jaxdgp import registry
+from jaxdgp.config.attacks import BEST
 from jaxdgp.reports import papers
 from jaxdgp.reports.render import text
 from jaxdgp.results.means import Candidate, Means
-from jaxdgp.results.metrics import ATTRIBUTE_ATTACKS, Metric, attacks_in
-from jaxdgp.results.rows import TARGET_ORACLE
-
-ATTACKS = {
-    "loss": "Loss",
-    "classifier": "Classifier",
-    "entropy": "Entropy",
-    "modified_entropy": "Modified entropy",
-    "bounded_loss": "Bounded loss",
-    "lira": "LiRA",
-    "lira_offline": "LiRA, offline",
-    "rmia": "RMIA",
-}
+from jaxdgp.results.metrics import ATTRIBUTE_ATTACKS, FOUND, Metric, attacks_in, leakage
+from jaxdgp.results.rows import TARGET_ORACLE, Values
 
 # What each contrast measures, and the two sets that the attacker must tell apart.
 CONTRASTS = {
@@ -101,7 +91,7 @@ def method(name: str) -> str:
 
 
 def attack(name: str) -> str:
-    return ATTACKS.get(name) or title("attack", name)
+    return "Best attack" if name == BEST else title("attack", name)
 
 
 def attacks(metrics: Iterable[Metric]) -> dict[str, str]:
@@ -146,6 +136,13 @@ def overrides(values: Mapping[str, Any]) -> str:
         for key, value in values.items()
     )
     return text.without_paths(", ".join(shown))
+
+
+def strongest(values: Iterable[Values]) -> tuple[Metric, float, str]:
+    """The best attack's metric on `iid`, its chance level and its name. No flagged rate will do."""
+    if any(each[flag].value for each in values if (flag := FOUND.flag) and flag in each):
+        return leakage("iid", BEST, "auc"), 0.5, "its AUC"
+    return FOUND, 0.01, "the share of members that it finds at 1% false positives"
 
 
 def titled_contrast(name: str) -> str:

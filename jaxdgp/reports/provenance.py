@@ -23,7 +23,9 @@ _IMAGES_ACROSS = 4
 
 
 def model_name(run: RunResults) -> str:
-    return names.title("model", registry.short_name(run.config["model"]["name"]))
+    model = run.model
+    title = names.title("model", registry.short_name(model["name"]))
+    return f"{title} (frozen)" if model.get("freeze") == "backbone" else title
 
 
 def data_section(runs: Sequence[RunResults], *, in_turn: bool = False) -> Section:

@@ -92,6 +92,11 @@ class Means:
     def seed_count(self, candidate: Candidate) -> int:
         return max(self.counts[candidate].values())
 
+    def seed_counts(self, candidate: Candidate, metrics: Iterable[Metric]) -> list[int]:
+        """They differ where some seed could not measure a metric."""
+        own = self.counts[candidate]
+        return [own[metric] for metric in metrics if metric in own] or [self.seed_count(candidate)]
+
     def only(self, candidates: Sequence[Candidate]) -> "Means":
         return dataclasses.replace(self, estimates={key: self.estimates[key] for key in candidates})
 

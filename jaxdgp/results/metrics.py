@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 
+from jaxdgp.config.attacks import BEST
 from jaxdgp.statistics.estimate import Estimate
 
 LOGIT_ACCURACY = "logit_accuracy"
@@ -46,7 +47,8 @@ class Metric(str):
 
     @property
     def is_fraction(self) -> bool:
-        return not self.is_other or (self.family == "match" and self.statistic.startswith("top"))
+        top = self.family == "match" and self.statistic.startswith("top")
+        return top or self.family == "remedy" or not self.is_other
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -83,6 +85,9 @@ def on_split(split: str, family: str = "accuracy") -> Metric:
 def leakage(contrast: str, attack: str = "loss", statistic: str = "accuracy") -> Metric:
     """Of membership. Headlines use the loss attack, which is fixed before any score."""
     return Metric(f"mi/{contrast}/{attack}/{statistic}")
+
+
+FOUND = leakage("iid", BEST, "tpr@0.01")
 
 
 def inference(attribute: str, statistic: str, slice: str = "") -> Metric:

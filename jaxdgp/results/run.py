@@ -35,6 +35,14 @@ class RunResults:
         return self.record["dataset"]
 
     @property
+    def model(self) -> dict[str, Any]:
+        """The config of the backbone that was used: the run's, or one that the method brings."""
+        path, own = self.folder / "model.json", self.config["model"]
+        if own.get("freeze") == "backbone" or not path.exists():
+            return own
+        return files.read_json(path).get("trained") or own
+
+    @property
     def shows_examples(self) -> bool:
         """Whether a report may show what could identify a person."""
         return bool(self.dataset.get("public") or self.config.get("report", {}).get("examples"))

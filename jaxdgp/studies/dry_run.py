@@ -101,7 +101,7 @@ def _pace(setup: RunSetup, width: int) -> Pace:
         again = time.perf_counter()
         steps.append(alternate({"step": step}, 1)["step"].median / width)
         timed += time.perf_counter() - again + steps[-1] * width * step.steps
-    variables = step.group.run_states[0].state.variables()
+    variables = step.group.runs[0].state.variables()
     predict = get_predictor(setup.config.model, setup.dataset.spec)
     rows = np.resize(setup.rows, 2 * predict.batch)
     _, warm = (

@@ -1,3 +1,4 @@
+from jaxdgp.reports.run.report import write_run_report
 from jaxdgp.reports.study.contests import against_baseline
 from jaxdgp.reports.study.findings import findings
 from jaxdgp.statistics.verdicts import judge
@@ -157,3 +158,21 @@ def test_no_opening_singles_out_a_method_while_another_scores_higher(make_study)
     assert opening == "The logits reveal `domain` in at least 1 of 3 methods."
     assert "beyond the noise for Hybrid" in detail
     assert detail.endswith("higher, but less certain, for CSD.")
+
+
+def test_with_references_the_best_attack_speaks_first_and_never_on_a_flagged_rate(make_study):
+    best = {"mi/iid/best/tpr@0.01": [0.2] * 2 + [0.21], "mi/iid/best/auc": [0.45, 0.5, 0.55]}
+    study = make_study([{"method": "erm", "values": best}])
+    assert findings(study)[1] == (
+        "The best attack detects memorisation in ERM.",
+        "On `iid`, the share of members that it finds at 1% false positives is 20.3%; "
+        "chance is 1%.",
+    )
+    assert (
+        "The best attack detects memorisation."
+        in write_run_report(study.finished[0].folder).read_text()
+    )
+    flagged = make_study(
+        [{"method": "erm", "values": best | {"mi/iid/best/flagged@0.01": [0, 1, 0]}}]
+    )
+    assert "no memorisation beyond the noise. On `iid`, its AUC is 50.0%" in said(flagged)

@@ -186,6 +186,6 @@ def test_a_lower_attack_on_ood_is_not_called_more_private(make_study):
 
 
 def test_every_built_in_gives_its_own_title():
-    for kind in ("method", "model"):
+    for kind in ("method", "model", "attack"):
         assert [n for n in registry.built_in(kind) if names.title(kind, n) == n] == []
     assert [names.method(n) for n in ("vrex", "dp_sgd", "mine")] == ["V-REx", "DP-SGD", "mine"]

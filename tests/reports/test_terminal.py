@@ -37,3 +37,8 @@ def test_an_oracle_is_labelled_and_names_cannot_drive_the_terminal():
 
 def test_no_rows():
     assert "No run has finished" in summary_table([])
+
+
+def test_seeds_are_those_behind_each_printed_mean():
+    rows = [row("erm", "accuracy/ood", 0.8), row("erm", "match/mean_rank", 2.0)._replace(n=2)]
+    assert "2 to 3" in summary_table(rows)

@@ -47,6 +47,12 @@ def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
+def extent(counts: Iterable[int]) -> str:
+    """``3``, or ``2 to 3``."""
+    ordered = sorted(counts) or [0]
+    return " to ".join(map(str, sorted({ordered[0], ordered[-1]})))
+
+
 def listing(items: Iterable[str], limit: int = 12) -> str:
     """``a, b and c``, cut short after ``limit`` items."""
     items = list(items)

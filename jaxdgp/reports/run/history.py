@@ -17,9 +17,20 @@ def history_panels(
     histories: Mapping[str, Sequence[History]], styles: Mapping[str, Style] | None = None
 ) -> list[Panel]:
     """The last phase's loss and validation accuracy: for each name, the mean of its runs."""
+    # A model that is fitted at once has no loss, and no curve.
+    last = {
+        name: [
+            [line for line in run if line["phase"] == run[-1]["phase"]]
+            for run in runs
+            if any(line.get("loss") is not None for line in run)
+        ]
+        for name, runs in histories.items()
+    }
+    epochs = ([line["epoch"] for line in run] for runs in last.values() for run in runs)
+    x = "epoch" if all(each == list(range(1, len(each) + 1)) for each in epochs) else "step"
     found = []
     for key, title, scale in _CURVES:
-        series = {name: _mean_curve(runs, key, scale) for name, runs in histories.items()}
+        series = {name: _mean_curve(runs, x, key, scale) for name, runs in last.items()}
         drawn = {name: curve for name, curve in series.items() if curve[0]}
         if drawn:
             found.append(
@@ -27,7 +38,7 @@ def history_panels(
                     title.removesuffix(" (%)"),
                     drawn,
                     subtitle="source domains",
-                    x_axis="Epoch",
+                    x_axis=x.capitalize(),
                     y_axis=title,
                     styles=styles,
                     whole_x=True,
@@ -36,13 +47,15 @@ def history_panels(
     return found
 
 
-def _mean_curve(runs: Sequence[History], key: str, scale: float) -> tuple[list[int], list[float]]:
+def _mean_curve(
+    runs: Sequence[History], x: str, key: str, scale: float
+) -> tuple[list[int], list[float]]:
     values: dict[int, list[float]] = {}
     for history in runs:
         for line in history:
-            if line["phase"] == history[-1]["phase"] and line.get(key) is not None:
-                values.setdefault(line["epoch"], []).append(scale * line[key])
+            if line.get(key) is not None:
+                values.setdefault(line[x], []).append(scale * line[key])
     # Past the end of the shortest run, the mean would jump as runs drop out of it.
     most = max(map(len, values.values()), default=0)
-    epochs = sorted(epoch for epoch, each in values.items() if len(each) == most)
-    return epochs, [statistics.fmean(values[epoch]) for epoch in epochs]
+    places = sorted(at for at, each in values.items() if len(each) == most)
+    return places, [statistics.fmean(values[at]) for at in places]

@@ -46,7 +46,7 @@ def write_run_report(folder: files.PathLike) -> files.Path:
         provenance.model_name(run),
         f"seed {run.config['seed']}",
         text.without_paths(run.record.get("variant", "")),
-        f"model kept at epoch {kept['epoch']}" if kept else "",
+        f"model kept at epoch {kept['epoch']}" if kept and len(run.history) > 1 else "",
     ]
     notes = [text.without_paths(note) for note in run.record.get("notes", ())]
     findings = [
@@ -100,12 +100,18 @@ def _membership_findings(values: Values) -> Iterator[tuple[str, str]]:
     ood, iid, shift = (values.get(leakage(contrast)) for contrast in names.CONTRASTS)
     if not (ood or iid or shift):
         yield "Membership was not attacked.", "This report says nothing of what the model leaks."
+    metric, chance, name = names.strongest([values])
+    if best := values.get(metric):
+        yield (
+            f"The best attack detects {'no ' * (not _above(best, chance))}memorisation.",
+            f"On `iid`, {name} is {spoken(best)}; chance is {text.percent(chance, 0)}.",
+        )
     if iid:
         score = (
             "It tells training examples from unseen ones of the same domains with accuracy "
             f"{spoken(iid)}; chance is 50%."
         )
-        if _above_chance(iid):
+        if _above(iid):
             yield "The loss attack detects memorisation.", score
         else:
             yield "The loss attack detects no memorisation.", f"{score} A stronger attack may."
@@ -115,19 +121,17 @@ def _membership_findings(values: Values) -> Iterator[tuple[str, str]]:
             yield "Shift could not be measured alone.", f"{score} That includes any shift."
             return
         control = f"Between two sets that were never trained on, it scores {spoken(shift)}."
-        verdict = (
-            "Shift alone fools the attack." if _above_chance(shift) else "No shift is detected."
-        )
+        verdict = "Shift alone fools the attack." if _above(shift) else "No shift is detected."
         yield verdict, f"{score} {control}"
 
 
-def _above_chance(score: Estimate) -> bool:
-    return judge_alone(comparisons.excess({0: score}, 0.5)) == "higher"
+def _above(score: Estimate, chance: float = 0.5) -> bool:
+    return judge_alone(comparisons.excess({0: score}, chance)) == "higher"
 
 
 def _figure(run: RunResults, values: Values) -> Figure | None:
     found = history_panels({"": [run.history]})
-    caption = "The curves show every epoch, also those after the kept one." if found else ""
+    caption = "The curves go on past the model that was kept." if found else ""
     contrasts = [name for name in names.CONTRASTS if leakage(name) in values]
     if contrasts:
         attack = panels.dots(

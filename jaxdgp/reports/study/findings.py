@@ -42,6 +42,7 @@ def findings(study: StudyResults) -> list[Finding]:
     sides = " It tells training examples from target ones; chance is 50%."
     found = [
         *contest_finding(study, _ACCURACY, _accuracy_caveats(means)),
+        *_strongest(means),
         *contest_finding(study, _PAPERS, sides),
         *_shift(means),
         *_memorisation(means),
@@ -61,6 +62,16 @@ def _accuracy_caveats(means: Means) -> str:
     if balanced in means.metrics and any(map(is_imbalanced, means.estimates.values())):
         remark += f" With each class weighted alike it {runs(means, balanced)}."
     return remark
+
+
+def _strongest(means: Means) -> Iterator[Finding]:
+    metric, chance, name = names.strongest(means.estimates.values())
+    if field := means.having(metric):
+        detail = f"On `iid`, {name} {runs(means, metric)}; chance is {text.percent(chance, 0)}."
+        if leaking := _above(means, metric, field, chance):
+            yield _shown_in(means, metric, leaking, "The best attack detects memorisation", detail)
+        else:
+            yield "The best attack shows no memorisation beyond the noise.", detail
 
 
 def _shift(means: Means) -> Iterator[Finding]:

@@ -33,12 +33,14 @@ def write_study_report(folder: files.PathLike) -> files.Path:
 def _heading(study: StudyResults) -> tuple[str, str]:
     entries, name = study.record.runs, study.record.name
     methods = list(dict.fromkeys(entry.method for entry in entries))
-    runs = study.selected
+    runs, means = study.selected, study.means.headline
+    seeds = text.extent(map(means.seed_count, means.candidates))
+    lacking = len(study.unfinished)
     facts = [
         f"Study `{name}`",
         text.listing(dict.fromkeys(map(provenance.model_name, runs))),
-        text.count(len({entry.seed for entry in entries}), "seed"),
-        text.count(len(entries), "run"),
+        f"{seeds} seed{'s' * (seeds != '1')}",
+        f"{len(entries) - lacking} of " * bool(lacking) + text.count(len(entries), "run"),
         "oracle selection" if study.is_oracle else "",
     ]
     who = (

@@ -13,6 +13,7 @@ from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import (
     ACCURACY,
     ATTRIBUTE_ATTACKS,
+    FOUND,
     PERMUTED,
     RANK,
     Metric,
@@ -28,6 +29,7 @@ from jaxdgp.statistics.verdicts import judge
 
 _HEADLINE = {
     ACCURACY: "Target accuracy",
+    FOUND: "Found at 1%, iid",
     RANK: "Mean rank",
     **{leakage(contrast): f"Attack, {contrast}" for contrast in names.CONTRASTS},
 }
@@ -53,13 +55,14 @@ def summary(means: Means) -> Table:
     return Table(
         "summary",
         "Accuracies in percent, with 95% intervals."
-        + attacked * any(metric.attack for metric in columns),
+        + attacked * any(metric.attack for metric in columns)
+        + f" Found: by the best attack. {names.STATISTICS[FOUND.statistic]}" * (FOUND in columns),
         ["Method", "Seeds", *columns.values()],
         [
             [
                 names.labels(means)[a],
-                str(means.seed_count(a)),
-                *(cell(means.get(a, m), m) for m in columns),
+                text.extent(means.seed_counts(a, columns)),
+                *(flagged_cell(means.estimates[a], m) for m in columns),
             ]
             for a in means.candidates
         ],

@@ -56,10 +56,9 @@ def paper_table(study: StudyResults) -> Table | None:
         error = means.standard_error(*place)
         return error_cell(100 * means.value(*place), error and 100 * error)
 
-    counts = sorted({len(means.by_seed(*place)) for row in rows.values() for place in row.values()})
-    seeds = " to ".join(dict.fromkeys(map(str, (counts[0], counts[-1]))))
+    seeds = text.extent(len(means.by_seed(*at)) for row in rows.values() for at in row.values())
     spread = f"mean \N{PLUS-MINUS SIGN} standard error over {seeds} seeds"
-    if counts == [1]:
+    if seeds == "1":
         spread = "one seed, so no standard error"
     theirs, remark = published_rows(study, columns)
     return Table(

@@ -34,7 +34,7 @@ def summary_table(rows: Iterable[SummaryRow]) -> str:
         table.append(
             [
                 text.one_line(names.labels(means)[candidate]),
-                str(means.seed_count(candidate)),
+                text.extent(means.seed_counts(candidate, columns)),
                 *values,
             ]
         )
