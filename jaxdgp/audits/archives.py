@@ -8,18 +8,27 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from jaxdgp.audits.audit_input import AuditInput, as_array, as_text, in_arrays, require_size
+from jaxdgp.audits.audit_input import (
+    OTHER_OUTPUTS,
+    OUTPUTS,
+    AuditInput,
+    as_array,
+    as_text,
+    in_arrays,
+    require_size,
+)
+from jaxdgp.audits.covariates import as_covariates, covariate_columns
 from jaxdgp.audits.table_file import unused_note
 from jaxdgp.errors import InputError, unknown
 from jaxdgp.evaluation.predictions import ATTRIBUTE_PREFIX, COLUMNS, RESERVED
 from jaxdgp.storage import files
+from jaxdgp.tables.limits import require_within
 from jaxdgp.tables.table import fold
 
-MOST_UNPACKED_BYTES = 8 * 2**30
+ROLES = frozenset({*RESERVED, *OUTPUTS})
 
-_ALIASES = {"label": "labels", "logit": "logits", "prob": "probs", "members": "member"} | {
-    plural: name for name, plural in COLUMNS.items()
-}
+_ALIASES = {"label": "labels", "logit": "logits", "prob": "probs", "members": "member"}
+_ALIASES |= {plural: name for name, plural in COLUMNS.items()}
 # RuntimeError is how zipfile reports a password or an unknown compression.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, tokenize.TokenError)
 
@@ -29,28 +38,36 @@ def is_archive(path: files.PathLike) -> bool:
 
 
 def read_archive(
-    path: files.PathLike, attributes: Sequence[str] | None, classes: tuple[str, ...] | None
+    path: files.PathLike,
+    attributes: Sequence[str] | None,
+    classes: tuple[str, ...] | None,
+    covariates: Sequence[str] = (),
 ) -> AuditInput:
     """``attributes`` of None takes every array that has no other role."""
-    asked = None if attributes is None else {fold(name) for name in attributes}
+    asked = None if attributes is None else {fold(name) for name in (*attributes, *covariates)}
 
     def wanted(name: str) -> bool:
-        return name in RESERVED or asked is None or fold(_attribute_name(name)) in asked
+        return name in ROLES or asked is None or fold(_attribute_name(name)) in asked
 
     arrays, names = read_arrays(path, wanted, check_scores=True)
-    others = {_attribute_name(name): name for name in names if name not in RESERVED}
+    kind = next((name for name in OUTPUTS if name in names), None)
+    others = {_attribute_name(name): name for name in names if name not in (*RESERVED, kind)}
     choices = {fold(name): name for name in names} | {fold(k): v for k, v in others.items()}
-    chosen = {}
-    for name in others if attributes is None else attributes:
-        if fold(name) not in choices:
+
+    def find(name: str) -> str:
+        if (found := choices.get(fold(name)) or choices.get(_canonical(name))) is None:
             raise InputError(f"{path}: {unknown('array', name, [*others] or names)}")
-        if choices[fold(name)] != "domain":
-            chosen[name] = choices[fold(name)]
-    unused = [name for name in others.values() if name not in chosen.values()]
+        return found
+
+    chosen = {name: find(name) for name in (others if attributes is None else attributes)}
+    chosen = {name: key for name, key in chosen.items() if key != "domain"}
+    described = covariate_columns(map(find, covariates), ("member", kind), ("labels",))
+    unused = [name for name in others.values() if name not in (*chosen.values(), *described)]
     stored = arrays.get("classes")
     return AuditInput(
         arrays=arrays,
         attributes={name: arrays[key] for name, key in chosen.items()},
+        covariates=as_covariates({name: arrays[name] for name in described}),
         classes=classes or (None if stored is None else tuple(as_text(stored.ravel()).tolist())),
         labels_are_names=bool(classes) or (stored is not None and stored.dtype.kind != "U"),
         locate=in_arrays(str(path)),
@@ -69,14 +86,12 @@ def read_arrays(
     try:
         with files.as_path(path).open("rb") as file, zipfile.ZipFile(file) as archive:
             entries = [entry for entry in archive.infolist() if entry.filename.endswith(".npy")]
-            if (size := sum(entry.file_size for entry in entries)) > MOST_UNPACKED_BYTES:
-                raise InputError(
-                    f"{path} unpacks to {size / 2**30:,.1f} GiB, and the limit is "
-                    f"{MOST_UNPACKED_BYTES / 2**30:g} GiB. Use fewer rows, or float32."
-                )
+            require_within(path, sum(entry.file_size for entry in entries), "bytes of arrays")
             named = {_canonical(entry.filename.removesuffix(".npy")): entry for entry in entries}
             if len(named) < len(entries):
                 raise InputError(f"{path} has two arrays for one role. Remove one.")
+            if not {"logits", "probs"} & set(named):
+                named = {OTHER_OUTPUTS.get(fold(name), name): e for name, e in named.items()}
             for name, entry in named.items():
                 _check_header(path, archive, entry, check_scores and name in ("logits", "probs"))
             arrays = {}

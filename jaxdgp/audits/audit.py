@@ -1,6 +1,7 @@
 """`jaxdgp.audit`: what a model leaks, from its predictions."""
 
 import dataclasses
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,14 +9,18 @@ import numpy as np
 
 from jaxdgp.audits.audit_input import AuditInput, as_array, as_text, in_arrays
 from jaxdgp.audits.checks import check_predictions
+from jaxdgp.audits.covariates import as_covariates
 from jaxdgp.audits.findings import Settings, examine
 from jaxdgp.audits.folder import claim_folder, write_folder
+from jaxdgp.audits.misreading import find_misreading
 from jaxdgp.audits.records import record_scores
 from jaxdgp.audits.reference_input import check_references
 from jaxdgp.errors import InputError
 from jaxdgp.storage import files
 from jaxdgp.storage.swap import LockedFolder
 from jaxdgp.types import Measure, Predictions, References
+
+_LOG = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -27,6 +32,7 @@ class Audit:
         ``too_few_rows``.
       alarm: whether any test told the two sides of a contrast apart.
       summary: the verdict in plain sentences.
+      misread: None, or why the outputs seem to have been misread. Then trust no other field.
       metrics: the value of each metric, such as ``mi/iid/loss/auc``.
       measures: the rows of ``results.csv``, slices too: ``metric``, ``value``, ``ci_low``,
         ``ci_high`` and ``slice``.
@@ -38,6 +44,7 @@ class Audit:
     verdict: str
     alarm: bool
     summary: str
+    misread: str | None = dataclasses.field(default=None, repr=False)
     metrics: Mapping[str, float] = dataclasses.field(repr=False)
     measures: Sequence[Measure] = dataclasses.field(repr=False)
     notes: Sequence[str] = dataclasses.field(repr=False)
@@ -51,6 +58,8 @@ def audit(
     member: Any,
     logits: Any = None,
     probs: Any = None,
+    true_class_probs: Any = None,
+    predicted: Any = None,
     classes: Any = None,
     id: Any = None,
     domain: Any = None,
@@ -58,6 +67,8 @@ def audit(
     object: Any = None,
     group: Any = None,
     attributes: Mapping[str, Any] | None = None,
+    covariates: Any = None,
+    random_split: bool = False,
     reference_logits: Any = None,
     reference_probs: Any = None,
     reference_member: Any = None,
@@ -72,10 +83,13 @@ def audit(
     Arrays may be lists, or come from NumPy, JAX, PyTorch or pandas. All have one entry a row.
 
     Args:
-      labels: ``[n]`` class numbers or names; for a multi-label model, ``[n, classes]`` of 0 and 1.
+      labels: ``[n]`` class numbers or names; for a multi-label model, ``[n, classes]`` of 0 and 1,
+        with -1 or NaN where a label is unknown.
       member: whether the model was trained on the row.
       logits: ``[n, classes]``, or ``[n]`` for the positive class of two.
       probs: probabilities, in place of ``logits``.
+      true_class_probs: in place of either, the probability that each row's own label was given.
+      predicted: in place of any scores, the class that the model names for each row.
       classes: the names of the classes, in the order of the scores.
       id: names the rows in ``records.csv``.
       domain: the site, device or period. Without it, shift cannot be ruled out.
@@ -83,6 +97,9 @@ def audit(
       object: equal for views of one thing.
       group: equal for rows of one patient.
       attributes: name to values that an attacker may try to infer.
+      covariates: a data frame, a mapping of columns or ``[n, columns]``: what describes a record
+        apart from the model. Non-members are then also weighted to resemble the members.
+      random_split: states that members and non-members are a random split of one population.
       reference_logits: ``[models, n, classes]`` of reference models, for LiRA and RMIA.
       reference_probs: probabilities, in place of ``reference_logits``.
       reference_member: ``[models, n]`` whether each was trained on each row.
@@ -95,30 +112,46 @@ def audit(
     Raises:
       InputError: with the row and column at fault.
     """
-    if (logits is None) == (probs is None):
-        raise InputError("Give the model's outputs either as logits= or as probs=.")
+    outputs = _arrays(
+        logits=logits, probs=probs, true_class_probs=true_class_probs, predicted=predicted
+    )
+    if len(outputs) != 1:
+        raise InputError(
+            "Give the model's outputs either as logits= or as probs=, or else as "
+            "true_class_probs= or predicted=."
+        )
     settings = Settings().changed(
         {f"attacks.{key}": value for key, value in (attacks or {}).items()},
         seed=seed,
         delta=delta,
         target_objects=target_objects,
+        random_split=bool(random_split),
     )
     columns = {"id": id, "domain": domain, "split": split, "object": object, "group": group}
-    names = None if classes is None else as_array(classes, "classes").ravel()
-    given = AuditInput(
-        arrays=_arrays(labels=labels, member=member, logits=logits, probs=probs, **columns),
-        attributes={str(k): as_array(v, str(k)) for k, v in dict(_or_empty(attributes)).items()},
-        classes=None if names is None else tuple(as_text(names).tolist()),
-        labels_are_names=names is not None and names.dtype.kind != "U",
-        locate=in_arrays(),
-        notes=[],
-    )
+    arrays = {"labels": labels, "member": member, **outputs, **columns}
+    given = input_of(arrays, classes, attributes, covariates)
     predictions, references = check_predictions(given), None
     theirs = _arrays(logits=reference_logits, probs=reference_probs, member=reference_member)
     if theirs:
         references = check_references(theirs, predictions, "the reference arrays", by_id=False)
     with claim_folder(workdir) as folder:
         return run_audit(predictions, references, settings, given.notes, "predictions", folder)
+
+
+def input_of(
+    arrays: Mapping[str, Any], classes: Any, attributes: Mapping[str, Any] | None, covariates: Any
+) -> AuditInput:
+    """From a Python caller's arguments. ``arrays`` that are None are left out."""
+    names = None if classes is None else as_array(classes, "classes").ravel()
+    return AuditInput(
+        arrays=_arrays(**arrays),
+        attributes={str(k): as_array(v, str(k)) for k, v in dict(_or_empty(attributes)).items()},
+        covariates={} if covariates is None else as_covariates(covariates),
+        classes=None if names is None else tuple(as_text(names).tolist()),
+        labels_are_names=names is not None and names.dtype.kind != "U",
+        locate=in_arrays(),
+        notes=[],
+    )
 
 
 def _or_empty(attributes: Mapping[str, Any] | None) -> Mapping[str, Any]:
@@ -139,17 +172,23 @@ def run_audit(
     notes: list[str],
     name: str,
     folder: LockedFolder | None,
+    ours: bool = False,
 ) -> Audit:
-    """Audits checked input, and writes the folder if there is one."""
+    """Audits checked input, and writes the folder if there is one. A run's is ``ours``."""
+    misread = None if ours else find_misreading(predictions, references)
+    warning = f"The predictions may have been misread. {misread}" if misread else ""
+    if warning:
+        _LOG.warning("%s", warning)
     findings = examine(predictions, references, settings, notes)
     scores, verdict = record_scores(findings), findings.verdict
     return Audit(
         verdict=verdict.kind,
         alarm=verdict.alarm,
-        summary=f"{verdict.headline} {verdict.explanation}",
+        summary=f"{warning} {verdict.summary}".lstrip(),
+        misread=misread,
         metrics={each.metric: each.value for each in findings.measures if not each.slice},
         measures=findings.measures,
-        notes=findings.notes,
+        notes=[*filter(None, [warning]), *findings.notes],
         records=scores,
-        report=None if folder is None else write_folder(folder, name, findings, scores),
+        report=None if folder is None else write_folder(folder, name, findings, scores, misread),
     )

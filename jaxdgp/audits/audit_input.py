@@ -9,6 +9,15 @@ import numpy as np
 from jaxdgp.errors import InputError
 
 MOST_SCORES = 500_000_000
+# The forms of a model's outputs. Of those given, the first is used.
+OUTPUTS = ("logits", "probs", "true_class_probs", "predicted")
+# What a file that has no logits or probabilities may call the other two.
+OTHER_OUTPUTS = {
+    **dict.fromkeys(("true_class_prob", "true_class_probs"), "true_class_probs"),
+    **dict.fromkeys(
+        ("predicted", "predicted_label", "prediction", "predictions", "pred"), "predicted"
+    ),
+}
 
 # Names a place for a message, from a row, the name of an array and a column within it.
 Locate = Callable[[int, str, int | None], str]
@@ -34,6 +43,7 @@ class AuditInput:
 
     arrays: Mapping[str, np.ndarray]
     attributes: Mapping[str, np.ndarray]
+    covariates: Mapping[str, np.ndarray]
     classes: tuple[str, ...] | None
     labels_are_names: bool
     locate: Locate
@@ -42,12 +52,8 @@ class AuditInput:
 
 def as_array(value: Any, name: str) -> np.ndarray:
     """A NumPy array of numbers or text, from a list, a tensor or a pandas column."""
-    if hasattr(value, "detach"):
-        value = value.detach().cpu()
-        # NumPy has no bfloat16.
-        value = value.float() if "bfloat16" in str(value.dtype) else value
     try:
-        array = np.asarray(value)
+        array = np.asarray(detached(value))
         if array.dtype.kind in "OT":
             cells = array.ravel().tolist()
             blank = "" if any(isinstance(cell, str) for cell in cells) else np.nan
@@ -57,7 +63,7 @@ def as_array(value: Any, name: str) -> np.ndarray:
             array = array.astype(str)
         if array.dtype.kind == "S":
             array = np.char.decode(array, "utf-8")
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"Cannot read '{name}' as an array: {error}") from error
     if "float" in array.dtype.name and array.dtype.itemsize < 4:
         array = array.astype(np.float32)
@@ -67,6 +73,18 @@ def as_array(value: Any, name: str) -> np.ndarray:
             f"not of type {array.dtype} and shape {array.shape}."
         )
     return array
+
+
+def detached(value: Any) -> Any:
+    """PyTorch's tensors, alone or in lists, as NumPy's arrays. Anything else is left as it is."""
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        # NumPy has no bfloat16.
+        return (value.float() if "bfloat16" in str(value.dtype) else value).numpy()
+    first = value
+    while isinstance(first, list | tuple) and first:
+        first = first[0]
+    return [detached(each) for each in value] if hasattr(first, "detach") else value
 
 
 def _is_missing(cell: object) -> bool:

@@ -1,10 +1,18 @@
 """From what a user gave to `Predictions`, or to one error that names the row and column."""
 
+from typing import Any
+
 import numpy as np
 
-from jaxdgp.audits.audit_input import AuditInput, as_flags, as_text, refuse_first, require_size
-from jaxdgp.audits.labels import class_indices, class_names
-from jaxdgp.audits.outputs import sums_to_one, to_logits
+from jaxdgp.audits.audit_input import (
+    OUTPUTS,
+    AuditInput,
+    as_flags,
+    as_text,
+    refuse_first,
+    require_size,
+)
+from jaxdgp.audits.outputs import labelled_outputs
 from jaxdgp.datasets.tabular.features import spelling
 from jaxdgp.errors import InputError
 from jaxdgp.evaluation.columns import encode, first_rows
@@ -14,9 +22,12 @@ from jaxdgp.types import TEST, TRAIN, Predictions
 
 def check_predictions(given: AuditInput) -> Predictions:
     """Adds to ``given.notes`` whatever a reader of the results should know about the input."""
-    kind = "logits" if "logits" in given.arrays else "probs"
-    if kind not in given.arrays:
-        raise InputError("An audit needs the model's outputs, as 'logits' or 'probs'.")
+    kind = next((name for name in OUTPUTS if name in given.arrays), None)
+    if kind is None:
+        raise InputError(
+            "An audit needs the model's outputs, as 'logits' or 'probs', or else as "
+            "'true_class_probs' or the 'predicted' classes."
+        )
     scores = given.arrays[kind]
     scores = scores[:, None] if scores.ndim == 1 else scores
     if scores.ndim != 2 or not scores.size:
@@ -45,7 +56,10 @@ def check_predictions(given: AuditInput) -> Predictions:
         optional["domain"] = as_text(optional["domain"])
     if "split" in optional:
         optional["split"] = np.strings.lower(as_text(optional["split"]))
-    _check_sides(member, optional.get("split"), given.notes)
+    logits, labels, names = labelled_outputs(given, kind, scores, labels, member)
+    splits = _without_unlabelled(labels, member, optional.get("split"))
+    optional |= {} if splits is None else {"split": splits}
+    _check_sides(member, splits, given.notes)
     if "id" in optional and _repeats(given, optional["id"], member) and "object" not in optional:
         optional["object"] = optional["id"]
         given.notes.append("Some ids repeat. Rows with one id count as views of one object.")
@@ -53,31 +67,28 @@ def check_predictions(given: AuditInput) -> Predictions:
     for name, array in (attributes | optional).items():
         if (name in attributes or name == "domain") and array.dtype.kind == "U":
             given.notes.extend(_spelling_notes(name, array))
-    logits, labels, names = _outputs(given, scores, kind, labels)
+    fields: dict[str, Any] = {field: optional.get(name) for name, field in COLUMNS.items()}
     return Predictions(
         logits=logits,
         labels=labels,
         member=member,
         class_names=names,
         attributes=attributes,
-        **{field: optional.get(name) for name, field in COLUMNS.items()},
+        covariates={name: column(name, array) for name, array in given.covariates.items()},
+        top_class_only=kind == "predicted",
+        **fields,
     )
 
 
-def _outputs(
-    given: AuditInput, scores: np.ndarray, kind: str, labels: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
-    names = class_names(given, max(scores.shape[1], 2))
-    if labels.ndim == 1:
-        labels = class_indices(given, labels, names)
-    else:
-        labels = as_flags(labels, "labels", given.locate)
-        exclusive = kind == "logits" or (scores.dtype.kind != "U" and sums_to_one(scores).all())
-        if exclusive and (labels.sum(1) == 1).all():
-            labels = labels.argmax(1)
-            given.notes.append("Each row has exactly one label, so the labels are read as one-hot.")
-    logits = to_logits(scores, kind, labels.ndim == 2, given.locate, given.notes)
-    return logits, labels, names
+def _without_unlabelled(
+    labels: np.ndarray, member: np.ndarray, splits: np.ndarray | None
+) -> np.ndarray | None:
+    """Splits that keep rows with no known label out of every contrast, and in their places."""
+    if labels.ndim == 1 or not (blank := (labels < 0).all(1)).any():
+        return splits
+    return np.where(
+        blank, "unlabelled", np.where(member, TRAIN, TEST) if splits is None else splits
+    )
 
 
 def _spelling_notes(name: str, column: np.ndarray) -> list[str]:

@@ -48,11 +48,15 @@ def claim_folder(workdir: files.PathLike | None) -> Iterator[LockedFolder | None
 
 
 def write_folder(
-    folder: LockedFolder, name: str, findings: Findings, scores: dict[str, np.ndarray]
+    folder: LockedFolder,
+    name: str,
+    findings: Findings,
+    scores: dict[str, np.ndarray],
+    misread: str | None,
 ) -> files.Path:
     """Returns the report's path. ``scores`` are those of ``records.csv``."""
     from jaxdgp.reports.audit.report import write_audit_report
-    from jaxdgp.reports.render.exports import _MANIFEST, _written_before
+    from jaxdgp.reports.render.exports import exported
 
     def write(draft: files.Path) -> None:
         labels = ("audit", name, "+".join(findings.targets), "", "", int(findings.settings.seed))
@@ -65,12 +69,12 @@ def write_folder(
         )
         write_records(draft / "records.csv", findings, scores)
         record = describe_audit(name, findings, next(iter(scores)))
-        files.write_record(draft / "audit.json", record)
+        files.write_record(draft / "audit.json", record | {"misread": misread})
         write_audit_report(draft)
 
     old = []
     if (folder.path / "audit.json").exists():
         _LOG.info("Replacing the earlier audit in %s.", folder.path)
-        old = [*_OURS, _MANIFEST, *_written_before(folder.path)]
+        old = [*_OURS, *exported(folder.path)]
     folder.replace(old, write)
     return folder.path / "report.html"

@@ -1,94 +1,101 @@
-"""Checks a model's scores, and brings them all to one form: logits with a column a class."""
+"""Brings a model's outputs and the labels together, whichever form the outputs have."""
+
+import dataclasses
+from typing import NamedTuple
 
 import numpy as np
 
-from jaxdgp.audits.audit_input import Locate, refuse_first
-from jaxdgp.errors import InputError
+from jaxdgp.audits.audit_input import AuditInput, as_flags, as_text, refuse_first, require_size
+from jaxdgp.audits.labels import (
+    class_indices,
+    class_names,
+    classes_among,
+    label_sets,
+    likelier_reading,
+)
+from jaxdgp.audits.scores import from_true_class, sums_to_one, to_logits
+from jaxdgp.errors import InputError, some
 
-# Far beyond any real logit, and small enough for float32 and for squares in float64.
-_LARGEST_LOGIT = 1e30
-_MOST_ROUNDED_DIGITS = 6
+
+class Labelled(NamedTuple):
+    logits: np.ndarray
+    labels: np.ndarray
+    class_names: tuple[str, ...]
 
 
-def to_logits(
-    scores: np.ndarray, kind: str, multi_label: bool, locate: Locate, notes: list[str]
-) -> np.ndarray:
-    """``scores`` is ``[n, columns]`` of the ``kind`` ``logits`` or ``probs``.
-
-    A single column is the positive class of two, unless the model is multi-label.
-    """
-    if scores.dtype.kind == "U":
-        raise InputError(f"'{kind}' holds text. Give the model's scores as numbers.")
-    if scores.dtype.kind != "f":
-        scores = scores.astype(np.float64)
-    refuse_first(~np.isfinite(scores), scores, kind, locate, "Every score must be finite.")
-    independent = multi_label or scores.shape[1] == 1
-    if kind == "probs":
-        logits = _from_probabilities(scores, independent, locate, notes)
+def labelled_outputs(
+    given: AuditInput, kind: str, outputs: np.ndarray, labels: np.ndarray, member: np.ndarray
+) -> Labelled:
+    """``outputs`` is ``[n, columns]`` of a ``kind`` in `OUTPUTS`."""
+    if labels.ndim == 2:
+        return _several_labels(given, kind, outputs, label_sets(given, labels))
+    if kind in ("logits", "probs"):
+        return _scores(given, kind, outputs, labels, member)
+    if outputs.shape[1] > 1:
+        raise InputError(f"'{kind}' needs one entry for each row, not {outputs.shape[1]}.")
+    column = outputs[:, 0]
+    if given.classes is None:
+        names = classes_among(labels)
+        if kind == "predicted":
+            names = _with_predicted(given, names, labels, column)
+        names = names if len(names) > 1 else (*names, f"not {some(names)}")
+        given = dataclasses.replace(given, classes=names, labels_are_names=True)
+    names = class_names(given, len(given.classes or ()))
+    require_size(f"'{kind}'", len(labels) * len(names))
+    labels = class_indices(given, labels, names)
+    if kind == "true_class_probs":
+        logits = from_true_class(outputs, labels, len(names), given.locate, given.notes)
     else:
-        logits = np.clip(scores, -_LARGEST_LOGIT, _LARGEST_LOGIT)
-        within = scores.min() >= 0 and scores.max() <= 1 and scores.min() < scores.max()
-        if within and (independent or sums_to_one(scores).all()):
-            notes.append(
-                "The logits all look like probabilities. If that is what they are, give them as "
-                "`probs` or in `prob_` columns: read as logits, they distort the attacks."
-            )
-    if independent and not multi_label:
-        return np.concatenate([np.zeros_like(logits), logits], axis=1)
-    return logits
+        logits = _one_hot(class_indices(given, column, names, kind), len(names))
+    return Labelled(logits, labels, names)
 
 
-def sums_to_one(probs: np.ndarray) -> np.ndarray:
-    """Which rows add up to 1, as nearly as their rounding allows."""
-    digits = _rounded_digits(probs)
-    slack = 0.01 if digits is None else 0.01 + probs.shape[1] * 0.5 * 10.0**-digits
-    return np.abs(probs.sum(1, dtype=np.float64) - 1) <= min(slack, 0.99)
-
-
-def _rounded_digits(probs: np.ndarray) -> int | None:
-    sample = probs[:: max(len(probs) // 1000, 1)].astype(np.float64)
-    error = 4 * np.finfo(probs.dtype).eps * sample if probs.dtype.kind == "f" else 0
-    for digits in range(1, _MOST_ROUNDED_DIGITS + 1):
-        if (np.abs(sample - sample.round(digits)) <= error).all():
-            return digits
-    return None
-
-
-def _from_probabilities(
-    probs: np.ndarray, independent: bool, locate: Locate, notes: list[str]
-) -> np.ndarray:
-    refuse_first(
-        (probs < -1e-6) | (probs > 1 + 1e-6),
-        probs,
-        "probs",
-        locate,
-        "A probability lies from 0 to 1. If these are logits, name them so.",
-    )
-    if not independent and not (fine := sums_to_one(probs)).all():
-        row = int(fine.argmin())
+def _scores(
+    given: AuditInput, kind: str, scores: np.ndarray, labels: np.ndarray, member: np.ndarray
+) -> Labelled:
+    if scores.shape[1] == 1 and len(found := classes_among(labels)) > 2:
         raise InputError(
-            f"The probabilities at {locate(row, 'probs', None)} add up to {probs[row].sum():.4g}, "
-            "not 1. Give a column for every class or, for a multi-label model, a label for each."
+            f"A single score is that of the positive class of two, but the labels are of "
+            f"{len(found)} classes: {some(found)}. If the score at {given.locate(0, kind, None)} "
+            "is the probability of the row's true class, name it `true_class_prob`. If not, give "
+            "a score for each class."
         )
-    digits = _rounded_digits(probs)
-    probs = np.clip(probs, 0, 1, dtype=np.float64)
-    certain = np.mean(probs == 1) if independent else np.mean((probs > 0).sum(1) == 1)
-    if digits is not None or certain > 0.01:
-        cause = (
-            f"are rounded to {digits} decimal{'s' * (digits > 1)}"
-            if digits is not None
-            else f"are exactly 1 in {certain:.0%} of cases"
-        )
-        notes.append(
-            f"The probabilities {cause}, which ties rows that an attacker with more digits could "
-            "tell apart. If the model releases more than this, audit its logits."
-        )
-    if independent:
-        return _log(probs) - _log(1 - probs)
-    return _log(probs)
+    names = class_names(given, max(scores.shape[1], 2))
+    logits = to_logits(scores, kind, False, given.locate, given.notes)
+    return Labelled(logits, likelier_reading(given, labels, names, logits.argmax(1), member), names)
 
 
-def _log(probs: np.ndarray) -> np.ndarray:
-    """A zero counts as half of the smallest other probability: below all, and yet no outlier."""
-    floor = max(probs.min(initial=1e-3, where=probs > 0) / 2, np.finfo(np.float64).tiny)
-    return np.log(np.maximum(probs, floor))
+def _several_labels(given: AuditInput, kind: str, out: np.ndarray, labels: np.ndarray) -> Labelled:
+    names = class_names(given, out.shape[1])
+    if kind == "predicted":
+        says = as_flags(out, kind, given.locate)
+        return Labelled(np.where(says, 1, -1).astype(np.float32), labels, names)
+    exclusive = kind == "logits" or (
+        kind == "probs" and out.dtype.kind != "U" and sums_to_one(out).all()
+    )
+    if exclusive and labels.dtype == bool and (labels.sum(1) == 1).all():
+        labels = labels.argmax(1)
+        given.notes.append("Each row has exactly one label, so the labels are read as one-hot.")
+    logits = to_logits(out, kind, labels.ndim == 2, given.locate, given.notes)
+    if kind == "true_class_probs":
+        logits = np.where(labels > 0, logits, -logits)
+    return Labelled(logits, labels, names)
+
+
+def _with_predicted(
+    given: AuditInput, names: tuple[str, ...], labels: np.ndarray, predicted: np.ndarray
+) -> tuple[str, ...]:
+    """A model may name a class that no row has, but that cannot be most of what it says."""
+    everything = classes_among(labels, predicted)
+    strange = np.isin(as_text(predicted), everything[len(names) :])
+    if strange.mean() > 0.5:
+        why = (
+            f"A predicted class is spelt as the labels are ({some(names)}). If these are "
+            "probabilities, name them `prob`."
+        )
+        refuse_first(strange, predicted, "predicted", given.locate, why)
+    return everything
+
+
+def _one_hot(indices: np.ndarray, count: int) -> np.ndarray:
+    return (indices[:, None] == np.arange(count)).astype(np.float32)

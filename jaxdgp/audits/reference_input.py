@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from jaxdgp.audits.audit_input import Locate, as_flags, as_text, in_arrays
-from jaxdgp.audits.outputs import to_logits
+from jaxdgp.audits.scores import from_true_class, to_logits
 from jaxdgp.errors import InputError
 from jaxdgp.types import Predictions, References
 
@@ -14,7 +14,9 @@ def check_references(
     arrays: Mapping[str, np.ndarray], predictions: Predictions, source: str, by_id: bool
 ) -> References:
     """``arrays`` holds ``logits`` or ``probs``, ``member`` and, if ``by_id``, ``id``."""
-    kind = "probs" if "probs" in arrays and "logits" not in arrays else "logits"
+    kind = next(
+        (name for name in ("logits", "probs", "true_class_probs") if name in arrays), "logits"
+    )
     for name in (kind, "member", *(["id"] if by_id else [])):
         if name not in arrays:
             raise InputError(
@@ -30,6 +32,10 @@ def check_references(
         )
     multi_label = predictions.labels.ndim == 2
     classes = scores.shape[2] if multi_label else max(scores.shape[2], 2)
+    if true_class := kind == "true_class_probs":
+        if multi_label or scores.shape[2] > 1:
+            raise InputError(f"In {source}, '{kind}' must be [models, rows], of one label a row.")
+        classes = len(predictions.class_names)
     if classes != len(predictions.class_names):
         raise InputError(
             f"The models in {source} score {classes} classes, and the audited model "
@@ -46,7 +52,11 @@ def check_references(
     trained = np.empty((len(scores), len(rows)), bool)
     for model in range(len(scores)):
         locate: Locate = in_arrays(f"model {model} of {source}")
-        logits[model] = to_logits(scores[model], kind, multi_label, locate, [])[rows]
+        logits[model] = (
+            from_true_class(scores[model][rows], predictions.labels, classes, locate, [])
+            if true_class
+            else to_logits(scores[model], kind, multi_label, locate, [])[rows]
+        )
         trained[model] = as_flags(member[model], "member", locate)[rows]
     return References(logits=logits, member=trained)
 

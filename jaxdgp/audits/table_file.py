@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxdgp.audits.audit_input import AuditInput
+from jaxdgp.audits.audit_input import OTHER_OUTPUTS, AuditInput
+from jaxdgp.audits.covariates import covariate_columns
+from jaxdgp.audits.labels import UNKNOWN
 from jaxdgp.errors import InputError, some
 from jaxdgp.evaluation.columns import MOST_NUMBERS
 from jaxdgp.evaluation.predictions import COLUMNS
@@ -15,9 +17,15 @@ from jaxdgp.tables.table import Table, fold
 
 
 def read_table_file(
-    path: files.PathLike, attributes: Sequence[str], classes: tuple[str, ...] | None
+    path: files.PathLike,
+    attributes: Sequence[str],
+    classes: tuple[str, ...] | None,
+    covariates: Sequence[str] = (),
+    encoding: str | None = None,
 ) -> AuditInput:
-    table = read_table(path, expect=("label", "member", "logit_0", "prob_0"))
+    table = read_table(
+        path, expect=("label", "member", "logit_0", "prob_0", "predicted"), encoding=encoding
+    )
     notes = list(table.notes)
     sources = {name: [found] for name in COLUMNS if (found := table.find(name))}
     arrays = {name: table.text(name) for name in sources}
@@ -26,19 +34,26 @@ def read_table_file(
     if table.find("label") or not (several := _family(table, "label")):
         sources["labels"] = [table.column("label")]
         arrays["labels"] = table.text("label")
-        scores, classes = _order(table, scores, classes, arrays["labels"])
+        if kind in ("logits", "probs"):
+            scores, classes = _order(table, scores, classes, arrays["labels"])
     else:
         scores, classes = _order(table, scores, classes, None)
         sources["labels"] = _label_columns(table, several, scores)
-        arrays["labels"] = np.stack([table.flags(name) for name in sources["labels"]], axis=1)
+        arrays["labels"] = np.stack([_findings(table, name) for name in sources["labels"]], axis=1)
     sources[kind] = list(scores.values())
     arrays["member"] = table.flags("member")
-    arrays[kind] = np.empty((len(table), len(scores)))
-    for index, name in enumerate(sources[kind]):
-        arrays[kind][:, index] = table.numbers(name)
+    if kind == "predicted":
+        read = table.text if arrays["labels"].ndim == 1 else table.flags
+        arrays[kind] = np.stack([read(name) for name in sources[kind]], axis=1)
+    else:
+        arrays[kind] = np.empty((len(table), len(scores)))
+        for index, name in enumerate(sources[kind]):
+            arrays[kind][:, index] = table.numbers(name)
 
     named = [name for name in map(table.column, attributes) if fold(name) != "domain"]
-    used = {*named, *(name for names in sources.values() for name in names)}
+    barred = (*sources["member"], *sources[kind])
+    described = covariate_columns(map(table.column, covariates), barred, sources["labels"])
+    used = {*named, *described, *(name for names in sources.values() for name in names)}
     if unused := [name for name in table.columns if name not in used]:
         notes.append(unused_note(unused))
     # Only the line numbers outlive this call: the text of a million rows is large.
@@ -56,6 +71,7 @@ def read_table_file(
     return AuditInput(
         arrays=arrays,
         attributes={spelt[name]: _attribute(table, name) for name in named},
+        covariates={name: _covariate(table, name, notes) for name in described},
         classes=classes,
         labels_are_names=True,
         locate=locate,
@@ -66,8 +82,8 @@ def read_table_file(
 def unused_note(names: Sequence[str]) -> str:
     listed = some((f"'{name}'" for name in names), 12)
     return (
-        f"Not used: {listed}. A patient belongs in 'group', a site in 'domain', and "
-        "`--attribute` attacks any other column."
+        f"Not used: {listed}. A patient belongs in 'group', and a site in 'domain'. "
+        "`--attribute` attacks any other column, and `--covariates` allows for it."
     )
 
 
@@ -101,9 +117,16 @@ def _score_columns(table: Table) -> tuple[str, dict[str, str]]:
             columns.pop("", None)
         if columns:
             return f"{kind}s", columns
+    for name, kind in OTHER_OUTPUTS.items():
+        if found := table.find(name):
+            return kind, {"": found}
+    for name in ("true_class_prob", "predicted"):
+        if not table.find("label") and (columns := _family(table, name)):
+            return OTHER_OUTPUTS[name], columns
     raise InputError(
         f"{table.path} has no scores. Name their columns logit_0, logit_1, ... or prob_0, prob_1, "
-        f"... or prob_CLASS. Its columns are: {', '.join(table.columns[:40])}."
+        "... or prob_CLASS; or give each row's `predicted` class. Its columns are: "
+        f"{', '.join(table.columns[:40])}."
     )
 
 
@@ -126,8 +149,11 @@ def _order(
     if classes is None:
         return scores, None if positions else tuple(scores)
     by_name = {fold(suffix): suffix for suffix in scores}
-    if not positions and sorted(map(fold, classes)) == sorted(by_name):
-        return {name: scores[by_name[fold(name)]] for name in classes}, classes
+    if sorted(map(fold, classes)) == sorted(by_name):
+        named = {name: scores[by_name[fold(name)]] for name in classes}
+        # Columns 0, 1, 2 may be positions, unless the file has them in the very order listed.
+        if not positions or list(named.values()) == sorted(named.values(), key=table.columns.index):
+            return named, classes
     if not _numbered(scores):
         raise InputError(
             f"--classes lists {', '.join(classes)}, but the score columns of {table.path} are for "
@@ -169,6 +195,29 @@ def _label_columns(table: Table, labels: dict[str, str], scores: dict[str, str])
             f"{', '.join(list(scores.values())[:20])}."
         )
     return [by_name[fold(suffix)] for suffix in scores]
+
+
+def _findings(table: Table, name: str) -> np.ndarray:
+    """A label column of a multi-label model, as 1, 0 and `UNKNOWN`."""
+    text, (spellings, _) = table.text(name), table.distinct(name)
+    uncertain = [cell for cell in spellings if re.fullmatch("[-\N{MINUS SIGN}]1(?:[.,]0*)?", cell)]
+    unknown = table.blank_numbers(name) | np.isin(text, uncertain)
+    known = Table(table.path, {name: np.where(unknown, "0", text)}, table.lines)
+    return np.where(unknown, UNKNOWN, known.flags(name)).astype(np.int8)
+
+
+def _covariate(table: Table, name: str, notes: list[str]) -> np.ndarray:
+    numeric, blank = table.looks_numeric(name, units=True), table.blank_numbers(name)
+    if numeric.any() and (numeric | blank).all():
+        return table.numbers(name, blanks=blank)
+    text = table.text(name)
+    if numeric.sum() > (~blank).sum() / 2:
+        row = int((numeric | blank).argmin())
+        notes.append(
+            f"The covariate '{name}' is mostly numbers, but is read as categories because of "
+            f"{text[row][:40]!r} on {table.where(row, name)}. Mend that cell if it is a slip."
+        )
+    return np.where(table.missing(name), "", text)
 
 
 def _attribute(table: Table, name: str) -> np.ndarray:

@@ -18,8 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "file",
         metavar="FILE",
-        help="a table with the columns label, member, and logit_0.. or prob_0.. (optionally id, "
-        "domain, split, object, group); an NPZ file; or a run's folder",
+        help="a table with the columns label, member, and logit_0.., prob_0.. or predicted "
+        "(optionally id, domain, split, object, group); an NPZ file; or a run's folder",
     )
     parser.add_argument("--workdir", metavar="DIR", help="where the report and results go")
     parser.add_argument(
@@ -33,6 +33,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--classes", metavar="A,B", help="the class names, in the order of the score columns"
     )
     parser.add_argument(
+        "--covariates",
+        action="append",
+        default=[],
+        metavar="A,B",
+        help="columns that describe a record, such as age: non-members are weighted to resemble "
+        "the members in them, which tells memorisation from shift without domains",
+    )
+    parser.add_argument(
+        "--random-split",
+        action="store_true",
+        help="states that members and non-members are a random split of one population",
+    )
+    parser.add_argument(
+        "--encoding",
+        metavar="NAME",
+        help="a table's text encoding, such as windows-1251, where it is not UTF-8",
+    )
+    parser.add_argument(
         "--reference",
         metavar="FILE",
         help="reference models for LiRA and RMIA: an NPZ file with logits, member and id",
@@ -42,7 +60,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="METRIC:VALUE",
-        help="exit with status 3 past this limit, such as mi/iid/loss/auc:0.6; may be repeated",
+        help="exit with status 3 past this limit, such as mi/iid/best/auc/ci_low:0.55, where "
+        "/ci_low or /ci_high puts it on an end of the 95%% interval; may be repeated",
     )
     parser.add_argument(
         "--target-objects",
@@ -67,14 +86,18 @@ def main(args: argparse.Namespace) -> int:
         args.workdir,
         attributes=args.attribute,
         classes=None if args.classes is None else _classes(args.classes),
+        covariates=[name for text in args.covariates for name in _covariates(text)],
+        encoding=args.encoding,
         reference=args.reference,
+        limits=limits,
         overrides=args.overrides,
         seed=args.seed,
+        random_split=args.random_split,
         delta=args.delta,
         target_objects=args.target_objects,
     )
     if args.json:
-        shown = ("verdict", "alarm", "summary", "notes", "metrics")
+        shown = ("verdict", "alarm", "summary", "misread", "notes", "metrics")
         flags.print_json(
             {**{key: getattr(result, key) for key in shown}, "report": str(result.report)}
         )
@@ -84,15 +107,24 @@ def main(args: argparse.Namespace) -> int:
         if "lira_offline" not in result.records:
             print(textwrap.fill(RANKED_BY_LOSS.replace("`", ""), 100), end="\n\n")
         print(result.report)
-    passed = breaches(limits, result.metrics)
+    passed = breaches(limits, result.measures, result.misread)
     for sentence in passed:
         print(f"failed: {sentence}", file=sys.stderr)
     return 3 if passed else 0
 
 
-def _classes(text: str) -> tuple[str, ...]:
+def _listed(text: str) -> tuple[str, ...]:
+    return tuple(name.strip() for name in next(csv.reader([text], skipinitialspace=True), []))
 
-    names = tuple(name.strip() for name in next(csv.reader([text], skipinitialspace=True), []))
+
+def _covariates(text: str) -> tuple[str, ...]:
+    if not (names := tuple(filter(None, _listed(text)))):
+        raise InputError("--covariates takes the names of columns, such as age,sex.")
+    return names
+
+
+def _classes(text: str) -> tuple[str, ...]:
+    names = _listed(text)
     if len(names) < 2 or not all(names):
         raise InputError(f"--classes takes two names or more, such as cat,dog, not '{text}'.")
     return names

@@ -11,6 +11,7 @@ from jaxdgp.audits.checks import check_predictions
 from jaxdgp.audits.reference_input import check_references
 from jaxdgp.audits.table_file import read_table_file
 from jaxdgp.errors import InputError
+from jaxdgp.tables import limits
 
 RNG = np.random.default_rng(0)
 LOGITS, LABELS, MEMBER = RNG.normal(size=(40, 12)), np.arange(40) % 12, np.arange(40) < 20
@@ -134,13 +135,16 @@ def claim(path, shape):
         (lambda path: np.savez(path, labels=np.array([{}], object)), "'labels' .* is pickled"),
         (lambda path: claim(path, (10**9, 10)), "at most 500,000,000"),
         (lambda path: claim(path, (10**6, 10)), "shorter than its shape"),
-        (lambda path: np.savez_compressed(path, logits=np.zeros(10**6)), "unpacks to"),
+        (
+            lambda path: np.savez_compressed(path, logits=np.zeros(10**6)),
+            "more than 1,000,000 bytes of arrays",
+        ),
         (lambda path: path.write_text("label,member"), "not a sound NPZ"),
         (lambda path: None, "Cannot read"),
     ],
 )
 def test_a_bad_archive_is_refused_before_it_is_unpacked(tmp_path, monkeypatch, write, message):
-    monkeypatch.setattr(archives, "MOST_UNPACKED_BYTES", 10**6)
+    monkeypatch.setitem(limits.LIMITS, "bytes of arrays", (10**6, ""))
     write(tmp_path / "p.npz")
     with pytest.raises(InputError, match=message):
         archives.read_archive(tmp_path / "p.npz", (), None)

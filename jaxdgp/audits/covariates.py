@@ -1,0 +1,61 @@
+"""Covariates as named columns: numbers with NaN for a blank, or text with an empty one."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxdgp.audits.audit_input import as_array
+from jaxdgp.errors import InputError
+
+# Text this long is no category, and would make every cell of its column as large.
+_MOST_CHARACTERS = 64
+
+
+def as_covariates(table: Any, name: str = "covariates") -> dict[str, np.ndarray]:
+    """From a data frame, a mapping of columns, or an array ``[rows, columns]``."""
+    if isinstance(table, Mapping) or hasattr(table, "columns"):
+        keys = list(
+            table if isinstance(table, Mapping) else getattr(table, "column_names", table.columns)
+        )
+        if len(set(map(str, keys))) < len(keys):
+            raise InputError(f"Two columns of {name} have one name. Rename one.")
+        return {k: v for key in keys for k, v in _columns(table[key], str(key)).items()}
+    return _columns(table, name)
+
+
+def covariate_columns(
+    asked: Iterable[str], barred: Collection[str | None], labels: Collection[str]
+) -> list[str]:
+    """The columns to read as covariates. The labels always count, and need not be read again."""
+    names = [name for name in dict.fromkeys(asked) if name not in labels]
+    for name in names:
+        if name in barred:
+            raise InputError(
+                f"'{name}' cannot be a covariate: matching on membership or on the model's outputs "
+                "would hide any leak. List what was known of a record beforehand, such as its age."
+            )
+    return names
+
+
+def _columns(values: Any, name: str) -> dict[str, np.ndarray]:
+    if getattr(getattr(values, "dtype", None), "kind", "") in ("M", "m"):
+        import pandas as pd
+
+        times = pd.Series(values)
+        return {name: (times - times.min()).dt.total_seconds().to_numpy()}
+    if getattr(getattr(values, "dtype", None), "kind", "") == "O":
+        cells = np.asarray(values, object)
+        if cells.ndim == 2:
+            return {
+                k: v for i, c in enumerate(cells.T) for k, v in _columns(c, f"{name}[{i}]").items()
+            }
+        values = np.array(
+            [c[:_MOST_CHARACTERS] if isinstance(c, str) else c for c in cells], object
+        )
+    array = as_array(values, name)
+    if array.ndim > 2:
+        raise InputError(f"'{name}' must be [rows] or [rows, columns], not {list(array.shape)}.")
+    if array.dtype.kind != "U":
+        array = np.where(np.isfinite(array), array, np.nan)
+    return {name: array} if array.ndim == 1 else {f"{name}[{i}]": c for i, c in enumerate(array.T)}
