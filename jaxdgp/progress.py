@@ -40,3 +40,20 @@ def progress(
                 _LOG.info("%s: %s %d of %d, %s left", description, unit, count, total, left)
 
     yield advance
+
+
+@contextlib.contextmanager
+def silenced(*names: str) -> Iterator[None]:
+    """Within it, these libraries' loggers say nothing."""
+    loggers = [logging.getLogger(name) for name in names]
+
+    def drop(record: logging.LogRecord) -> bool:
+        return False
+
+    for logger in loggers:
+        logger.addFilter(drop)
+    try:
+        yield
+    finally:
+        for logger in loggers:
+            logger.removeFilter(drop)

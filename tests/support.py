@@ -66,7 +66,7 @@ def make_setup(config, dataset=None):
 
 def fit(*setups):
     """Trains setups together, without folders, and returns their runs."""
-    from jaxdgp.training.loop import train_in_memory
+    from jaxdgp.training.fit import train_in_memory
 
     return train_in_memory(setups, "test")
 

@@ -11,7 +11,7 @@ from jaxdgp.benchmarks.synthetic import CLASSES, DOMAINS
 from jaxdgp.matching.by_class import ranks_by_class
 from jaxdgp.phases.pairing import nearest_table
 from jaxdgp.phases.phase import Sources
-from jaxdgp.training.loop import train_in_memory
+from jaxdgp.training.fit import train_in_memory
 from jaxdgp.training.run_setup import RunSetup
 
 

@@ -1,31 +1,17 @@
 """Epsilon of the Poisson-sampled Gaussian mechanism, by dp-accounting's Renyi accountant."""
 
-import contextlib
 import functools
-import logging
 import math
-from collections.abc import Iterator
 from types import ModuleType
 
 from jaxdgp.errors import InputError, import_extra
+from jaxdgp.progress import silenced
 
 _MOST_NOISE = 1e4
 
 
 def accountant_library() -> ModuleType:
     return import_extra("dp_accounting", "dp", "dp_sgd")
-
-
-@contextlib.contextmanager
-def _quietly() -> Iterator[None]:
-    """The library warns of each order that it skips, which can only loosen the bound."""
-    logger = logging.getLogger("absl")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -38,7 +24,8 @@ def spent_epsilon(rate: float, noise: float, steps: int, delta: float) -> float:
     """
     library = accountant_library()
     step = library.PoissonSampledDpEvent(rate, library.GaussianDpEvent(noise))
-    with _quietly():
+    # The library warns of each order that it skips, which can only loosen the bound.
+    with silenced("absl"):
         return float(library.rdp.RdpAccountant().compose(step, steps).get_epsilon(delta))
 
 

@@ -1,63 +1,65 @@
-"""From a trained model to predictions, and to the measures that need the model itself."""
+"""Measures a trained run, with no folder."""
 
-import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from jaxdgp.errors import RunFailed
-from jaxdgp.evaluation.stability import stability_measures
-from jaxdgp.training.predictor import predict
+from jaxdgp.evaluation.accuracy import accuracy_measures
+from jaxdgp.evaluation.networks import network_measures
+from jaxdgp.evaluation.privacy import evaluate_privacy
+from jaxdgp.runs.notes import exposure_notes, penalty_notes, setting_notes
+from jaxdgp.runs.outputs import measure_stability, predict_all
+from jaxdgp.runs.references import references_in_memory
+from jaxdgp.runs.sensitivity import sensitivity_measures
+from jaxdgp.runtime import hosts
+from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.training.run_state import RunState
-from jaxdgp.types import Measure, Predictions
+from jaxdgp.types import Measure, Predictions, References
 
 
-def _logits(run_state: RunState, rows: np.ndarray, augmented: bool = False) -> np.ndarray:
-    logits = predict(run_state.setup, run_state.kept_variables, rows, augmented=augmented)
-    if not np.isfinite(logits).all():
-        raise RunFailed(
-            "The kept model gives NaN or infinite outputs for some rows. "
-            "Look for extreme values in the data, or lower optim.learning_rate."
+class Evaluation(NamedTuple):
+    """A model's outputs on every row, the rows of ``results.csv``, and what a reader must know."""
+
+    predictions: Predictions
+    measures: list[Measure]
+    notes: list[str]
+
+
+def evaluate(
+    run: RunState,
+    attack: bool = True,
+    references: Callable[[RunSetup], References | None] = references_in_memory,
+) -> Evaluation:
+    """Accuracy, stability and leakage of the model that a run kept. Every host must call it.
+
+    Args:
+      attack: False leaves out the attacks, and the extra models that they need.
+      references: trains the reference models that the run's config asks for.
+    """
+    setup = run.setup
+    dataset, config = setup.dataset, setup.config
+    roles: dict[str, Any] = {
+        "sources": dataset.sources,
+        "targets": dataset.targets,
+        "target_objects": dataset.target_objects,
+    }
+    predictions = predict_all(run)
+    stability, notes = measure_stability(run, predictions)
+    declared = [Measure(*item) for item in run.declared["metrics"].items()]
+    measures = [*accuracy_measures(predictions, **roles), *stability, *declared]
+    notes = [*dataset.notes, *exposure_notes(run), *notes, *run.declared["notes"]]
+    notes += [*setting_notes(setup), *penalty_notes(run)]
+    if not attack:
+        return Evaluation(predictions, measures, notes)
+    others = references(setup)
+    sensitivity, caveats = sensitivity_measures(run)
+
+    def attack_it() -> tuple[list[Measure], list[str]]:
+        delta = run.declared["metrics"].get("privacy/delta", 0.0)
+        privacy = evaluate_privacy(
+            predictions, config.attacks, seed=config.seed, references=others, delta=delta, **roles
         )
-    return logits
+        return [*privacy.measures, *network_measures(dataset, predictions, privacy)], privacy.notes
 
-
-def all_logits(run_state: RunState) -> np.ndarray:
-    """The kept model's logits for every row of the dataset."""
-    return _logits(run_state, np.arange(len(run_state.setup.dataset.labels)))
-
-
-def members(run_state: RunState) -> np.ndarray:
-    """For every row of the dataset, whether the kept model was really trained on it."""
-    member = np.zeros(len(run_state.setup.dataset.labels), bool)
-    member[run_state.setup.rows] = run_state.kept_seen > 0
-    return member
-
-
-def predict_all(run_state: RunState) -> Predictions:
-    dataset = run_state.setup.dataset
-    return Predictions(
-        logits=all_logits(run_state),
-        labels=dataset.labels,
-        member=members(run_state),
-        class_names=dataset.class_names,
-        ids=dataset.ids,
-        domains=dataset.domains,
-        splits=dataset.splits,
-        objects=dataset.objects,
-        groups=dataset.groups,
-        attributes=dataset.attributes,
-    )
-
-
-def measure_stability(
-    run_state: RunState, predictions: Predictions
-) -> tuple[list[Measure], list[str]]:
-    dataset = run_state.setup.dataset
-    augmented = functools.partial(_logits, run_state, augmented=True)
-    return stability_measures(
-        predictions,
-        sources=dataset.sources,
-        targets=dataset.targets,
-        target_objects=dataset.target_objects,
-        augmented_logits=None if dataset.image is None else augmented,
-    )
+    leakage, privacy_notes = hosts.from_leader(attack_it)
+    measures += [*sensitivity, *(Measure(*each) for each in leakage)]
+    return Evaluation(predictions, measures, [*notes, *caveats, *privacy_notes])

@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 from jaxdgp import registry
 from jaxdgp.config.defaults import COMPONENTS
 from jaxdgp.errors import InputError
+from jaxdgp.runs.damage import damage
 from jaxdgp.runs.identity import differences
 from jaxdgp.storage import files
 from jaxdgp.types import Dataset, DataSpec, ImageFormat
@@ -34,7 +35,7 @@ class Interface(NamedTuple):
 def read_run(folder: files.Path) -> dict[str, Any] | None:
     """The folder's ``run.json``, or None if no run has started there."""
     path = folder / "run.json"
-    return files.read_record(path) if path.exists() else None
+    return None if files.read_if_there(path) is None else files.read_record(path)
 
 
 def check_folder(folder: files.Path, config: ConfigDict, identity: Mapping[str, Any]) -> None:
@@ -54,14 +55,15 @@ def check_folder(folder: files.Path, config: ConfigDict, identity: Mapping[str, 
 def is_finished(
     folder: files.Path, config: ConfigDict, evaluation: Mapping[str, Any], attack: bool
 ) -> bool:
-    """Whether the folder holds this evaluation's results, with the attacks if they are wanted."""
+    """Whether the folder holds this evaluation's results, whole, and attacked if wanted."""
     record = read_run(folder)
     return (
         record is not None
         and record["status"] == "finished"
         and (record["attacked"] or not attack)
         and not differences(record["evaluation"], evaluation, config)
-        and all((folder / name).exists() for name in ("results.csv", "report.html"))
+        and (folder / "report.html").exists()
+        and not damage(folder)
     )
 
 

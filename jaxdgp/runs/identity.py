@@ -33,7 +33,7 @@ def training_identity(config: ConfigDict, dataset: Dataset) -> dict[str, Any]:
         key: value
         for key, value in flatten(config).items()
         if key.partition(".")[0] in _WEIGHT_SECTIONS
-        and key not in _EVALUATION_KEYS
+        and key not in (*_EVALUATION_KEYS, "data.reading")
         and not (key.startswith("data.") and key.endswith(("path", ".network")))
     }
     for section, kind in COMPONENTS.items():
@@ -41,9 +41,10 @@ def training_identity(config: ConfigDict, dataset: Dataset) -> dict[str, Any]:
         if registry.is_users(name):
             code = _hash(registry.source(kind, name))
             identity[f"{section}.name"] = f"{registry.short_name(name)} ({code})"
-    weights = config.model.pretrained
-    if weights and Path(weights).expanduser().is_file():
-        identity["model.pretrained"] = _hash(Path(weights).expanduser().read_bytes())
+    if (weights := config.model.pretrained) and Path(weights).expanduser().exists():
+        from jaxdgp.nn.pretrained import digest
+
+        identity["model.pretrained"] = f"sha256:{digest(weights)[:16]}"
     return _as_json({**identity, FINGERPRINT: dataset.fingerprint})
 
 
@@ -72,7 +73,9 @@ def differences(
     found = {}
     for key, value in wanted.items():
         old = stored.get(key, defaults.get(key))
-        if old != value:
+        # A folder of weights was once known by its path alone.
+        by_path = key == "model.pretrained" and old == config.model.pretrained
+        if old != value and not by_path:
             found[key] = f"{key} was {old!r} and is now {value!r}"
     if found.pop(FINGERPRINT, None) and not any(key.startswith("data.") for key in found):
         found[FINGERPRINT] = "the data has changed"

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from jaxdgp.config.overrides import flatten
 from jaxdgp.datasets.load import describe
 from jaxdgp.errors import InputError, RunFailed
+from jaxdgp.runs.notes import setting_notes
 from jaxdgp.runs.references import reference_setups
 from jaxdgp.runs.run import Job, Run
 from jaxdgp.runs.saver import FolderSaver
@@ -32,10 +33,12 @@ class Outcome(NamedTuple):
 def check(jobs: Sequence[Job]) -> None:
     """Raises the `InputError` that any job would meet, and says what data was found."""
     enable_compilation_cache()
+    warnings: dict[str, None] = {}
     for index, job in enumerate(jobs):
         run = _load_everywhere(job)
         if index == 0:
             _LOG.info("%s", describe(run.dataset))
+        warnings |= dict.fromkeys(setting_notes(run.setup))
         shared = flatten({name: job.config[name] for name in ("parallel", "checkpoint")})
         hosts.require_same(
             {**run.identity, **run.evaluation, **shared, "the number of runs": len(jobs)}
@@ -43,6 +46,8 @@ def check(jobs: Sequence[Job]) -> None:
         make_layout(run.setup, 1)
         reference_setups(run.setup)
         hosts.from_leader(run.check_folder)
+    for warning in warnings if hosts.is_leader() else ():
+        _LOG.warning("%s", warning)
 
 
 def _load_everywhere(job: Job) -> Run:
@@ -126,12 +131,12 @@ def _train(group: Sequence[Run]) -> list[FolderSaver]:
     savers = [run.resume() for run in group]
     training = []
     for run, saver in zip(group, savers, strict=True):
-        run_state = saver.run
-        if not run_state.done:
+        state = saver.run
+        if not state.done:
             training.append(run)
             if saver.resumed:
-                phase = run.setup.phases[run_state.phase].name
-                _LOG.info("%s resumes at step %d of '%s'.", run.job.name, run_state.step, phase)
+                phase = run.setup.phases[state.phase].name
+                _LOG.info("%s resumes at step %d of '%s'.", run.job.name, state.step, phase)
     layout, started = make_layout(group[0].setup, len(group)), time.monotonic()
     title = group[0].job.name + (f" and {len(group) - 1} more" if len(group) > 1 else "")
     try:

@@ -2,14 +2,16 @@
 
 import numpy as np
 
+from jaxdgp import registry
 from jaxdgp.phases.delay import START_EPOCH, START_STEP, first_step
+from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.training.run_state import RunState
 
 
-def exposure_notes(run_state: RunState) -> list[str]:
+def exposure_notes(run: RunState) -> list[str]:
     """Sentences on rows shown more often than others, or never, since both bear on leakage."""
-    dataset, seen = run_state.setup.dataset, run_state.kept_seen
-    domains = run_state.setup.sources.domains
+    dataset, seen = run.setup.dataset, run.kept_seen
+    domains = run.setup.sources.domains
     shown = np.bincount(domains, seen) / np.bincount(domains)
     least = shown[shown > 0].min(initial=np.inf)
     notes = [
@@ -26,9 +28,34 @@ def exposure_notes(run_state: RunState) -> list[str]:
     return notes
 
 
-def penalty_notes(run_state: RunState) -> list[str]:
+def setting_notes(setup: RunSetup) -> list[str]:
+    """Sentences on keys that this run's method does not heed."""
+    config, notes = setup.config, []
+    name, train = registry.short_name(config.method.name), config.train
+    stepped = [phase for phase in setup.phases if phase.fit is None]
+    if config.optim.weight_decay and any(phase.optimizer for phase in stepped):
+        notes.append(
+            f"{name} brings its own optimiser, so optim.weight_decay has no effect on it, nor "
+            "have optim.name and optim.momentum. Set optim.weight_decay=0."
+        )
+    if config.data.get("flip") and not setup.augments:
+        notes.append(
+            f"data.flip lets augmentation mirror images, and {name} is trained without any. "
+            "Set train.augment=crop or standard."
+        )
+    if train.sampling == "proportional" and not all(phase.pooled for phase in stepped):
+        notes.append(
+            f"{name} needs rows of every source in each step, so train.sampling=proportional does "
+            "not apply: it takes equal rows from each."
+        )
+    if not stepped and (train.average, train.augment) != ("none", "none"):
+        notes.append(f"{name} takes no steps, so it has no train.average and no train.augment.")
+    return notes
+
+
+def penalty_notes(run: RunState) -> list[str]:
     """A sentence if the kept model comes from before a delayed penalty, so that it is ERM's."""
-    setup, kept = run_state.setup, run_state.kept
+    setup, kept = run.setup, run.kept
     numbers = setup.phases[-1].numbers
     epoch = numbers.get(START_EPOCH, 0)
     step = int(first_step(numbers.get(START_STEP, 0), setup.lengths[-1].steps))

@@ -1,18 +1,25 @@
-"""Trains a run's reference models: its own setup, on other halves of the sources."""
+"""A run's reference models: the same run, on other halves of the sources."""
+
+import logging
+from collections.abc import Sequence
 
 import numpy as np
 
-from jaxdgp.errors import RunFailed
+from jaxdgp.errors import InputError, RunFailed
 from jaxdgp.evaluation.references import reference_members
-from jaxdgp.runs.evaluate import all_logits, members
+from jaxdgp.runs.outputs import all_logits, members
 from jaxdgp.runs.saver import FolderSaver
 from jaxdgp.runtime import hosts
 from jaxdgp.storage import files
 from jaxdgp.storage.locks import FileLock, Lease
-from jaxdgp.training.layout import can_join, make_layout, runs_at_once
+from jaxdgp.training.fit import fit_all
+from jaxdgp.training.layout import groups_of, make_layout
 from jaxdgp.training.loop import train_together
 from jaxdgp.training.run_setup import RunSetup
+from jaxdgp.training.run_state import RunState
 from jaxdgp.types import References
+
+_LOG = logging.getLogger(__name__)
 
 
 def reference_setups(setup: RunSetup) -> list[RunSetup]:
@@ -23,48 +30,76 @@ def reference_setups(setup: RunSetup) -> list[RunSetup]:
     halves = reference_members(setup.dataset, count, setup.seed)
     seeds = np.random.SeedSequence([setup.seed, 1]).generate_state(count) >> 1
     return [
-        RunSetup(setup.config, setup.dataset, np.flatnonzero(half), int(seed))
+        setup.on_rows(np.flatnonzero(half), int(seed))
         for half, seed in zip(halves, seeds, strict=True)
     ]
 
 
-def train_references(setup: RunSetup, folder: files.Path, lock: FileLock | Lease) -> None:
-    """Leaves each model's logits in ``references/N.npz``. Its checkpoints then go."""
+def references_in_memory(setup: RunSetup) -> References | None:
+    """Trains them with no folder."""
+    return _stacked([_arrays(run) for run in fit_all(reference_setups(setup), "A reference model")])
+
+
+def references_in_folder(
+    setup: RunSetup, folder: files.Path, lock: FileLock | Lease
+) -> References | None:
+    """Trains those that ``references/N.npz`` lacks, resumably. Only the leader gets them."""
     setups = reference_setups(setup)
-    pending = hosts.from_leader(
-        lambda: [index for index in range(len(setups)) if not _path(folder, index).exists()]
-    )
-    while pending:
-        first = setups[pending[0]]
-        group = [i for i in pending if can_join(first, setups[i])][: runs_at_once(first)]
-        pending = [index for index in pending if index not in group]
-        savers = [FolderSaver(setups[i], _path(folder, i).with_suffix(""), lock) for i in group]
-        title = f"reference model {group[0] + 1} of {len(setups)}"
-        train_together(savers, make_layout(first, len(group)), title)
-        for index, saver in zip(group, savers, strict=True):
-            _store(saver, _path(folder, index))
-
-
-def _store(saver: FolderSaver, path: files.Path) -> None:
-    if saver.run.error:
-        raise RunFailed(f"A reference model failed. {saver.run.error}")
-    arrays = {"logits": all_logits(saver.run), "member": members(saver.run)}
-
-    def write() -> None:
-        files.write_arrays(path, arrays)
-        path.with_suffix("").rmtree()
-
-    hosts.from_leader(write)
+    missing = hosts.from_leader(lambda: [n for n in range(len(setups)) if not _is_whole(folder, n)])
+    for group in groups_of([setups[index] for index in missing]):
+        paths = [_path(folder, setups.index(each)) for each in group]
+        savers = [
+            FolderSaver(each, path.with_suffix(""), lock)
+            for each, path in zip(group, paths, strict=True)
+        ]
+        title = f"reference model {setups.index(group[0]) + 1} of {len(setups)}"
+        train_together(savers, make_layout(group[0], len(group)), title)
+        for saver, path in zip(savers, paths, strict=True):
+            _store(saver.run, path)
+    return read_references(folder, len(setups)) if hosts.is_leader() else None
 
 
 def read_references(folder: files.Path, count: int) -> References | None:
-    if not count:
+    return _stacked([files.read_arrays(_path(folder, index)) for index in range(count)])
+
+
+def _arrays(run: RunState) -> dict[str, np.ndarray]:
+    return {"logits": all_logits(run), "member": members(run)}
+
+
+def _stacked(models: Sequence[dict[str, np.ndarray]]) -> References | None:
+    if not models:
         return None
-    stored = [files.read_arrays(_path(folder, index)) for index in range(count)]
-    return References(
-        logits=np.stack([each["logits"] for each in stored]),
-        member=np.stack([each["member"] for each in stored]),
-    )
+    return References(**{name: np.stack([each[name] for each in models]) for name in models[0]})
+
+
+def _is_whole(folder: files.Path, index: int) -> bool:
+    path = _path(folder, index)
+    if files.read_if_there(path) is None:
+        return False
+    try:
+        files.read_arrays(path)
+    except InputError:
+        place = files.set_aside(folder, [path])
+        _LOG.warning("%s is damaged. It is kept in %s, and trained again.", path, place)
+        return False
+    return True
+
+
+def _store(run: RunState, path: files.Path) -> None:
+    """Keeps a model's outputs. Its checkpoints then go."""
+    if run.error:
+        raise RunFailed(f"A reference model failed. {run.error}")
+    arrays = _arrays(run)
+
+    def write() -> None:
+        files.write_arrays(path, arrays)
+        held = files.entries(path.with_suffix(""))
+        spent = [entry for entry in held if entry.name != files.DAMAGED]
+        for entry in [path.with_suffix("")] if spent == held else spent:
+            files.remove(entry)
+
+    hosts.from_leader(write)
 
 
 def _path(folder: files.Path, index: int) -> files.Path:

@@ -14,31 +14,29 @@ from ml_collections import ConfigDict
 
 from jaxdgp import __version__, registry
 from jaxdgp.datasets.load import load_dataset
-from jaxdgp.evaluation.accuracy import accuracy_measures
-from jaxdgp.evaluation.networks import network_measures
 from jaxdgp.evaluation.predictions import write_predictions
-from jaxdgp.evaluation.privacy import evaluate_privacy
 from jaxdgp.reports.run.report import write_run_report
 from jaxdgp.results.rows import ResultRow, write_results
-from jaxdgp.runs import evaluate, folder
+from jaxdgp.runs import folder
+from jaxdgp.runs.damage import damage, digests
+from jaxdgp.runs.evaluate import Evaluation, evaluate
 from jaxdgp.runs.examples import example_images
 from jaxdgp.runs.identity import (
     evaluation_identity,
     naming_identity,
     training_identity,
 )
-from jaxdgp.runs.notes import exposure_notes, penalty_notes
-from jaxdgp.runs.references import read_references, train_references
+from jaxdgp.runs.notes import penalty_notes
+from jaxdgp.runs.references import references_in_folder
 from jaxdgp.runs.saver import FolderSaver
-from jaxdgp.runs.sensitivity import sensitivity_measures
 from jaxdgp.runtime import hosts
 from jaxdgp.runtime.mesh import ROWS
 from jaxdgp.storage import files
 from jaxdgp.storage.locks import lock_for
+from jaxdgp.training.checkpoints import MODEL, Checkpoints, Damaged, model_paths
 from jaxdgp.training.layout import Layout
 from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.training.run_state import RunState
-from jaxdgp.types import Measure, Predictions
 
 _LOG = logging.getLogger(__name__)
 
@@ -51,6 +49,7 @@ class Job:
       name: the ``run`` column of its results.
       config: resolved.
       attack: False leaves out the attacks, which a later job in the same folder can add.
+      needs_model: whether to train again if a finished run's model has been deleted.
     """
 
     name: str
@@ -58,6 +57,7 @@ class Job:
     folder: files.Path
     variant: str = ""
     attack: bool = True
+    needs_model: bool = False
 
 
 def _now() -> str:
@@ -102,6 +102,8 @@ class Run:
         if self._is_finished():
             return "skipped"
         job, old = self.job, folder.read_run(self.folder) or {}
+        if old.get("status") == "finished":
+            self._set_damage_aside()
         self._record = {
             "name": job.name,
             "variant": job.variant,
@@ -124,7 +126,34 @@ class Run:
 
     def _is_finished(self) -> bool:
         self.check_folder()
-        return folder.is_finished(self.folder, self.job.config, self.evaluation, self.job.attack)
+        finished = folder.is_finished(
+            self.folder, self.job.config, self.evaluation, self.job.attack
+        )
+        return finished and not self._model_fault()
+
+    def _model_fault(self) -> str:
+        """What is wrong with a finished run's model, if anything is."""
+        if not any(path.exists() for path in model_paths(self.folder)):
+            return f"The model of {self.folder} is gone." if self.job.needs_model else ""
+        try:
+            Checkpoints(self.folder / "checkpoints").read(MODEL)
+        except Damaged as error:
+            return str(error)
+        return ""
+
+    def _set_damage_aside(self) -> None:
+        """Clears the way to make again what a finished run has lost, and says so."""
+        if fault := self._model_fault():
+            place = files.set_aside(self.folder, model_paths(self.folder))
+            _LOG.warning("%s It is trained again. What was left is kept in %s.", fault, place)
+        if names := damage(self.folder):
+            place = files.set_aside(self.folder, [self.folder / name for name in names])
+            _LOG.warning(
+                "Missing or damaged in %s, and made again: %s. What was left is kept in %s.",
+                self.folder,
+                ", ".join(names),
+                place,
+            )
 
     def resume(self) -> FolderSaver:
         return FolderSaver(self.setup, self.folder, self._lock)
@@ -141,34 +170,23 @@ class Run:
                 "runs_at_once": runs,
             }
 
-    def finish(self, run_state: RunState) -> None:
+    def finish(self, trained: RunState) -> None:
         """Evaluates the kept model, and writes the results and the report."""
         hosts.from_leader(lambda: self._write_record("trained"))
         started = time.monotonic()
-        if self.job.attack:
-            train_references(self.setup, self.folder, self._lock)
-        predictions = evaluate.predict_all(run_state)
-        stability, notes = evaluate.measure_stability(run_state, predictions)
-        declared = [Measure(*item) for item in run_state.declared["metrics"].items()]
-        notes += run_state.declared["notes"]
-        for note in penalty_notes(run_state):
-            if hosts.is_leader():
-                _LOG.warning("%s: %s", self.job.name, note)
-            notes.append(note)
-        if self.job.attack:
-            sensitivity, caveats = sensitivity_measures(run_state)
-            declared, notes = declared + sensitivity, notes + caveats
+        references = functools.partial(references_in_folder, folder=self.folder, lock=self._lock)
+        evaluation = evaluate(trained, self.job.attack, references)
 
         def write() -> None:
-            measures, privacy_notes = self._measure(predictions, [*stability, *declared])
+            for note in penalty_notes(trained):
+                _LOG.warning("%s: %s", self.job.name, note)
             self._lock.check()
-            self._write_results(run_state, predictions, measures)
+            self._write_results(trained, evaluation)
             seconds = round(time.monotonic() - started, 2)
             self._record["times"] |= {"finished": _now(), "evaluate_seconds": seconds}
-            self._record["kept"] = {key: run_state.kept[key] for key in ("epoch", "step")}
-            self._record["attacked"] = self.job.attack
-            exposure = exposure_notes(run_state)
-            self._record["notes"] = [*self.dataset.notes, *exposure, *notes, *privacy_notes]
+            self._record["kept"] = {key: trained.kept[key] for key in ("epoch", "step")}
+            self._record |= {"attacked": self.job.attack, "notes": evaluation.notes}
+            self._record["files"] = digests(self.folder)
             # Gone first, so that a stop before the new one is drawn cannot leave the old in place.
             (self.folder / "report.html").unlink(missing_ok=True)
             self._write_record("finished")
@@ -176,38 +194,11 @@ class Run:
 
         hosts.from_leader(write)
 
-    def _measure(
-        self, predictions: Predictions, known: list[Measure]
-    ) -> tuple[list[Measure], list[str]]:
-        dataset, config = self.dataset, self.job.config
-        roles: dict[str, Any] = {
-            "sources": dataset.sources,
-            "targets": dataset.targets,
-            "target_objects": dataset.target_objects,
-        }
-        measures = [*accuracy_measures(predictions, **roles), *known]
-        if not self.job.attack:
-            return measures, []
-        references = read_references(self.folder, config.attacks.reference_models)
-        delta = next((each.value for each in known if each.metric == "privacy/delta"), 0.0)
-        privacy = evaluate_privacy(
-            predictions,
-            config.attacks,
-            seed=config.seed,
-            references=references,
-            delta=delta,
-            **roles,
-        )
-        baselines = network_measures(dataset, predictions, privacy)
-        return [*measures, *privacy.measures, *baselines], privacy.notes
-
-    def _write_results(
-        self, run_state: RunState, predictions: Predictions, measures: list[Measure]
-    ) -> None:
+    def _write_results(self, trained: RunState, evaluation: Evaluation) -> None:
         job, dataset = self.job, self.dataset
-        write_predictions(self.folder / "predictions.npz", predictions)
-        if run_state.history:  # A private model's checkpoint holds none.
-            folder.write_history(self.folder, run_state.history)
+        write_predictions(self.folder / "predictions.npz", evaluation.predictions)
+        if trained.history:  # A private model's checkpoint holds none.
+            folder.write_history(self.folder, trained.history)
         if dataset.image is not None and (dataset.public or job.config.report.examples):
             files.write_arrays(self.folder / "examples.npz", example_images(dataset))
         else:
@@ -220,7 +211,7 @@ class Run:
             "variant": job.variant,
             "seed": job.config.seed,
         }
-        rows = [ResultRow(**labels, **measure._asdict()) for measure in measures]
+        rows = [ResultRow(**labels, **measure._asdict()) for measure in evaluation.measures]
         write_results(self.folder / "results.csv", rows)
 
     def _write_record(self, status: str, error: str | None = None) -> None:

@@ -1,4 +1,4 @@
-"""Ties a run_state to the folder that keeps its checkpoints and its history."""
+"""Ties a run to the folder that keeps its checkpoints and its history."""
 
 import time
 

@@ -8,16 +8,17 @@ import jax
 import numpy as np
 from scipy import special
 
-from jaxdgp.errors import RunFailed
 from jaxdgp.seeding import generator
-from jaxdgp.training.layout import runs_at_once
-from jaxdgp.training.loop import train_in_memory
+from jaxdgp.training.fit import fit_all
 from jaxdgp.training.predictor import predict
 from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.training.run_state import RunState
 from jaxdgp.types import TEST, Measure
 
 _PROBED_ROWS = 4096
+# A swap's move counts as sensitivity only at this multiple of the control's.
+_LEAD_OVER_CONTROL = 2.0
+_NAMES = ("parameters", "predictions")
 
 
 def neighbouring_rows(setup: RunSetup, count: int) -> list[np.ndarray]:
@@ -32,39 +33,44 @@ def neighbouring_rows(setup: RunSetup, count: int) -> list[np.ndarray]:
     return neighbours
 
 
-def sensitivity_measures(run_state: RunState) -> tuple[list[Measure], list[str]]:
+def sensitivity_measures(run: RunState) -> tuple[list[Measure], list[str]]:
     """Trains ``attacks.neighbours`` more models, from the same seed, and takes the largest moves.
 
     ``sensitivity/parameters`` is the L1 distance between weights, and ``sensitivity/predictions``
-    that between the probabilities of any one probed row.
+    that between the probabilities of any one probed row. One more model, the control, swaps
+    nothing: its distances, ``sensitivity/control/...``, are what training again does by itself.
     """
-    setup = run_state.setup
+    setup = run.setup
     count = setup.config.attacks.neighbours
     if not count:
         return [], []
-    if "privacy/epsilon" in run_state.declared["metrics"]:
+    if "privacy/epsilon" in run.declared["metrics"]:
         return [], ["Sensitivity is not measured: two runs would differ by their secret noise."]
     changed = neighbouring_rows(setup, count)
     if not changed:
         return [], ["Sensitivity is not measured: the sources have no test row to swap in."]
-    weights, outputs = [], []
-    together = runs_at_once(setup)
-    for start in range(0, count, together):
-        setups = [RunSetup(setup.config, setup.dataset, r) for r in changed[start:][:together]]
-        for neighbour in train_in_memory(setups, f"neighbour {start + 1} of {count}"):
-            if neighbour.error:
-                raise RunFailed(f"A neighbour's model failed. {neighbour.error}")
-            weights.append(_weight_distance(run_state, neighbour))
-            outputs.append(_output_distance(run_state, neighbour))
-    measures = [
-        Measure("sensitivity/parameters", max(weights)),
-        Measure("sensitivity/predictions", max(outputs)),
-    ]
-    note = (
-        f"Sensitivity is the largest change over {count} random swaps of one training row. It is a "
-        "lower estimate, and guarantees nothing."
+    others = fit_all(
+        [setup.on_rows(rows) for rows in (setup.rows, *changed)], "A neighbour's model"
     )
-    return measures, [note]
+    control, *swaps = (
+        (_weight_distance(run, each), _output_distance(run, each)) for each in others
+    )
+    measures, notes = [], []
+    for name, noise, move in zip(_NAMES, control, np.max(swaps, 0).tolist(), strict=True):
+        if move >= _LEAD_OVER_CONTROL * noise:
+            measures.append(Measure(f"sensitivity/{name}", move))
+        else:
+            notes.append(
+                f"The sensitivity of the {name} is not given: training again on the same rows "
+                f"moves them by {noise:.3g}, and a swap by no more than {move:.3g}."
+            )
+    if measures:
+        notes.append(
+            f"Sensitivity is the largest change over {count} random swaps of one training row. It "
+            "is a lower estimate, and guarantees nothing."
+        )
+    controls = zip(_NAMES, control, strict=True)
+    return [*measures, *(Measure(f"sensitivity/control/{n}", v) for n, v in controls)], notes
 
 
 def _weight_distance(first: RunState, second: RunState) -> float:

@@ -1,12 +1,14 @@
 """`jaxdgp.train`: one run, from a config to a report."""
 
 import logging
+from typing import Any
 
 import jax
 from ml_collections import ConfigDict
 
 from jaxdgp import registry
 from jaxdgp.config.run import resolve
+from jaxdgp.datasets.load import keep_reading
 from jaxdgp.errors import InputError, RunFailed
 from jaxdgp.results.rows import read_results
 from jaxdgp.runs.jobs import check, execute
@@ -34,7 +36,12 @@ def train(config: ConfigDict, workdir: files.PathLike) -> dict[str, float]:
       Interrupted: after SIGTERM or Ctrl-C, with progress saved.
     """
     config, folder = resolve(config), files.as_path(workdir)
-    job = Job(f"{registry.short_name(config.method.name)}-seed{config.seed}", config, folder)
+    stored: dict[str, Any] = hosts.from_leader(
+        lambda: files.read_json(folder / "config.json") if files.kind_of(folder) == "run" else {}
+    )
+    keep_reading(config.data, stored.get("data"))
+    name = f"{registry.short_name(config.method.name)}-seed{config.seed}"
+    job = Job(name, config, folder, needs_model=True)
     check([job])
     if idle := jax.device_count() - make_layout(Run(job).setup, 1).mesh.size:
         _LOG.warning(

@@ -2,12 +2,13 @@
 
 import contextlib
 import io
+import itertools
 import json
 import os
 import pathlib
 import uuid
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, Any, TypeVar
 
 import numpy as np
@@ -21,6 +22,8 @@ _AnyPath = TypeVar("_AnyPath", Path, pathlib.Path)
 
 # The version of run, study and audit folders. Raise it only together with a migration.
 FORMAT = 1
+# Where a work folder keeps what was found damaged. Nothing in it is ever read or deleted.
+DAMAGED = "damaged"
 
 
 def is_bucket(path: PathLike) -> bool:
@@ -56,8 +59,66 @@ def make_workdir(path: PathLike, flag: str = "--workdir") -> Path:
 
 
 def entries(folder: Path) -> list[Path]:
-    """What a folder holds. In a bucket, an empty folder does not exist."""
-    return list(folder.iterdir()) if folder.exists() else []
+    """What a folder holds: nothing if it does not exist, and an error if it cannot be listed.
+
+    ``exists()`` would not do, since it answers "no" to a disk's passing fault too.
+    """
+    try:
+        return list(folder.iterdir())
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        raise unreadable(folder, error) from error
+
+
+def read_if_there(path: Path) -> bytes | None:
+    """A file's content, or None if there is no such file. Any other fault is an error."""
+    try:
+        return path.read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise unreadable(path, error) from error
+
+
+def unreadable(path: PathLike, error: OSError) -> RunFailed:
+    """The error for a file that may be sound, and that the system will not give us for now."""
+    return RunFailed(
+        f"Cannot read {path} for now: {error.strerror or error}. Nothing was deleted. Check the "
+        "disk and its permissions, then run the same command again."
+    )
+
+
+def copy_tree(source: Path, target: Path) -> None:
+    """Copies a file or a folder, between disks and buckets."""
+    if source.is_dir():
+        target.mkdir(parents=True, exist_ok=True)
+        for entry in source.iterdir():
+            copy_tree(entry, target / entry.name)
+    else:
+        target.write_bytes(source.read_bytes())
+
+
+def remove(path: Path) -> None:
+    """Removes a file or a folder."""
+    if path.is_dir():
+        path.rmtree()
+    else:
+        path.unlink(missing_ok=True)
+
+
+def set_aside(folder: Path, paths: Iterable[Path]) -> Path:
+    """Moves damaged files to a new place under ``folder/damaged``, and returns that place."""
+    taken = {entry.name for entry in entries(folder / DAMAGED)}
+    place = folder / DAMAGED / next(str(n) for n in itertools.count(1) if str(n) not in taken)
+    for path in (path for path in paths if path.exists()):
+        if is_bucket(path):
+            copy_tree(path, place / path.name)
+            remove(path)
+        else:
+            place.mkdir(parents=True, exist_ok=True)
+            path.rename(place / path.name)
+    return place
 
 
 def cache_folder() -> pathlib.Path:

@@ -3,6 +3,9 @@
 A checkpoint is an orbax folder and, written last, a JSON file of the same name with the
 snapshot's values and a digest. Without that file the folder does not count, so nothing depends on
 renaming; the digest finds damage that still decodes.
+
+A checkpoint that the system cannot read may be sound, so it stops the run. One that is read, and is
+wrong, is damaged and set aside. Neither is deleted.
 """
 
 import concurrent.futures
@@ -18,6 +21,7 @@ import jax
 import numpy as np
 
 from jaxdgp.errors import InputError, RunFailed
+from jaxdgp.progress import silenced
 from jaxdgp.storage import files
 from jaxdgp.training.snapshot import Snapshot, name_leaves, nest
 
@@ -32,32 +36,24 @@ def _digest(snapshot: Snapshot) -> str:
     return digest.hexdigest()
 
 
-def _checkpointer() -> Any:
+class Damaged(InputError):
+    """A checkpoint that lacks a part, or whose bytes are not those that were saved."""
+
+
+@contextlib.contextmanager
+def _checkpointer() -> Iterator[Any]:
     import orbax.checkpoint as ocp
 
     # This host saves whole arrays by itself, so orbax must not wait for the others.
     host = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host})
     handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
-    return ocp.Checkpointer(handler, multiprocessing_options=alone)
-
-
-def _copy_tree(source: files.Path, target: files.Path) -> None:
-    for entry in source.iterdir():
-        if entry.is_dir():
-            _copy_tree(entry, target / entry.name)
-        else:
-            files.write_bytes(target / entry.name, entry.read_bytes())
-
-
-@contextlib.contextmanager
-def _on_disk(path: files.Path) -> Iterator[files.Path]:
-    """``path`` itself, or for a bucket a passing folder, so that one client does all transfers."""
-    if files.is_bucket(path):
-        with tempfile.TemporaryDirectory() as folder:
-            yield files.Path(folder) / path.name
-    else:
-        yield path
+    # Orbax raises its failure, and also logs a traceback for each task that the failure hit.
+    with (
+        silenced("absl", "asyncio"),
+        ocp.Checkpointer(handler, multiprocessing_options=alone) as checkpointer,
+    ):
+        yield checkpointer
 
 
 class Checkpoints:
@@ -65,14 +61,13 @@ class Checkpoints:
 
     def __init__(self, folder: files.Path, keep: int = 2) -> None:
         self._folder, self._keep = folder, keep
-        self._damaged: set[str] = set()
         self._writer = concurrent.futures.ThreadPoolExecutor(1)
         self._writing: concurrent.futures.Future[None] | None = None
 
     def names(self) -> list[str]:
         """The whole checkpoints, newest first."""
         entries = files.entries(self._folder)
-        names = {entry.stem for entry in entries if entry.suffix == ".json"} - self._damaged
+        names = {entry.stem for entry in entries if entry.suffix == ".json"}
         return sorted(names, key=lambda name: (name == MODEL, name), reverse=True)
 
     def save(self, snapshot: Snapshot, final: bool) -> None:
@@ -93,15 +88,16 @@ class Checkpoints:
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
             self._keep_only(earlier)
-            self._damaged.clear()
-            with _on_disk(path) as local, _checkpointer() as checkpointer:
+            # A bucket's checkpoint passes through a folder, so that one client does all transfers.
+            with tempfile.TemporaryDirectory() as scratch, _checkpointer() as checkpointer:
+                local = files.Path(scratch) / name if files.is_bucket(path) else path
                 checkpointer.save(local, tree)
                 if local != path:
-                    _copy_tree(local, path)
+                    files.copy_tree(local, path)
             record = {"digest": _digest(snapshot), **snapshot.values}
             files.write_text(self._folder / f"{name}.json", json.dumps(record))
         except (OSError, ValueError, RunFailed) as error:
-            with contextlib.suppress(OSError):
+            with contextlib.suppress(OSError, RunFailed):
                 self._keep_only(earlier)
             full = "space" in str(error).lower()
             cause = "the disk is full" if full else str(error).partition("\n")[0][:300]
@@ -116,45 +112,62 @@ class Checkpoints:
         entries = files.entries(self._folder)
         others = [e for e in entries if e.name.removesuffix(".json") not in names]
         for entry in sorted(others, key=lambda entry: entry.suffix != ".json"):
-            if entry.is_dir():
-                entry.rmtree()
-            else:
-                entry.unlink()
+            files.remove(entry)
 
     def read(self, name: str) -> Snapshot:
-        """One checkpoint, or an `InputError` if it is missing or damaged."""
+        """One checkpoint. Raises `Damaged`, or `RunFailed` if it cannot be read for now."""
         path = self._folder / name
-        try:
-            values = json.loads((self._folder / f"{name}.json").read_bytes())
-            with _on_disk(path) as local, _checkpointer() as checkpointer:
-                if local != path:
-                    _copy_tree(path, local)
-                tree = checkpointer.restore(local)
-            arrays = {key[1:]: np.asarray(leaf) for key, leaf in name_leaves("", tree).items()}
-            if values.pop("digest") != _digest(Snapshot(values, arrays)):
-                raise ValueError("its contents do not match their digest")
-        # Orbax and tensorstore raise errors of many kinds for a damaged file.
-        except Exception as error:
-            cause = str(error).partition("\n")[0][:200]
-            raise InputError(f"The checkpoint {path} is missing or damaged ({cause}).") from error
-        return Snapshot(values, arrays)
+        with tempfile.TemporaryDirectory() as scratch:
+            # Orbax reads a copy, because its own errors do not tell the two cases apart.
+            try:
+                marker = (self._folder / f"{name}.json").read_bytes()
+                files.copy_tree(path, files.Path(scratch) / name)
+                return _restore(marker, files.Path(scratch) / name)
+            except (FileNotFoundError, ValueError) as error:
+                cause = str(error).partition("\n")[0].replace(scratch, str(self._folder))[:200]
+                raise Damaged(f"The checkpoint {path} is damaged ({cause}).") from error
+            except OSError as error:
+                raise files.unreadable(path, error) from error
 
     def latest(self) -> Snapshot | None:
-        """The newest checkpoint that can be read, with a warning for each that cannot."""
+        """The newest sound checkpoint. Each damaged one that is newer is set aside, with a word."""
         names = self.names()
-        for index, name in enumerate(names):
+        for name in names:
             try:
-                snapshot = self.read(name)
-            except InputError as error:
-                older = index + 1 < len(names)
-                _LOG.warning("%s %s", error, "Using the one before." if older else "Starting anew.")
-                # Set aside, so that it does not outrank the checkpoints that follow.
-                self._damaged.add(name)
-            else:
-                return snapshot
+                return self.read(name)
+            except Damaged as error:
+                parts = (self._folder / f"{name}.json", self._folder / name)
+                place = files.set_aside(self._folder.parent, parts)
+                then = "Training starts anew." if name == names[-1] else "Using the one before."
+                _LOG.warning("%s It is kept in %s. %s", error, place, then)
         return None
+
+
+def _restore(marker: bytes, path: files.Path) -> Snapshot:
+    """Raises `ValueError` for any fault of the contents."""
+    try:
+        values = json.loads(marker)
+        with _checkpointer() as checkpointer:
+            tree = checkpointer.restore(path)
+        arrays = {key[1:]: np.asarray(leaf) for key, leaf in name_leaves("", tree).items()}
+        digest = values.pop("digest")
+    except (OSError, MemoryError, ImportError):
+        raise
+    except Exception as error:  # Orbax and tensorstore raise errors of many kinds.
+        raise ValueError(error) from error
+    if digest != _digest(Snapshot(values, arrays)):
+        raise ValueError("its contents do not match their digest")
+    return Snapshot(values, arrays)
+
+
+def model_paths(folder: files.Path) -> list[files.Path]:
+    """The marker and the folder of the model that a run kept."""
+    return [folder / "checkpoints" / name for name in (f"{MODEL}.json", MODEL)]
 
 
 def read_model(folder: files.Path) -> dict[str, Any]:
     """The Flax variables of the model that a run kept."""
-    return nest(MODEL, Checkpoints(folder / "checkpoints").read(MODEL).arrays)
+    try:
+        return nest(MODEL, Checkpoints(folder / "checkpoints").read(MODEL).arrays)
+    except Damaged as error:
+        raise Damaged(f"{error} Run its training command again, or restore it.") from error

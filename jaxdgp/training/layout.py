@@ -1,6 +1,7 @@
 """The fixed rule for which runs train together, and on which devices. Nothing here is timed."""
 
 import math
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import jax
@@ -57,6 +58,18 @@ def can_join(setup: RunSetup, other: RunSetup) -> bool:
             lambda each: (each.config.parallel, each.config.checkpoint),
         )
     )
+
+
+def groups_of(setups: Sequence[RunSetup]) -> Iterator[list[RunSetup]]:
+    """Cuts a list of runs into stretches that train together."""
+    group: list[RunSetup] = []
+    for setup in setups:
+        if group and (len(group) == runs_at_once(group[0]) or not can_join(group[0], setup)):
+            yield group
+            group = []
+        group.append(setup)
+    if group:
+        yield group
 
 
 def make_layout(setup: RunSetup, runs: int) -> Layout:

@@ -9,9 +9,8 @@ from jaxdgp.errors import Interrupted
 from jaxdgp.progress import progress
 from jaxdgp.runtime import hosts, signals
 from jaxdgp.training.feed import Feed
-from jaxdgp.training.layout import Layout, make_layout
+from jaxdgp.training.layout import Layout
 from jaxdgp.training.run_group import RunGroup
-from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.training.run_state import RunState
 
 
@@ -102,13 +101,6 @@ def train_together(savers: Sequence[Saver], layout: Layout, title: str) -> None:
         (number,) = hosts.largest(signal())
     if number:
         raise Interrupted(number)
-
-
-def train_in_memory(setups: Sequence[RunSetup], title: str) -> list[RunState]:
-    """Trains setups together, with no folder: after an interruption they start again."""
-    savers = [InMemory(RunState(setup)) for setup in setups]
-    train_together(savers, make_layout(setups[0], len(setups)), title)
-    return [saver.run for saver in savers]
 
 
 def _train_until(

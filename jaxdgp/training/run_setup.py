@@ -57,6 +57,7 @@ class RunSetup:
     Attributes:
       rows: the dataset's rows to train on. By default, the sources' training split.
       seed: of the weights and the order of the data. By default, the config's.
+      augments: whether training makes random views of the images.
       model_config: the section of the model that is trained: the run's, or the method's own.
       signature: equal for setups that share a compiled step.
     """
@@ -72,6 +73,8 @@ class RunSetup:
         self.rows = dataset.source_rows(TRAIN) if rows is None else rows
         self.seed: int = config.seed if seed is None else seed
         method = registry.load("method", config.method.name)
+        wrapped = config.train.augment != "none" and not hasattr(method, "model")
+        self.augments: bool = wrapped or getattr(method, "AUGMENTS", False)
         self.spec, self.model_config = dataset.spec, config.model
         own_phases = method_phases(config.method, self.spec)
         if hasattr(method, "model"):
@@ -93,6 +96,10 @@ class RunSetup:
             (train.domains_per_step, train.augment, train.average, train.ema_decay),
             tuple(length.rows for length in self.lengths),
         )
+
+    def on_rows(self, rows: np.ndarray, seed: int | None = None) -> "RunSetup":
+        """The same run, trained on other rows of its dataset."""
+        return RunSetup(self.config, self.dataset, rows, seed)
 
     def _length(self, phase: Phase) -> Length:
         train = self.config.train

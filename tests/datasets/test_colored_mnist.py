@@ -55,7 +55,7 @@ def test_bad_options_are_refused(data, message):
     ("argument", "low", "high"), [("erm", 0, 0.25), ("irm", 0.62, 1), ("grayscale", 0.70, 1)]
 )
 def test_one_seed_of_the_published_result(data_dir, argument, low, high):
-    from jaxdgp.runs.evaluate import all_logits
+    from jaxdgp.runs.outputs import all_logits
     from tests.support import fit, make_setup
 
     (run_state,) = fit(make_setup(resolve(jaxdgp.get_config(f"colored_mnist:{argument}"))))

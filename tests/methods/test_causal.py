@@ -14,7 +14,7 @@ from jaxdgp.bayes.networks import sample
 from jaxdgp.bayes.structure import bic, learnt_parents
 from jaxdgp.config.run import resolve
 from jaxdgp.errors import InputError
-from jaxdgp.runs.evaluate import all_logits, members
+from jaxdgp.runs.outputs import all_logits, members
 from jaxdgp.runs.sensitivity import neighbouring_rows, sensitivity_measures
 from jaxdgp.training.run_state import RunState
 from tests.network_support import WET, network_config, write_garden
@@ -143,7 +143,8 @@ def test_measured_sensitivity_is_that_of_recounting_by_hand(garden):
     neighbours = neighbouring_rows(setup, 3)
     assert [np.sum(rows != setup.rows) for rows in neighbours] == [1, 1, 1]
     moves = np.abs([table(rows) - table(setup.rows) for rows in neighbours])
-    (weights, outputs), (note,) = sensitivity_measures(run_state)
+    (weights, outputs, *control), (note,) = sensitivity_measures(run_state)
+    assert [each.value for each in control] == [0, 0]
     assert weights.value == pytest.approx(moves.sum((1, 2)).max(), rel=1e-3)
     assert outputs.value == pytest.approx(moves.sum(2).max(), rel=1e-3)
     assert "lower estimate" in note

@@ -7,12 +7,14 @@ import pytest
 from jax.flatten_util import ravel_pytree
 from scipy import stats
 
+import jaxdgp
 from jaxdgp.errors import InputError
 from jaxdgp.evaluation.privacy import evaluate_privacy
 from jaxdgp.phases.phase import Sources
 from jaxdgp.privacy.accounting import calibrated_noise, spent_epsilon
 from jaxdgp.privacy.poisson import find_units, poisson_plan
-from jaxdgp.runs.evaluate import members, predict_all
+from jaxdgp.runs.outputs import members, predict_all
+from jaxdgp.runs.sensitivity import sensitivity_measures
 from jaxdgp.training.run_state import RunState
 from jaxdgp.types import Dataset, Predictions
 from tests.methods.private_step import NOISE, measure
@@ -227,3 +229,48 @@ def test_without_noise_or_clipping_a_step_on_all_rows_is_erms(model):
         for config in (private, plain)
     )
     assert np.linalg.norm(ours - wanted) < 0.01 * np.linalg.norm(wanted)
+
+
+_DROPOUT_MODEL = """
+import flax.linen as nn
+from ml_collections import ConfigDict
+
+class Dropped(nn.Module):
+    @nn.compact
+    def __call__(self, x, train):
+        ones = self.param("ones", nn.initializers.ones, (200,)) + 0 * x.mean((1, 2))
+        return nn.Dropout(0.5, deterministic=not train)(ones)
+
+default_config = ConfigDict
+build = lambda config, spec: Dropped()
+"""
+
+
+def test_each_unit_has_a_dropout_mask_of_its_own(tmp_path):
+    (tmp_path / "dropped.py").write_text(_DROPOUT_MODEL)
+    options = {"method__noise_multiplier": 0.0, "method__unit": "row", "optim__weight_decay": 0}
+    config = tiny_config("dp_sgd", train__epochs=None, train__steps=1, **options)
+    config.model = tiny_config(model__name=tmp_path / "dropped.py").model
+    (run_state,) = fit(make_setup(config))
+    # One mask for all would leave half of the entries without a gradient.
+    assert np.mean(run_state.kept_variables["params"]["backbone"]["ones"] != 1) > 0.9
+
+
+def test_the_private_model_holds_no_loss_and_the_history_outlives_a_new_evaluation(tmp_path):
+    jaxdgp.train(tiny_config("dp_sgd", method__noise_multiplier=1.0), tmp_path)
+    stored = json.loads((tmp_path / "checkpoints" / "model.json").read_text())
+    assert (stored["history"], stored["losses"], stored["kept"]["score"]) == ([], {}, None)
+    history = (tmp_path / "metrics.jsonl").read_text()
+    again = tiny_config("dp_sgd", method__noise_multiplier=1.0, attacks__size=30)
+    assert jaxdgp.train(again, tmp_path)["privacy/epsilon"] > 0
+    assert (tmp_path / "metrics.jsonl").read_text() == history
+    assert history.count('"loss"') == 3
+
+
+def test_training_that_is_not_repeatable_does_not_pass_for_sensitivity():
+    config = tiny_config("dp_sgd", method__noise_multiplier=0.0, attacks__neighbours=1)
+    measures, notes = sensitivity_measures(*fit(make_setup(config)))
+    found = {each.metric: each.value for each in measures}
+    assert found["sensitivity/control/parameters"] > 0
+    assert "sensitivity/parameters" not in found
+    assert "training again on the same rows" in notes[0]

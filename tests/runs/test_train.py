@@ -9,9 +9,12 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import jaxdgp
 from jaxdgp.errors import InputError, RunFailed
 from jaxdgp.runs import run
+from jaxdgp.runs.evaluate import evaluate
+from jaxdgp.runs.identity import differences, training_identity
 from jaxdgp.runs.references import read_references
 from jaxdgp.storage import files
 from jaxdgp.storage.locks import lock_for
+from jaxdgp.training.fit import fit
 from jaxdgp.training.run_group import RunGroup
 from tests.support import NORMED_MODEL, tiny_config
 
@@ -196,3 +199,24 @@ def test_attacks_find_memorised_labels_and_nothing_in_an_untrained_model(tmp_pat
         assert blind[f"mi/iid/{attack}/accuracy"] == pytest.approx(0.5, abs=0.07)
     for attack, least in {"loss": 0.85, "modified_entropy": 0.85, "entropy": 0.6}.items():
         assert leaky[f"mi/iid/{attack}/accuracy"] > least
+
+
+def test_a_folder_of_weights_counts_by_its_content(tmp_path):
+    save_file = pytest.importorskip("safetensors.numpy").save_file
+    config = tiny_config(model__name="resnet18", model__pretrained=tmp_path)
+    data, identities = run.load_dataset(config.data), []
+    for size in (1, 2):
+        save_file({"w": np.zeros(size)}, tmp_path / "model.safetensors")
+        identities.append(training_identity(config, data))
+    (difference,) = differences(*identities, config)
+    assert difference.startswith("model.pretrained was 'sha256:")
+    of_format_1 = identities[0] | {"model.pretrained": str(tmp_path)}
+    assert not differences(of_format_1, identities[1], config)
+
+
+def test_fitting_and_evaluating_need_no_folder(tmp_path, monkeypatch):
+    config = tiny_config(attacks__reference_models=2)
+    stored = jaxdgp.train(config, tmp_path)
+    monkeypatch.setattr(files, "drafted", lambda *_: pytest.fail("It wrote a file."))
+    measures = evaluate(fit(config, run.load_dataset(config.data))).measures
+    assert {each.metric: each.value for each in measures if not each.slice} == stored

@@ -17,6 +17,11 @@ def snapshot(step):
 
 
 @pytest.fixture
+def tmp_path(tmp_path):
+    return tmp_path / "checkpoints"
+
+
+@pytest.fixture
 def saved(tmp_path):
     checkpoints = Checkpoints(files.as_path(tmp_path))
     for step in (9, 10, 11):
@@ -53,6 +58,8 @@ def test_a_damaged_checkpoint_falls_back_with_a_warning(saved, tmp_path, damage,
     saved.save(snapshot(11), final=False)
     saved.wait()
     assert saved.latest().values["step"] == 11
+    kept = tmp_path.parent / "damaged" / "1" / path.relative_to(tmp_path)
+    assert kept.read_bytes() == (data[:100] if damage == "cut" else data)
 
 
 def test_a_half_written_checkpoint_does_not_count(saved, tmp_path):
