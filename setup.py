@@ -36,6 +36,7 @@ EXTRAS["dev"] = [
     "ruff",
     "setuptools>=70.1",
     "tensorboard",
+    "transformers>=4.50",
 ]
 
 setup(
@@ -63,6 +64,7 @@ setup(
         "flax>=0.12",
         "jax>=0.10",
         "jinja2>=3.1",
+        "joblib>=1.4",
         "matplotlib>=3.8",
         "ml-collections>=1.1",
         "numpy>=2",

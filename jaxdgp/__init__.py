@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jaxdgp.audits.audit import audit
+    from jaxdgp.audits.audit_model import audit_model
     from jaxdgp.config.run import get_config
     from jaxdgp.errors import InputError, Interrupted, RunFailed
     from jaxdgp.runs.model import load_model
@@ -24,6 +25,7 @@ __all__ = [
     "Interrupted",
     "RunFailed",
     "audit",
+    "audit_model",
     "get_config",
     "get_study_config",
     "load_model",
@@ -37,6 +39,7 @@ _HOMES = {
     "Interrupted": "errors",
     "RunFailed": "errors",
     "audit": "audits.audit",
+    "audit_model": "audits.audit_model",
     "get_config": "config.run",
     "get_study_config": "studies.config",
     "load_model": "runs.model",

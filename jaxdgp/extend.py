@@ -1,5 +1,6 @@
-"""What a user's own config, dataset, model or method is written with. See docs/extending.md."""
+"""What a user's own config, dataset, model, method or attack is written with. See docs/extending.md."""
 
+from jaxdgp.attacks.protocol import Evidence
 from jaxdgp.config.defaults import run_config
 from jaxdgp.nn.ops import force_path
 from jaxdgp.phases.pairing import independent_rows, matched_rows, random_table
@@ -26,6 +27,7 @@ __all__ = [
     "DataSpec",
     "Dataset",
     "Draw",
+    "Evidence",
     "ImageFormat",
     "Initial",
     "Loss",

@@ -1,4 +1,4 @@
-"""Progress bars on a terminal, and plain log lines anywhere else."""
+"""Progress bars on a terminal and in a notebook, and plain log lines anywhere else."""
 
 import contextlib
 import logging
@@ -17,7 +17,7 @@ def progress(
     description: str, total: int | None, unit: str, done: int = 0
 ) -> Iterator[Callable[[int], object]]:
     """Shows progress and time left. Yields a function to call with each amount of work done."""
-    if sys.stderr.isatty():
+    if sys.stderr.isatty() or "ipykernel" in sys.modules:
         scale = unit == "B"
         with tqdm(
             desc=description, total=total, unit=unit, initial=done, leave=False, unit_scale=scale

@@ -13,14 +13,14 @@ from jaxdgp.benchmarks import against_torch, timing
 from jaxdgp.benchmarks.synthetic import synthetic_setup
 from jaxdgp.cli.main import main
 from jaxdgp.config.overrides import flatten
-from jaxdgp.nn import pretrained
 from jaxdgp.reports.render import figures
 from jaxdgp.tables.write import write_columns
-from tests.support import ROOT, blocks, resnet_tensors
+from tests.models.checkpoints import fake_hub
+from tests.support import ROOT, blocks
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# These have tests of their own in tests/datasets, which write the files that the pages show.
-RUN_ELSEWHERE = ("extending.md", "own-data.md")
+# These have tests of their own, named test_documented.py, which write the files that the pages show.
+RUN_ELSEWHERE = ("extending.md", "own-data.md", "own-images.md", "auditing.md", "models.md")
 NEED_DATA = ("README.md", "attacks.md", "causal.md", "datasets.md", "performance.md")
 NEED_DATA += ("results.md", "studies.md")
 # CI itself runs `make test`, and tests/test_packaging.py installs a copy and runs the demo's study.
@@ -116,12 +116,8 @@ def small_world(tmp_path, monkeypatch):
     def small_setup(model, method="erm", overrides=None, size=None):
         return synthetic_setup("lenet", method, overrides, per_domain=20)
 
-    def random_weights(name):
-        pytest.importorskip("safetensors.numpy").save_file(resnet_tensors(), "hub.safetensors")
-        return Path("hub.safetensors").absolute()
-
     monkeypatch.setattr(against_torch, "synthetic_setup", small_setup)
-    monkeypatch.setattr(pretrained, "_download", random_weights)
+    fake_hub(monkeypatch, tmp_path)
 
 
 @pytest.mark.usefixtures("small_world")

@@ -15,8 +15,9 @@ PUBLIC = {
     "audit": (
         "* labels member logits probs classes id domain split object group attributes "
         "reference_logits reference_probs reference_member attacks target_objects delta seed "
-        "workdir"
+        "workdir true_class_probs predicted covariates random_split"
     ),
+    "audit_model": "model X y member * fit references domain group attributes seed workdir",
     "get_config": "name overrides",
     "get_study_config": "name overrides",
     "load_model": "workdir * trust_code",
@@ -44,6 +45,7 @@ PUBLIC = {
         "attributes target_objects image encoding title public notes"
     ),
     "extend.Draw": "* sources table steps rows rng secret_rng",
+    "extend.Evidence": "",
     "extend.ImageFormat": "* size mean std flip",
     "extend.Initial": "* model_params params state metrics notes",
     "extend.Loss": "value * metrics state",

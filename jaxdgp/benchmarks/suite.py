@@ -23,7 +23,7 @@ ATTACKS, ATTACK_STEPS = 54, 5000
 
 _LOG = logging.getLogger(__name__)
 # They learn from a table's columns or a network's graph, and have no step on images.
-_NOT_FOR_IMAGES = ("causal", "associational")
+_NOT_FOR_IMAGES = ("causal", "associational", "miro", "majority", "logistic", "forest", "boosting")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from jaxdgp.config.attacks import add_attack_options
 from jaxdgp.config.defaults import section_defaults
 from jaxdgp.config.values import convert
 from jaxdgp.errors import InputError
@@ -26,8 +27,8 @@ def flatten(config: ConfigDict | Mapping[str, Any], prefix: str = "") -> dict[st
 
 def apply_overrides(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
     """Sets dotted keys in place, from values or from text as typed, and returns the config."""
-    # A new model or dataset brings its own options, which other overrides may then set.
-    for key in sorted(overrides, key=lambda key: not key.endswith(".name")):
+    # A new model, dataset or attack brings its own options, which other overrides may then set.
+    for key in sorted(overrides, key=lambda key: not key.endswith((".name", "attacks.extra"))):
         *parents, leaf = key.split(".")
         section = config
         for parent in parents:
@@ -49,6 +50,8 @@ def apply_overrides(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigD
             section[_RIVALS[leaf]] = None
         with section.ignore_type():
             section[leaf] = value
+        if (owner, leaf) == ("attacks", "extra"):
+            add_attack_options(section)
     return config
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from jaxdgp.config.attacks import check_attacks
+from jaxdgp.config.attacks import add_attack_options, check_attacks
 from jaxdgp.config.defaults import COMPONENTS, run_config
 from jaxdgp.config.files import load_config_file
 from jaxdgp.config.overrides import apply_overrides, flatten, unknown_key
@@ -56,6 +56,8 @@ def complete(config: ConfigDict) -> ConfigDict:
                 "Start from jaxdgp.get_config() or jaxdgp.extend.run_config()."
             )
     full = run_config(*(given[f"{section}.name"] for section in COMPONENTS))
+    full.attacks.extra = convert("attacks.extra", given.get("attacks.extra") or (), tuple)
+    add_attack_options(full.attacks)
     defaults = flatten(full)
     for key, value in given.items():
         if key not in defaults:

@@ -9,6 +9,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from jaxdgp import registry
+from jaxdgp.config.attacks import attack_identity
 from jaxdgp.config.defaults import COMPONENTS, run_config
 from jaxdgp.config.overrides import flatten
 from jaxdgp.types import Dataset
@@ -62,7 +63,7 @@ def evaluation_identity(config: ConfigDict, variant: str) -> dict[str, Any]:
         for key, value in flatten(config).items()
         if key.partition(".")[0] in _EVALUATION_SECTIONS or key in _EVALUATION_KEYS
     }
-    return _as_json({**values, "variant": variant})
+    return _as_json({**values, **attack_identity(config.attacks), "variant": variant})
 
 
 def differences(

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from jaxdgp.config.overrides import flatten
 from jaxdgp.datasets.load import describe
 from jaxdgp.errors import InputError, RunFailed
+from jaxdgp.evaluation.trial import try_attacks
 from jaxdgp.runs.notes import setting_notes
 from jaxdgp.runs.references import reference_setups
 from jaxdgp.runs.run import Job, Run
@@ -45,6 +46,7 @@ def check(jobs: Sequence[Job]) -> None:
         )
         make_layout(run.setup, 1)
         reference_setups(run.setup)
+        try_attacks(run.dataset, job.config.attacks)
         hosts.from_leader(run.check_folder)
     for warning in warnings if hosts.is_leader() else ():
         _LOG.warning("%s", warning)
