@@ -8,6 +8,13 @@ import scipy.sparse
 from jaxdgp.seeding import generator
 from jaxdgp.types import TEST, TRAIN, VAL
 
+# How people name the three, in folders, files and columns.
+SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training", "trainval", "train_set", "training_set"), TRAIN),
+    **dict.fromkeys(("val", "valid", "validate", "validation", "crossval", "dev", "id_val"), VAL),
+    **dict.fromkeys(("test", "testing", "test_set", "eval", "holdout", "id_test"), TEST),
+}
+
 
 def stratified_order(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A random order of the rows, any stretch of which has the class mix of the whole."""

@@ -72,12 +72,14 @@ def write_tfds(folder, features, splits):
     )
 
 
-def write_dicom(path, values, bits=8, photometric="MONOCHROME2"):
+def write_dicom(path, values, bits=8, photometric="MONOCHROME2", **tags):
     import pydicom
 
     record = pydicom.Dataset()
     record.SOPClassUID = pydicom.uid.SecondaryCaptureImageStorage
     record.set_pixel_data(values, photometric, bits)
+    record.update(tags)
+    path.parent.mkdir(parents=True, exist_ok=True)
     record.save_as(path, enforce_file_format=True)
     return path
 

@@ -232,8 +232,6 @@ def test_a_manifest_whose_paths_all_miss_gets_a_short_message(tree, tmp_path):
     path = write_table(
         tmp_path / "a.csv", path=[f"~{i}.png" for i in range(30)], label=labels, domain=domains
     )
-    with pytest.raises(
-        InputError, match=r"None of the 30 images.*start at its own folder"
-    ) as error:
+    with pytest.raises(InputError, match=r"are not in .*~0.png.*data.image_path") as error:
         custom(path)
-    assert str(error.value).count("no such file") == 5
+    assert str(error.value).count("no such file") == 1

@@ -25,7 +25,7 @@ def test_decodes_once_into_a_private_memory_map(pictures, monkeypatch):
     assert isinstance(first.images, np.memmap)
     assert (first.images[..., 0] == examples(each=20)[0][first.order]).all()
     assert (cache_folder() / "decoded").stat().st_mode & 0o077 == 0
-    monkeypatch.delattr(pixels, "decode")
+    monkeypatch.delattr(pixels, "read")
     assert (decoding.decode_cached(pictures, 64).images == first.images).all()
 
 
@@ -50,7 +50,7 @@ def test_a_damaged_cache_is_made_again(pictures):
 def test_mixed_sizes_and_colours_share_one_shape(pictures):
     large = np.random.default_rng(0).integers(0, 256, (50, 90, 3), np.uint8)
     Image.fromarray(large).save(pictures.files[0])
-    images, order, _ = decoding.decode_cached(pictures, 32)
+    images, order, *_ = decoding.decode_cached(pictures, 32)
     assert images.shape == (120, 32, 32, 3)
     for row, mode in ((0, "RGB"), (1, "L")):
         with Image.open(pictures.files[row]) as image:
@@ -88,28 +88,28 @@ def test_large_derived_images_stay_on_the_disk(pictures, monkeypatch):
 @pytest.mark.parametrize("decode", [decoding.decode_cached, decoding.decode_readable])
 def test_stopped_decoding_goes_on_where_it_stopped(decode, pictures, monkeypatch):
     monkeypatch.setattr(spool, "_PICTURES_BETWEEN_SAVES", 25)
-    real, asked = pixels.decode, []
+    real, asked = pixels.read, []
 
     def stop(picture, *more):
         if picture == pictures.files[80]:
             raise KeyboardInterrupt
         return real(picture, *more)
 
-    monkeypatch.setattr(pixels, "decode", stop)
+    monkeypatch.setattr(pixels, "read", stop)
     with pytest.raises(KeyboardInterrupt):
         decode(pictures, 16)
     (log,) = cache_folder().rglob("*.log")
     log.write_bytes(log.read_bytes()[:-1])  # The third save was cut short.
-    monkeypatch.setattr(pixels, "decode", lambda *given: asked.append(given[0]) or real(*given))
+    monkeypatch.setattr(pixels, "read", lambda *given: asked.append(given[0]) or real(*given))
     result = decode(pictures, 16)
-    images, order, _ = result if decode is decoding.decode_cached else result[0]
+    images, order, *_ = result if decode is decoding.decode_cached else result[0]
     assert set(asked) == set(pictures.files[50:])
     assert (images[..., 0] == examples(each=20)[0][order]).all()
 
 
 def test_workers_that_start_together_decode_once(pictures, monkeypatch):
-    real, asked = pixels.decode, []
-    monkeypatch.setattr(pixels, "decode", lambda *given: asked.append(given[0]) or real(*given))
+    real, asked = pixels.read, []
+    monkeypatch.setattr(pixels, "read", lambda *given: asked.append(given[0]) or real(*given))
     with concurrent.futures.ThreadPoolExecutor(3) as pool:
         results = list(pool.map(lambda _: decoding.decode_readable(pictures, 16)[0], range(3)))
     assert len(asked) == 120
@@ -118,6 +118,6 @@ def test_workers_that_start_together_decode_once(pictures, monkeypatch):
 
 def test_a_disk_that_is_too_small_is_refused_before_decoding(pictures, monkeypatch):
     monkeypatch.setattr("shutil.disk_usage", lambda path: types.SimpleNamespace(free=10**9))
-    monkeypatch.delattr(pixels, "decode")
+    monkeypatch.delattr(pixels, "read")
     with pytest.raises(InputError, match=r"need 6.0 GB, and 1.0 GB are free.*XDG_CACHE_HOME"):
         decoding.decode_readable(pictures, 4096)

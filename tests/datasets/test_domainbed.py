@@ -53,7 +53,7 @@ def test_follows_the_protocol(root):
 
 def test_one_decoded_copy_serves_every_target_and_seed(root, monkeypatch):
     first = pacs()
-    monkeypatch.delattr(pixels, "decode")
+    monkeypatch.delattr(pixels, "read")
     other = pacs(targets=("photo",), seed=1, path=root.parent)
     assert other.inputs.filename == first.inputs.filename
     assert (other.splits != first.splits).any()

@@ -4,6 +4,7 @@ import pytest
 from PIL import Image
 
 from jaxdgp.datasets.images import pixels
+from jaxdgp.datasets.images.faults import Unreadable
 from tests.datasets.support import write_dicom
 
 GREY = (np.add.outer(np.arange(24) * 6, np.arange(40) * 3)).clip(0, 255).astype(np.uint8)
@@ -93,5 +94,5 @@ def test_unreadable_pictures_say_why(tmp_path):
         "film.dcm": "2 frames",
     }
     for name, cause in causes.items():
-        with pytest.raises(pixels.Unreadable, match=cause):
+        with pytest.raises(Unreadable, match=cause):
             read(tmp_path / name)

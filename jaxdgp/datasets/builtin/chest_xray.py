@@ -89,7 +89,7 @@ def load(config: ConfigDict) -> Dataset:
     sources, _ = choose_roles(config, tuple(_PUBLISHERS))
     origin = f"{_root(config)} ({', '.join(np.unique(sample.domains))})"
     pictures = picture_files(origin, sample.ids, sample.files)
-    images, order, hashes = decode_cached(pictures, config.image_size)
+    images, order, hashes, _ = decode_cached(pictures, config.image_size)
     notes = list(sample.notes)
     if sets := duplicates.copies(hashes):
         note = f"{len(sets)} images have duplicates, which may lie on both sides of a split"

@@ -1,6 +1,6 @@
-"""Your own data: a folder tree, a manifest, a table, an NPZ file or a tfds dataset.
+"""Your own data: a folder tree, a manifest, lists, a table, an NPZ file or a tfds dataset.
 
-See docs/own-data.md.
+See docs/own-data.md and docs/own-images.md.
 """
 
 import dataclasses
@@ -13,10 +13,13 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from jaxdgp.datasets.checks import LARGEST_SIDE, warn_once
+from jaxdgp.datasets.given_splits import complete_split, find_split, read_split
 from jaxdgp.datasets.images.custom_images import Rows, image_inputs, image_rows
 from jaxdgp.datasets.images.rotations import parse_angles
 from jaxdgp.datasets.readers.collection import Collection
-from jaxdgp.datasets.readers.forms import FORMS, read_collection
+from jaxdgp.datasets.readers.forms import FORMS, local_path, read_collection
+from jaxdgp.datasets.readers.patterns import warn_of_unnamed_images
+from jaxdgp.datasets.readers.tfds_data import PREFIX
 from jaxdgp.datasets.roles import choose_roles, in_order, rows_in_use
 from jaxdgp.datasets.splits import link, split_rows
 from jaxdgp.datasets.tabular import columns, features
@@ -24,7 +27,7 @@ from jaxdgp.datasets.tabular.custom_features import feature_inputs
 from jaxdgp.errors import InputError, require_choice, require_range
 from jaxdgp.types import TRAIN, Dataset
 
-_IMAGE_KEYS = ("image_size", "flip", "rotations", "drop_duplicates")
+_IMAGE_KEYS = ("image_size", "flip", "rotations", "drop_duplicates", "window", "image_path")
 
 
 def default_config() -> ConfigDict:
@@ -36,6 +39,9 @@ def default_config() -> ConfigDict:
             "group": placeholder(str),
             "object": placeholder(str),
             "image": placeholder(str),
+            "image_path": placeholder(str),
+            "split": placeholder(str),
+            "encoding": placeholder(str),
             "attributes": (),
             "ignore": (),
             "categorical": (),
@@ -48,6 +54,7 @@ def default_config() -> ConfigDict:
             "test_fraction": 0.2,
             "per_domain": placeholder(int),
             "image_size": placeholder(int),
+            "window": (),
             "flip": False,
             "drop_duplicates": False,
             "reading": 2,
@@ -62,7 +69,15 @@ def _read(config: ConfigDict) -> Collection:
             f"{FORMS}."
         )
     expect = (config.label,) if config.rotations else (config.label, config.domain)
-    return read_collection(config.path, expect, config.image, config.ignore)
+    return read_collection(
+        config.path,
+        expect,
+        config.image,
+        config.ignore,
+        encoding=config.encoding,
+        image_path=config.image_path,
+        with_splits=config.reading > 1,
+    )
 
 
 def files(config: ConfigDict) -> Sequence[Path]:
@@ -100,7 +115,9 @@ def _check(collection: Collection, config: ConfigDict) -> None:
     if collection.pictures is not None or collection.features is not None:
         idle["categorical"] = "the data is not a table of features"
     if collection.input_name is None:
-        idle["image"] = "a folder tree has no other inputs"
+        idle["image"] = "a folder tree or a list has no other inputs"
+    if config.reading == 1:
+        idle |= dict.fromkeys(("split", "window"), "data.reading=1 knows of none")
     if config.rotations:
         idle |= dict.fromkeys(("domain", "object"), "data.rotations makes domains and objects")
     for key, reason in idle.items():
@@ -124,8 +141,14 @@ def load(config: ConfigDict) -> Dataset:
     )
 
     notes: list[str] = []
+    split = find_split(collection, config, notes) if config.reading > 1 else None
+    given = None if split is None else read_split(collection, split, notes)
+    if split is not None:
+        config = ConfigDict({**config, "ignore": (*config.ignore, split)})
     if collection.pictures is None:
         assert found is not None
+        if collection.features is None and not config.path.startswith(PREFIX):
+            warn_of_unnamed_images(collection.table, local_path(config.path).parent)
         rows = Rows(np.arange(len(labels)), found)
     else:
         images, rows = image_rows(collection.pictures, config, found, sources, notes)
@@ -133,8 +156,12 @@ def load(config: ConfigDict) -> Dataset:
     labels = labels[rows.origins]
     groups, objects = (None if each is None else each[rows.origins] for each in (groups, objects))
     units = link(len(labels), [groups, objects, rows.twins])
-    shares = config.val_fraction, config.test_fraction
-    splits = split_rows(rows.domains, labels, units, config.seed, *shares)
+    if given is None:
+        shares = config.val_fraction, config.test_fraction
+        splits = split_rows(rows.domains, labels, units, config.seed, *shares)
+    else:
+        given = given[rows.origins]
+        splits = complete_split(given, rows.domains, labels, units, sources, config, notes)
     used = rows_in_use(config, sources, rows.domains, labels, splits)
 
     details: dict[str, Any]

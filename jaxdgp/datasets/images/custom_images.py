@@ -13,6 +13,8 @@ from jaxdgp.datasets.images.decoding import decode_cached, derive
 from jaxdgp.datasets.images.geometry import rotate
 from jaxdgp.datasets.images.pixels import imagenet_format
 from jaxdgp.datasets.images.rotations import parse_angles
+from jaxdgp.datasets.images.scans import Window
+from jaxdgp.datasets.images.windows import decode_windowed
 from jaxdgp.datasets.readers.collection import Collection, Pictures
 from jaxdgp.seeding import generator
 
@@ -28,12 +30,14 @@ class Rows:
       origins: each one's row in the collection.
       stored: its row in the decoded images.
       twins: equal for copies and rotations of one picture.
+      window: through which scans were decoded.
     """
 
     origins: np.ndarray
     domains: np.ndarray
     stored: np.ndarray | None = None
     twins: np.ndarray | None = None
+    window: Window | None = None
 
 
 def image_rows(
@@ -44,11 +48,19 @@ def image_rows(
     notes: list[str],
 ) -> tuple[np.ndarray, Rows]:
     """The decoded images, and the rows made of them. Without ``domains``, one for each angle."""
-    images, order, hashes = decode_cached(pictures, config.image_size or _SIDES[1])
+    side, window = config.image_size or _SIDES[1], None
+    if config.reading == 1:
+        decoded = decode_cached(pictures, side)
+    else:
+        in_source = (
+            np.full(len(pictures.names), True) if domains is None else np.isin(domains, sources)
+        )
+        decoded, window = decode_windowed(pictures, side, config.window, in_source, notes)
+    images, order, hashes, _ = decoded
     if np.asarray(images)[:256].max() <= 16:
         warn_once(
-            "The images are all but black. If they hold 12 bits in 16-bit files, scale them to "
-            "the full range."
+            "The images are all but black. If they hold 12 bits in 16-bit colour files, save them "
+            "as grey, or scale them to the full range."
         )
     stored, sets = np.arange(len(order)), duplicates.copies(hashes)
     if sets and domains is not None:
@@ -64,11 +76,11 @@ def image_rows(
             duplicates.refuse_copies_in_targets(sets, names, *roles)
         notes.append(duplicates.note_copies(sets, names))
     if domains is not None:
-        return images, Rows(order[stored], domains[order[stored]], stored, hashes[stored])
+        return images, Rows(order[stored], domains[order[stored]], stored, hashes[stored], window)
     angles = parse_angles(config.rotations)
     turns = [generator(config.seed, f"order {a}").permutation(stored) for a in angles.values()]
     domains, stored = np.repeat(list(angles), len(stored)), np.concatenate(turns)
-    return images, Rows(order[stored], domains, stored, hashes[stored])
+    return images, Rows(order[stored], domains, stored, hashes[stored], window)
 
 
 def image_inputs(
@@ -82,9 +94,10 @@ def image_inputs(
         ids = np.strings.add(np.strings.add(rows.domains[used], "/"), ids)
         angles = rows.domains[used].astype(float)
     size = config.image_size or max(images.shape[1], _SIDES[0])
+    window: dict[str, Any] = {} if rows.window is None else {"window": rows.window._asdict()}
     return {
         "inputs": derive(images, rows.stored[used], rotate, angles),
         "ids": ids,
         "image": imagenet_format(images, size, config.flip),
-        "encoding": {"input": collection.input_name},
+        "encoding": {"input": collection.input_name} | window,
     }

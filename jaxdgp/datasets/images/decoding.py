@@ -17,7 +17,9 @@ import numpy as np
 from PIL import Image
 
 from jaxdgp.datasets.folders import stamp
-from jaxdgp.datasets.images import pixels, spool
+from jaxdgp.datasets.images import gdcm_worker, pixels, spool
+from jaxdgp.datasets.images.faults import Unreadable
+from jaxdgp.datasets.images.scans import Scan, Survey, Window
 from jaxdgp.datasets.readers.collection import Pictures
 from jaxdgp.errors import InputError
 from jaxdgp.progress import progress
@@ -38,25 +40,27 @@ class Decoded(NamedTuple):
       images: ``uint8`` ``[n, side, side, channels]``, memory-mapped.
       order: ``[n]`` the index of each among the pictures.
       hashes: ``[n]`` equal for copies of one picture.
+      surveys: ``[n, 6]`` the `Survey` of each.
     """
 
     images: np.ndarray
     order: np.ndarray
     hashes: np.ndarray
+    surveys: np.ndarray
 
 
 def _attempts(
-    pictures: Pictures, finish: Callable[[Image.Image], _T], done: int = 0
-) -> Iterator[_T | pixels.Unreadable]:
+    pictures: Pictures, finish: Callable[[pixels.Picture], _T], done: int = 0
+) -> Iterator[_T | Unreadable]:
     """``finish`` of every picture after the first ``done``, in order, or why it cannot be read."""
 
-    def work(batch: list[pixels.Picture]) -> list[_T | pixels.Unreadable]:
-        results: list[_T | pixels.Unreadable] = []
+    def work(batch: list[pixels.Picture]) -> list[_T | Unreadable]:
+        results: list[_T | Unreadable] = []
         for picture in batch:
             try:
-                results.append(finish(pixels.decode(picture)))
-            except pixels.Unreadable as error:
-                results.append(pixels.Unreadable(str(error)))  # Its traceback would hold pixels.
+                results.append(finish(picture))
+            except Unreadable as error:
+                results.append(Unreadable(str(error)))  # Its traceback would hold pixels.
         return results
 
     waiting = itertools.islice(pictures.read(), done, None)
@@ -64,10 +68,12 @@ def _attempts(
     # Threads suffice, since the decoders release the interpreter's lock.
     threads = min(os.cpu_count() or 1, 16)
     with (
+        contextlib.ExitStack() as afterwards,
         concurrent.futures.ThreadPoolExecutor(threads) as pool,
         progress("Decoding", len(pictures.names), "image", done) as advance,
         warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
     ):
+        afterwards.callback(gdcm_worker.stop_idle)
         while wave := list(itertools.islice(batches, 2 * threads)):
             for result in itertools.chain.from_iterable(pool.map(work, wave)):
                 advance(1)
@@ -83,8 +89,8 @@ def name_faults(pictures: Pictures, faults: Mapping[int, str], most: int | None 
 def _refusal(pictures: Pictures, faults: Mapping[int, str]) -> InputError:
     if len(faults) == len(pictures.names) > 20:
         return InputError(
-            f"None of the {len(faults)} images of {pictures.origin} can be read. A manifest's "
-            f"paths start at its own folder. The first are:{name_faults(pictures, faults, 5)}"
+            f"None of the {len(faults)} images of {pictures.origin} can be read. The first "
+            f"are:{name_faults(pictures, faults, 5)}"
         )
     return InputError(
         f"{len(faults)} of the {len(pictures.names)} images of {pictures.origin} cannot be "
@@ -92,11 +98,14 @@ def _refusal(pictures: Pictures, faults: Mapping[int, str]) -> InputError:
     )
 
 
-def decode_each(pictures: Pictures, finish: Callable[[Image.Image], _T]) -> Iterator[_T]:
+def decode_each(
+    pictures: Pictures, finish: Callable[[Image.Image], _T], window: Window | None = None
+) -> Iterator[_T]:
     """``finish`` of every picture, in order. The unreadable ones end it with one error."""
     faults = {}
-    for row, result in enumerate(_attempts(pictures, finish)):
-        if isinstance(result, pixels.Unreadable):
+    results = _attempts(pictures, lambda picture: finish(pixels.decode(picture, window)))
+    for row, result in enumerate(results):
+        if isinstance(result, Unreadable):
             faults[row] = str(result)
         elif not faults:
             yield result
@@ -104,19 +113,26 @@ def decode_each(pictures: Pictures, finish: Callable[[Image.Image], _T]) -> Iter
         raise _refusal(pictures, faults)
 
 
-def decode_cached(pictures: Pictures, largest_side: int) -> Decoded:
+def decode_cached(pictures: Pictures, largest_side: int, window: Window | None = None) -> Decoded:
     """Pictures as squares of the side of the largest, up to ``largest_side``; grey if all are.
 
     They come in the order of their hashes, which is the same whatever form they came in.
     """
 
-    def shrink(image: Image.Image) -> tuple[int, np.ndarray]:
-        digest = _digest(repr(image.size).encode() + image.tobytes())
+    def shrink(picture: pixels.Picture) -> tuple[spool.Entry, bytes]:
+        found = pixels.read(picture, window is not None)
+        image = pixels.show(found, window)
+        if isinstance(found, Scan) and window is not None:
+            content, survey = found.content(), found.survey(window)
+        else:
+            content, survey = image.tobytes(), None
+        digest = _digest(repr(image.size).encode() + content)
         if max(image.size) > largest_side:
             image = image.resize((largest_side, largest_side), Image.Resampling.BILINEAR)
-        return digest, np.atleast_3d(image)
+        shape = image.height, image.width, len(image.mode)
+        return spool.Entry(digest, *shape, survey=survey or ()), image.tobytes()
 
-    file = _cache_file(pictures, largest_side)
+    file = _cache_file(pictures, largest_side, window)
     images, index = file.with_suffix(".npy"), file.with_name(f"{file.stem}-index.npy")
     with contextlib.suppress(OSError, ValueError, EOFError):
         return _open(images, index)
@@ -136,16 +152,17 @@ def decode_readable(pictures: Pictures, side: int) -> tuple[Decoded, dict[int, s
     They are written once and never copied, so they may fill most of a disk.
     """
 
-    def stretch(image: Image.Image) -> tuple[int, np.ndarray]:
-        values = pixels.fit(image, side, side, 3)
-        return _digest(values.tobytes()), values
+    def stretch(picture: pixels.Picture) -> tuple[spool.Entry, bytes]:
+        values = pixels.fit(pixels.decode(picture), side, side, 3).tobytes()
+        return spool.Entry(_digest(values), side, side, 3), values
 
     file, count = _cache_file(pictures, side, "rgb"), len(pictures.names)
     with _writing(file):
         entries, faults = _spool(pictures, file, stretch, count // 2, side * side * 3)
     order = np.setdiff1d(np.arange(count), list(faults)).astype(int)
     images = np.memmap(file, np.uint8, "r", shape=(len(order), side, side, 3))
-    return Decoded(images, order, np.array([entry.digest for entry in entries])[order]), faults
+    hashes = np.array([entry.digest for entry in entries])[order]
+    return Decoded(images, order, hashes, np.broadcast_to(Survey(), (len(order), 6))), faults
 
 
 def _hash(*parts: object) -> str:
@@ -184,11 +201,11 @@ def _writing(file: Path) -> Iterator[None]:
 def _spool(
     pictures: Pictures,
     file: Path,
-    finish: Callable[[Image.Image], tuple[int, np.ndarray]],
+    finish: Callable[[pixels.Picture], tuple[spool.Entry, bytes]],
     tolerated: int,
     least_bytes: int = 0,
 ) -> tuple[list[spool.Entry], dict[int, str]]:
-    """Decodes what ``file`` still lacks. ``finish`` gives a picture's hash and its pixels."""
+    """Decodes what ``file`` still lacks."""
     count = len(pictures.names)
 
     def produce(done: int) -> Iterator[tuple[spool.Entry, bytes]]:
@@ -197,10 +214,9 @@ def _spool(
             raise OSError(f"they need {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB are free")
         _LOG.info("Decoding %s images into %s", f"{count - done:,}", file.parent)
         for result in _attempts(pictures, finish, done):
-            if isinstance(result, pixels.Unreadable):
-                yield spool.Entry(fault=str(result)), b""
-            else:
-                yield spool.Entry(result[0], *result[1].shape), result[1].tobytes()
+            yield (
+                (spool.Entry(fault=str(result)), b"") if isinstance(result, Unreadable) else result
+            )
 
     entries = spool.fill(file, count, produce)
     faults = {row: entry.fault for row, entry in enumerate(entries) if entry.fault}
@@ -212,8 +228,9 @@ def _spool(
 
 
 def _open(images: Path, index: Path) -> Decoded:
-    order, hashes = np.load(index)
-    return Decoded(np.load(images, mmap_mode="r"), order, hashes)
+    with open(index, "rb") as stream:
+        order, hashes, surveys = (np.load(stream) for _ in range(3))
+    return Decoded(np.load(images, mmap_mode="r"), order, hashes, surveys)
 
 
 def _sort(file: Path, entries: list[spool.Entry], images: Path, index: Path) -> None:
@@ -233,7 +250,9 @@ def _sort(file: Path, entries: list[spool.Entry], images: Path, index: Path) -> 
 
         _save(images, (len(order), *shape), map(final, order))
     with drafted(index, InputError) as draft, open(draft, "wb") as stream:
-        np.save(stream, np.stack([order, hashes[order]]))
+        surveys = np.array([Survey(*entries[row].survey) for row in order])
+        for array in (order, hashes[order], surveys):
+            np.save(stream, array)
 
 
 def _save(path: Path, shape: tuple[int, ...], blocks: Iterable[np.ndarray]) -> None:

@@ -128,7 +128,7 @@ class Benchmark:
 def _read(benchmark: Benchmark, root: Path, side: int, version: str) -> _Copy:
     tree = read_tree(root)
     assert tree.pictures is not None
-    (images, order, hashes), faults = decode_readable(tree.pictures, side)
+    (images, order, hashes, _), faults = decode_readable(tree.pictures, side)
     ids = tree.pictures.names[order]
     domains, classes = (np.array(tree.table.text(c)[order].tolist()) for c in ("domain", "label"))
     class_names, labels = np.unique(classes, return_inverse=True)

@@ -2,26 +2,25 @@
 
 import contextlib
 import io
+import textwrap
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from jaxdgp.errors import InputError, import_extra
+from jaxdgp.datasets.images.dicom import read_dicom
+from jaxdgp.datasets.images.faults import MOST_PIXELS, Unreadable, check_size
+from jaxdgp.datasets.images.scans import Scan, Window, float_scan
+from jaxdgp.errors import InputError
 from jaxdgp.types import ImageFormat
 
-MOST_PIXELS = 64_000_000
 DICOM_SUFFIXES = (".dcm", ".dicom")
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", *DICOM_SUFFIXES)
 # Pillow knows many more formats, and hands some of them to other programs.
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP")
 
-# A file, its content, an open image, or `uint8` `[height, width]` or `[height, width, channels]`.
+# A file, its content, an open image, or an array `[height, width]` or `[height, width, channels]`.
 Picture = Path | bytes | Image.Image | np.ndarray
-
-
-class Unreadable(Exception):
-    """One picture cannot be used. The message says why."""
 
 
 def is_dicom(path: Path) -> bool:
@@ -38,23 +37,33 @@ def is_image(path: Path) -> bool:
     return False
 
 
-def decode(picture: Picture) -> Image.Image:
+def decode(picture: Picture, window: Window | None = None) -> Image.Image:
     """The picture, upright, in mode ``L`` if it has no colour and else in ``RGB``."""
+    return show(read(picture, window is not None), window)
+
+
+def show(found: Image.Image | Scan, window: Window | None) -> Image.Image:
+    return Image.fromarray(found.show(window)) if isinstance(found, Scan) else found
+
+
+def read(picture: Picture, rescale: bool) -> Image.Image | Scan:
+    """As `decode`, but a scan keeps its depth. Only with ``rescale`` does a DICOM file give one."""
     try:
         if isinstance(picture, Image.Image):
             return _flatten(ImageOps.exif_transpose(picture))
         if isinstance(picture, np.ndarray):
-            _check_size(*picture.shape[1::-1])
+            check_size(*picture.shape[1::-1])
             return _flatten(
                 Image.fromarray(picture[..., 0] if picture.shape[2:] == (1,) else picture)
             )
         if isinstance(picture, Path) and (
             picture.suffix.lower() in DICOM_SUFFIXES or is_dicom(picture)
         ):
-            return _flatten(Image.fromarray(_read_dicom(picture)))
+            found = read_dicom(picture, rescale)
+            return found if isinstance(found, Scan) else _flatten(Image.fromarray(found))
         source = io.BytesIO(picture) if isinstance(picture, bytes) else picture
         with Image.open(source, formats=_FORMATS) as image:
-            _check_size(*image.size)
+            check_size(*image.size)
             if image.format == "TIFF" and getattr(image, "n_frames", 1) > 1:
                 raise Unreadable("it has several pages; save each as an image")
             return _flatten(ImageOps.exif_transpose(image))
@@ -69,7 +78,7 @@ def decode(picture: Picture) -> Image.Image:
     # The decoders raise errors of many kinds for a damaged file.
     except Exception as error:
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        raise Unreadable(" ".join(cause.split())[:200]) from error
+        raise Unreadable(textwrap.shorten(cause, 300, placeholder=" ...")) from error
 
 
 def fit(image: Image.Image, height: int, width: int, channels: int) -> np.ndarray:
@@ -78,26 +87,11 @@ def fit(image: Image.Image, height: int, width: int, channels: int) -> np.ndarra
     return np.asarray(image.convert("L" if channels == 1 else "RGB")).reshape(height, width, -1)
 
 
-def to_bytes(values: np.ndarray, white: float) -> np.ndarray:
-    """Brightness from 0 to ``white``, as ``uint8``."""
-    if values.dtype == np.uint8 and white == 255:
-        return values
-    return np.rint(np.clip(values * np.float32(255 / white), 0, 255)).astype(np.uint8)
-
-
-def _check_size(width: int, height: int) -> None:
-    if width * height > MOST_PIXELS:
-        raise Unreadable(
-            f"at {width} x {height} it is past the limit of {MOST_PIXELS:,} pixels; shrink it"
-        )
-
-
-def _flatten(image: Image.Image) -> Image.Image:
+def _flatten(image: Image.Image) -> Image.Image | Scan:
     if image.mode == "F":
-        raise Unreadable("its pixels are floats of unknown range; save it with 8 or 16 bits")
+        return float_scan(np.asarray(image))
     if image.mode.startswith("I"):
-        # Pillow's own conversion clips 16-bit values at 255.
-        return Image.fromarray(to_bytes(np.asarray(image), 65535))
+        return Scan(np.asarray(image), (0.0, 65535.0))
     if image.has_transparency_data:
         page = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(page, image.convert("RGBA"))
@@ -106,27 +100,6 @@ def _flatten(image: Image.Image) -> Image.Image:
     image = image.convert("RGB")
     red, green, blue = image.split()
     return red if red.tobytes() == green.tobytes() == blue.tobytes() else image
-
-
-def _read_dicom(path: Path) -> np.ndarray:
-    pydicom = import_extra("pydicom", "dicom", f"Reading {path.name}")
-    try:
-        record = pydicom.dcmread(path)
-    except pydicom.errors.InvalidDicomError as error:
-        raise Unreadable("it is not a DICOM file") from error
-    if "PixelData" not in record:
-        raise Unreadable("it is a DICOM file without an image")
-    if int(record.get("NumberOfFrames") or 1) > 1:
-        raise Unreadable(f"it has {record.NumberOfFrames} frames; save each as an image")
-    _check_size(record.Columns, record.Rows)
-    values, bits = record.pixel_array, record.BitsStored
-    if record.PhotometricInterpretation == "PALETTE COLOR":
-        values = pydicom.pixels.apply_color_lut(values, record)
-        bits = record.RedPaletteColorLookupTableDescriptor[2]
-    elif record.PixelRepresentation:
-        values = values + np.float32(2 ** (bits - 1))
-    values = to_bytes(values, 2**bits - 1)
-    return 255 - values if record.PhotometricInterpretation == "MONOCHROME1" else values
 
 
 def imagenet_format(images: np.ndarray, size: int, flip: bool) -> ImageFormat:

@@ -5,7 +5,7 @@ import fcntl
 import json
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ class Entry(NamedTuple):
     width: int = 0
     channels: int = 0
     fault: str = ""
+    survey: Sequence[float] = ()
 
     @property
     def length(self) -> int:

@@ -1,40 +1,50 @@
 """Reads a table: a manifest with a path per image, or a plain table of features."""
 
 import functools
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from jaxdgp.datasets.folders import stamp
 from jaxdgp.datasets.images import pixels
+from jaxdgp.datasets.readers import patterns
 from jaxdgp.datasets.readers.collection import Collection, picture_files
+from jaxdgp.datasets.readers.image_folder import locate
 from jaxdgp.errors import InputError
 from jaxdgp.tables.read import read_table
 from jaxdgp.tables.table import Table
 
 
 @functools.lru_cache(2)
-def _table(path: Path, expect: tuple[str, ...], version: str) -> Table:
-    return read_table(path, expect=expect)
+def _table(path: Path, expect: tuple[str, ...], encoding: str | None, version: str) -> Table:
+    return read_table(path, expect, encoding)
 
 
 def read_rows(
-    path: Path, expect: tuple[str, ...], image: str | None, usual: str | None, ignore: Sequence[str]
+    path: Path,
+    expect: tuple[str, ...],
+    image: str | None,
+    usual: str | None,
+    ignore: Sequence[str],
+    image_path: Path | None,
+    encoding: str | None,
 ) -> Collection:
     """A table file. The arguments are those of `forms.read_collection`."""
-    table = _table(path, expect, stamp([path]))
-    column = (
-        table.column(image) if image else table.find(usual or "") or _path_column(table, ignore)
-    )
+    table = _table(path, expect, encoding, stamp([path]))
+    column = image or table.find(usual or "") or _path_column(table, ignore)
+    if column is None and patterns.is_pattern(usual, table):
+        column = usual
     if column is None:
         return Collection(table=table, where=table.where, files=[path])
-    names = table.text(column).tolist()
+    if patterns.is_pattern(column, table):
+        names = patterns.fill(column, table)
+    else:
+        column = table.column(column)
+        names = table.text(column).tolist()
     if "" in names:
         raise InputError(
             f"The path at {table.where(names.index(''), column)} is blank. Fill it in."
         )
-    # A manifest that was written on Windows should work anywhere.
-    files = [path.parent / os.path.expanduser(name.replace("\\", "/")) for name in names]
+    files = locate(names, path, image_path)
     seen: set[str] = set()
     for row, name in enumerate(names):
         if name in seen:

@@ -9,10 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxdgp.datasets.images import pixels
+from jaxdgp.datasets.images.scans import to_bytes
 from jaxdgp.datasets.readers.collection import Collection, Pictures, memory_table
 from jaxdgp.errors import InputError, require_choice
 from jaxdgp.storage.files import read_array_header
+from jaxdgp.tables.limits import require_within
 
 _BYTES_AT_ONCE = 16 << 20
 
@@ -49,11 +50,12 @@ def _blocks(path: Path, name: str) -> Iterator[np.ndarray]:
 def read_npz(path: Path, inputs: str | None, usual: str | None) -> Collection:
     """``inputs`` names the array of images or features. Arrays of one value a row are columns."""
     with _archive(path) as archive:
-        shapes = {}
+        headers = {}
         for member in archive.namelist():
             if member.endswith(".npy"):
                 with archive.open(member) as file:
-                    shapes[member.removesuffix(".npy")] = read_array_header(file)[0]
+                    headers[member.removesuffix(".npy")] = read_array_header(file)
+    shapes = {name: header[0] for name, header in headers.items()}
     wide = [name for name, shape in shapes.items() if len(shape) > 1 and shape[1:] != (1,)]
     inputs = inputs or (usual if usual in shapes else None)
     if inputs is not None:
@@ -61,18 +63,23 @@ def read_npz(path: Path, inputs: str | None, usual: str | None) -> Collection:
             f"array of {path.name}", inputs, [k for k, v in shapes.items() if len(v) > 1]
         )
     elif len(wide) != 1:
-        held = ", ".join(f"{name} {list(shape)}" for name, shape in shapes.items()) or "nothing"
+        found = ", ".join(f"{name} {list(shape)}" for name, shape in shapes.items()) or "nothing"
         raise InputError(
             f"{path} needs one array of images or features, or data.image to name it. "
-            f"It holds {held}."
+            f"It holds {found}."
         )
     name = inputs or wide[0]
     shape = shapes.pop(name)
     if not math.prod(shape):
         raise InputError(f"The array '{name}' of {path} is empty.")
+    # Images are streamed one by one, unless they are stored by column. All else is held whole.
+    held = {key: other for key, other in shapes.items() if other in (shape[:1], (shape[0], 1))}
+    held[name] = shape[1:] if len(shape) > 2 and not headers[name][1] else shape
+    size = sum(math.prod(other) * headers[key][2].itemsize for key, other in held.items())
+    require_within(path, size, "bytes of arrays")
     columns = {}
     for key, other in shapes.items():
-        if other in (shape[:1], (shape[0], 1)):
+        if key in held:
             columns[key] = np.concatenate(list(_blocks(path, key))).ravel()
         elif len(other) == 1 and key.removesuffix("s") in ("label", "domain"):
             raise InputError(f"In {path}, '{key}' has {other[0]} rows and '{name}' has {shape[0]}.")
@@ -117,16 +124,16 @@ def array_pictures(
         )
 
     def read() -> Iterator[np.ndarray]:
-        white = _white(blocks(), origin)
+        grey = len(shape) == 3 or shape[1 if channels_first else -1] == 1
+        white = _white(blocks(), origin, grey)
         for block in blocks():
-            yield from pixels.to_bytes(
-                np.moveaxis(block, 1, -1) if channels_first else block, white
-            )
+            block = np.moveaxis(block, 1, -1) if channels_first else block
+            yield from block.astype(np.int32) if grey and white > 255 else to_bytes(block, white)
 
     return Pictures(origin=origin, names=np.arange(shape[0]).astype(str), read=read, files=files)
 
 
-def _white(blocks: Iterable[np.ndarray], origin: str) -> int:
+def _white(blocks: Iterable[np.ndarray], origin: str, grey: bool) -> int:
     """The value of white: by type for ``uint8`` and ``uint16``, else the first range that fits."""
     extremes = []
     for block in blocks:
@@ -140,7 +147,9 @@ def _white(blocks: Iterable[np.ndarray], origin: str) -> int:
     for white in (1, 255) if block.dtype.kind == "f" else (1, 255, 65535):
         if -0.002 * white <= low <= high <= 1.002 * white:
             return white
+    if grey and block.dtype.kind == "i" and -32768 <= low <= high <= 65535:
+        return 65535  # Signed scans, such as CT in Hounsfield units.
     raise InputError(
-        f"The pixels of {origin} run from {low:g} to {high:g}. Give uint8, uint16, or floats from "
-        "0 to 1, not normalised."
+        f"The pixels of {origin} run from {low:g} to {high:g}. Give integers of 8 or 16 bits, or "
+        "floats from 0 to 1, not normalised."
     )

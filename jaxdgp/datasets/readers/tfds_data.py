@@ -114,6 +114,8 @@ def _read(
                 cells[key] += [row[key] for row in rows]
     if not names:
         raise InputError(f"{folder} has no labelled examples.")
+    if len(splits) > 1:
+        warn_once(f"The splits {', '.join(splits)} of {folder} are pooled, and split anew.")
     columns = {key: np.array(values) for key, values in cells.items()}
     for key, class_names in classes.items():
         columns[key] = np.array([*class_names, ""])[columns[key]]

@@ -1,5 +1,6 @@
-"""Reads a folder tree ``domain/class/image``."""
+"""Reads a folder tree ``domain/class/image``, with or without folders for splits."""
 
+import collections
 import os
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 from jaxdgp.datasets.checks import warn_once
 from jaxdgp.datasets.images import pixels
 from jaxdgp.datasets.readers.collection import Collection, memory_table, picture_files, printable
+from jaxdgp.datasets.splits import SPLIT_WORDS
 from jaxdgp.errors import InputError, some
 
 
@@ -60,16 +62,20 @@ def find_images(root: Path, depth: int = 0) -> list[str]:
     return images
 
 
-def read_tree(root: Path) -> Collection:
-    """Its columns: ``domain``, ``label``, ``folder`` (any below the class) and ``file`` (stem)."""
+def read_tree(root: Path, with_splits: bool = True) -> Collection:
+    """Its columns: ``domain``, ``label``, ``folder`` (any below the class) and ``file`` (stem).
+
+    Folders named train, val or test, at any of the first three levels, make the column ``split``.
+    """
     names = find_images(root, depth=2)
     parts = [printable(name).split("/") for name in names]
+    splits = _take_splits(root, parts) if with_splits else []
     columns = {
         "domain": [part[0] for part in parts],
         "label": [part[1] for part in parts],
         "folder": [part[2] if len(part) > 3 else "" for part in parts],
         "file": [_stem(part[-1]) for part in parts],
-    }
+    } | ({"split": splits} if any(splits) else {})
     files = [root / name for name in names]
     return Collection(
         table=memory_table(root, {key: np.array(values) for key, values in columns.items()}),
@@ -77,6 +83,42 @@ def read_tree(root: Path) -> Collection:
         files=files,
         pictures=picture_files(root, names, files),
     )
+
+
+def _take_splits(root: Path, parts: list[list[str]]) -> list[str]:
+    """Each image's split, or a blank. The split's folder is taken out of its ``parts``."""
+    below: dict[tuple[str, ...], set[str]] = collections.defaultdict(set)
+    for folders in {tuple(part[:-1][:3]) for part in parts}:
+        for depth, name in enumerate(folders):
+            below[folders[:depth]].add(name)
+
+    def holds_splits(folder: tuple[str, ...]) -> bool:
+        names = below.get(folder, set())
+        others = sorted(name for name in names if name.lower() not in SPLIT_WORDS)
+        # One class may be called train, as in DomainNet.
+        if others and len(names) - len(others) > 1 and len(folder) == 1:
+            raise InputError(
+                f"{root / folder[0]} has folders for splits, and beside them {some(others)}. "
+                "Move those away, or into a split."
+            )
+        return bool(names) and not others
+
+    levels = {folder for folder in below if holds_splits(folder)}
+    # In train/site/cat/image the third names recur. train/cat/patient/image has a domain `train`.
+    third = [below.get((split, name), set()) for split in below[()] for name in below[(split,)]]
+    if () in levels and not (all(third) and len(set.intersection(*third)) > 1):
+        levels.remove(())
+    splits = []
+    for part in parts:
+        level = next((n for n in range(3) if tuple(part[:n]) in levels), None)
+        if level is not None and level < len(part) - 1 and len(part) < 4:
+            raise InputError(
+                f"The folders in {root.joinpath(*part[:level])} are splits, and {'/'.join(part)} "
+                "has no folder for its class. Lay the images out as domain/split/class/image, or "
+                "give a manifest with their labels."
+            )
+        splits.append("" if level is None or len(part) < 4 else part.pop(level))
+    return splits
 
 
 def _stem(name: str) -> str:

@@ -1,0 +1,76 @@
+"""Decodes a user's pictures, with one window for the scans among them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from jaxdgp.datasets.checks import warn_once
+from jaxdgp.datasets.images.decoding import Decoded, decode_cached
+from jaxdgp.datasets.images.scans import Span, Survey, Window, span_of, spanning
+from jaxdgp.datasets.readers.collection import Pictures
+from jaxdgp.errors import InputError
+
+_FEWEST_GREYS = 8
+_OUTLYING_SCANS = 0.01
+
+
+def decode_windowed(
+    pictures: Pictures, side: int, key: Sequence[str], in_source: np.ndarray, notes: list[str]
+) -> tuple[Decoded, Window]:
+    """The images, and the window of ``data.window`` or else one chosen from the sources alone."""
+    window = Window(_parse(key), forced=True) if key else Window()
+    decoded = decode_cached(pictures, side, window)
+    is_scan = ~np.isnan(decoded.surveys[:, 0])
+    scans = Survey(*decoded.surveys[is_scan].T)
+    if key and not is_scan.any():
+        raise InputError("data.window has no effect, since no image is a scan. Leave it out.")
+    if not key and len(surveys := decoded.surveys[is_scan & in_source[decoded.order]]):
+        window = Window(_choose(Survey(*surveys.T), notes))
+        if (np.stack([scans.black, scans.white], 1) != window.span).any():
+            decoded = decode_cached(pictures, side, window)
+    black, white = window.span or (scans.black, scans.white)
+    shown = np.minimum(scans.most, white) - np.maximum(scans.least, black)
+    flat = (shown * 255 < _FEWEST_GREYS * (white - black)) & (scans.most > scans.least)
+    if np.count_nonzero(flat) > _OUTLYING_SCANS * is_scan.sum():
+        row = np.argmax(flat)
+        note = f"The window leaves {flat.sum():,} scans with under {_FEWEST_GREYS} grey levels"
+        warn_once(
+            f"{note}, such as {pictures.names[decoded.order[is_scan][row]]}, whose values run from "
+            f"{np.take(scans.least, row):g} to {np.take(scans.most, row):g}. Check that all sites "
+            "use one unit, or set data.window=CENTRE,WIDTH."
+        )
+        notes.append(f"{note}.")
+    return decoded, window
+
+
+def _parse(key: Sequence[str]) -> Span:
+    try:
+        centre, width = map(float, key)
+    except ValueError:
+        centre = width = np.nan
+    if not (np.isfinite([centre, width]).all() and width > 0):
+        raise InputError(
+            "data.window is a centre and a width above 0, such as 40,400 for soft tissue in CT, "
+            f"not {','.join(map(str, key))}."
+        )
+    return span_of(centre, width)
+
+
+def _choose(scans: Survey, notes: list[str]) -> Span:
+    windows = np.stack([scans.file_black, scans.file_white], 1)
+    windows = np.unique(windows[~np.isnan(windows[:, 0])], axis=0)
+    if len(windows):
+        span = float(windows.min()), float(windows.max())
+        reason = f"which spans the {len(windows)} different windows of the sources' files"
+    else:
+        span = spanning(
+            float(np.quantile(scans.least, _OUTLYING_SCANS, method="lower")),
+            float(np.quantile(scans.most, 1 - _OUTLYING_SCANS, method="higher")),
+        )
+        reason = "which holds the sources' values"
+    start = f"Scans are shown from {span[0]:g} to {span[1]:g}"
+    if len(windows) == 1:
+        notes.append(f"{start}, the window in the sources' files.")
+    else:
+        notes.append(warn_once(f"{start}, {reason}. data.window=CENTRE,WIDTH sets another window."))
+    return span
