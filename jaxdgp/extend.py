@@ -1,4 +1,4 @@
-"""What a user's own config, dataset, model, method or attack is written with. See docs/extending.md."""
+"""What a user's own config, dataset, model, method or attack uses. See docs/extending.md."""
 
 from jaxdgp.attacks.protocol import Evidence
 from jaxdgp.config.defaults import run_config

@@ -49,6 +49,10 @@ class DataSpec:
     num_sources: int
     has_objects: bool
 
+    def of_features(self, width: int) -> "DataSpec":
+        """The same data, as a table of ``width`` features."""
+        return dataclasses.replace(self, stored_shape=(width,), image=None)
+
     @property
     def input_shape(self) -> tuple[int, ...]:
         """One example as the model receives it."""

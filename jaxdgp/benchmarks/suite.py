@@ -22,7 +22,7 @@ MODELS = ("mlp", "lenet", "resnet18", "densenet121")
 ATTACKS, ATTACK_STEPS = 54, 5000
 
 _LOG = logging.getLogger(__name__)
-# They learn from a table's columns or a network's graph, and have no step on images.
+# They have no step on a new model of images: they need a table, a graph or pretrained weights.
 _NOT_FOR_IMAGES = ("causal", "associational", "miro", "majority", "logistic", "forest", "boosting")
 
 

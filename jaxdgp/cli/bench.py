@@ -64,7 +64,7 @@ def _one_config(args: argparse.Namespace) -> dict[str, Any]:
     from jaxdgp.datasets.load import load_dataset
     from jaxdgp.training.run_setup import RunSetup
 
-    setup = RunSetup(config, load_dataset(config.data))
+    setup = RunSetup(config, load_dataset(config.data)).for_timing()
     if args.against:
         from jaxdgp.benchmarks.against_torch import compare_step
         from jaxdgp.benchmarks.rival.step import check_rival

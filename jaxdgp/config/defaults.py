@@ -4,6 +4,9 @@ A key added later must default to the behaviour that came before it: a stored ru
 key is taken to have used the default.
 """
 
+from collections.abc import Mapping
+from typing import Any
+
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
@@ -33,6 +36,11 @@ def section_defaults(section: str, name: str) -> ConfigDict:
         if key not in config:
             config[key] = value
     return config
+
+
+def model_section(keys: Mapping[str, Any]) -> ConfigDict:
+    """A ``model`` section with these keys, and the defaults of the rest."""
+    return ConfigDict(section_defaults("model", keys["name"]).to_dict() | dict(keys))
 
 
 def run_config(dataset: str, model: str, method: str = "erm") -> ConfigDict:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,10 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxdgp import registry
-from jaxdgp.config.defaults import section_defaults
+from jaxdgp.config.defaults import model_section
 from jaxdgp.datasets.new_inputs import read_inputs
 from jaxdgp.errors import InputError
+from jaxdgp.frozen.extractor import Extractor, get_extractor
 from jaxdgp.runs import folder as run_folder
 from jaxdgp.runtime.cache import enable_compilation_cache
 from jaxdgp.storage import files
@@ -48,13 +50,17 @@ class Model:
 
     Attributes:
       class_names: in the order of the probabilities.
-      variables: the Flax variables, as NumPy arrays.
+      variables: the Flax variables, as NumPy arrays. Those of a frozen backbone are left out.
     """
 
     def __init__(
-        self, interface: run_folder.Interface, predictor: Predictor, variables: Any
+        self,
+        interface: run_folder.Interface,
+        predictor: Predictor,
+        variables: Any,
+        extractor: Extractor | None = None,
     ) -> None:
-        self._interface, self._predictor = interface, predictor
+        self._interface, self._predictor, self._extractor = interface, predictor, extractor
         self.class_names, self.variables = interface.class_names, variables
 
     def predict(self, x: Any) -> Prediction:
@@ -67,6 +73,8 @@ class Model:
         """
         spec, class_names, encoding, *_ = self._interface
         ids, blocks = read_inputs(x, spec, encoding)
+        if self._extractor is not None:
+            blocks = map(self._extractor, blocks)
         logits = np.concatenate(
             [self._predictor(self.variables, b.__getitem__, np.arange(len(b))) for b in blocks]
         )
@@ -83,7 +91,7 @@ class Model:
 
 
 def load_model(workdir: files.PathLike, *, trust_code: bool = False) -> Model:
-    """The model of a trained run. It needs the run's folder alone, not its data.
+    """The model of a trained run. It needs the run's folder, and any frozen backbone's weights.
 
     Args:
       workdir: a run's folder; in a study, one under ``runs/``.
@@ -94,7 +102,9 @@ def load_model(workdir: files.PathLike, *, trust_code: bool = False) -> Model:
     _require_run(folder)
     try:
         interface = run_folder.read_interface(folder)
-        section = dict(interface.trained or files.read_json(folder / "config.json")["model"])
+        section = dict(files.read_json(folder / "config.json")["model"])
+        if interface.trained and not interface.backbone:
+            section = dict(interface.trained)
         is_users = registry.is_users(section["name"])
     except InputError:
         raise
@@ -103,14 +113,27 @@ def load_model(workdir: files.PathLike, *, trust_code: bool = False) -> Model:
             f"config.json or model.json in {folder} is damaged ({error!r}). Restore it from a copy."
         ) from error
     enable_compilation_cache()
+    variables = read_model(folder)
     with tempfile.TemporaryDirectory() as scratch:
         if is_users:
             section["name"] = str(_own_code(folder, Path(scratch), trust_code))
-        # A key that the folder lacks is newer than the run, and had its default.
-        config = section_defaults("model", section["name"]).to_dict()
-        config |= files.with_tuples(section)
-        predictor = get_predictor(ConfigDict(config), interface.spec)
-    return Model(interface, predictor, read_model(folder))
+        if interface.backbone is None:
+            return Model(interface, get_predictor(_complete(section), interface.spec), variables)
+        extractor = get_extractor(_complete(section), interface.spec)
+    if extractor.digest != interface.backbone:
+        raise InputError(
+            f"The frozen weights in {section['pretrained']} are not those that the run in {folder} "
+            "was trained on. Restore them, or train again in another folder."
+        )
+    predictor = get_predictor(
+        _complete(interface.trained or {}), interface.spec.of_features(extractor.width)
+    )
+    return Model(interface, predictor, variables, extractor)
+
+
+def _complete(section: Mapping[str, Any]) -> ConfigDict:
+    """A stored ``model`` section. A key that it lacks is newer, and had its default."""
+    return model_section(files.with_tuples(section))
 
 
 def _require_run(folder: files.Path) -> None:

@@ -29,7 +29,7 @@ def exposure_notes(run: RunState) -> list[str]:
 
 
 def setting_notes(setup: RunSetup) -> list[str]:
-    """Sentences on keys that this run's method does not heed."""
+    """Sentences on keys that this run's method does not heed, or that cost it dearly."""
     config, notes = setup.config, []
     name, train = registry.short_name(config.method.name), config.train
     stepped = [phase for phase in setup.phases if phase.fit is None]
@@ -47,6 +47,13 @@ def setting_notes(setup: RunSetup) -> list[str]:
         notes.append(
             f"{name} needs rows of every source in each step, so train.sampling=proportional does "
             "not apply: it takes equal rows from each."
+        )
+    if config.model.freeze == "backbone" and setup.augments:
+        images = len(setup.original.labels)
+        passes = sum(each.steps * each.rows for each in setup.lengths) * setup.spec.num_sources
+        notes.append(
+            f"Augmentation needs the images, so {name} runs the frozen backbone in every step: on "
+            f"at least {passes:,} images a run, where cached features take {images:,} once."
         )
     if not stepped and (train.average, train.augment) != ("none", "none"):
         notes.append(f"{name} takes no steps, so it has no train.average and no train.augment.")

@@ -27,7 +27,7 @@ def reference_setups(setup: RunSetup) -> list[RunSetup]:
     count = setup.config.attacks.reference_models
     if not count:
         return []
-    halves = reference_members(setup.dataset, count, setup.seed)
+    halves = reference_members(setup.original, count, setup.seed)
     seeds = np.random.SeedSequence([setup.seed, 1]).generate_state(count) >> 1
     return [
         setup.on_rows(np.flatnonzero(half), int(seed))

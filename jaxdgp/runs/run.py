@@ -122,7 +122,10 @@ class Run:
     def _interface(self) -> folder.Interface:
         dataset, model = self.dataset, self.setup.model_config
         trained = None if model is self.job.config.model else model.to_dict()
-        return folder.Interface(dataset.spec, dataset.class_names, dict(dataset.encoding), trained)
+        backbone = self.setup.extractor.digest if self.setup.extractor else None
+        return folder.Interface(
+            dataset.spec, dataset.class_names, dict(dataset.encoding), trained, backbone
+        )
 
     def _is_finished(self) -> bool:
         self.check_folder()

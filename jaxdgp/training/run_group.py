@@ -44,10 +44,6 @@ class RunGroup:
         self._room = steps_per_dispatch(first.setup, first.phase, parameters)
         self._unsettled: list[tuple[Batch, dict[str, Array]]] = []
 
-    @property
-    def run_states(self) -> Sequence[RunState]:
-        return self.runs
-
     def stretches(self, until: int) -> Iterator[tuple[Batch, Batch]]:
         """The steps up to ``until``, within this epoch: each dispatch's plan, and its arrays."""
         plans = [run.sample_epoch() for run in self.runs]

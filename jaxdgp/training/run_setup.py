@@ -1,18 +1,21 @@
 """Everything about a run that is settled before its first step."""
 
+import copy
 import dataclasses
+import functools
 import hashlib
 import json
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from jaxdgp import registry
-from jaxdgp.config.defaults import section_defaults
+from jaxdgp.config.defaults import model_section
 from jaxdgp.config.overrides import flatten
 from jaxdgp.errors import InputError, require_range
+from jaxdgp.frozen.extractor import Extractor, get_extractor, head_config
+from jaxdgp.frozen.features import features_of
 from jaxdgp.nn.classifier import build_model
 from jaxdgp.phases.delay import START_STEP, first_step
 from jaxdgp.phases.pairing import pooled_rows
@@ -58,7 +61,10 @@ class RunSetup:
       rows: the dataset's rows to train on. By default, the sources' training split.
       seed: of the weights and the order of the data. By default, the config's.
       augments: whether training makes random views of the images.
-      model_config: the section of the model that is trained: the run's, or the method's own.
+      original: the dataset as it was loaded.
+      extractor: the frozen backbone, where its features are computed once and trained on.
+      spec: of what the trained model takes.
+      model_config: its section: the run's, the part behind the extractor, or the method's own.
       signature: equal for setups that share a compiled step.
     """
 
@@ -69,16 +75,21 @@ class RunSetup:
         rows: np.ndarray | None = None,
         seed: int | None = None,
     ) -> None:
-        self.config, self.dataset = config, dataset
+        self.config, self.original = config, dataset
         self.rows = dataset.source_rows(TRAIN) if rows is None else rows
         self.seed: int = config.seed if seed is None else seed
         method = registry.load("method", config.method.name)
         wrapped = config.train.augment != "none" and not hasattr(method, "model")
         self.augments: bool = wrapped or getattr(method, "AUGMENTS", False)
         self.spec, self.model_config = dataset.spec, config.model
+        self.extractor: Extractor | None = None
+        if config.model.freeze == "backbone" and not self.augments:
+            self.extractor = get_extractor(config.model, dataset.spec)
+            self.spec = dataset.spec.of_features(self.extractor.width)
+            self.model_config = head_config(config.model)
         own_phases = method_phases(config.method, self.spec)
         if hasattr(method, "model"):
-            self.model_config = _section(method.model(config.method))
+            self.model_config = model_section(method.model(config.method))
         self.model = build_model(self.model_config, self.spec)
         if hasattr(method, "check"):
             method.check(config, dataset)
@@ -97,9 +108,30 @@ class RunSetup:
             tuple(length.rows for length in self.lengths),
         )
 
+    @functools.cached_property
+    def dataset(self) -> Dataset:
+        """What the model takes. Frozen features are computed here, once all checks have passed."""
+        if self.extractor is None:
+            return self.original
+        return self._with_features(features_of(self.original, self.extractor))
+
+    def _with_features(self, features: np.ndarray) -> Dataset:
+        return dataclasses.replace(self.original, inputs=features, image=None, inputs_digest="")
+
+    def for_timing(self) -> "RunSetup":
+        """The same run, with random numbers in place of any frozen features."""
+        other = copy.copy(self)
+        if self.extractor is not None:
+            shape = (len(self.original.labels), self.extractor.width)
+            other.dataset = self._with_features(np.random.default_rng(0).random(shape, np.float32))
+        return other
+
     def on_rows(self, rows: np.ndarray, seed: int | None = None) -> "RunSetup":
         """The same run, trained on other rows of its dataset."""
-        return RunSetup(self.config, self.dataset, rows, seed)
+        other = RunSetup(self.config, self.original, rows, seed)
+        if "dataset" in vars(self):
+            other.dataset = self.dataset
+        return other
 
     def _length(self, phase: Phase) -> Length:
         train = self.config.train
@@ -117,7 +149,7 @@ class RunSetup:
         if (count := self.config.train.domains_per_step) is not None:
             require_range("train.domains_per_step", count, 1, self.sources.num_domains)
         for phase, length in zip(self.phases, self.lengths, strict=True):
-            if callable(phase.select) and not len(self.dataset.source_rows(VAL)):
+            if callable(phase.select) and not len(self.original.source_rows(VAL)):
                 raise InputError(
                     "This run chooses its weights on validation rows, and the sources have none. "
                     "Give them some, or set train.keep=last without train.average=swad."
@@ -144,11 +176,6 @@ class RunSetup:
             "optim": {key: np.float32(self.config.optim[key]) for key in _OPTIMISER_NUMBERS},
             "method": {key: np.float32(value) for key, value in self.phases[index].numbers.items()},
         }
-
-
-def _section(keys: Mapping[str, Any]) -> ConfigDict:
-    """A ``model`` section with these keys, and the defaults of the rest."""
-    return ConfigDict(section_defaults("model", keys["name"]).to_dict() | dict(keys))
 
 
 def _sources(dataset: Dataset, rows: np.ndarray) -> Sources:

@@ -147,7 +147,7 @@ def test_swad_keeps_the_mean_of_every_steps_weights(monkeypatch):
 
 @pytest.mark.parametrize("average", ["ema", "swad"])
 def test_a_run_stopped_while_augmenting_and_averaging_ends_the_same(average):
-    keys = {"train__average": average, "train__augment": "standard", "train__validate_every": 4}
+    keys = {"train__average": average, "train__augment": "crop", "train__validate_every": 4}
     run, snapshots = snapshots_of(tiny_config(checkpoint__every_steps=5, **keys))
     for snapshot in snapshots[:-1]:
         resumed = InMemory(RunState(run.setup, snapshot))
