@@ -1,4 +1,4 @@
-"""Cross-entropy over a batch whose slots may be masked."""
+"""Cross-entropy and the size of the logits, over a batch whose slots may be masked."""
 
 import jax
 import jax.numpy as jnp
@@ -27,3 +27,8 @@ def cross_entropy(
     is_label = labels[..., None] == jnp.arange(logits.shape[-1])
     losses = -jnp.sum(jnp.where(is_label, jax.nn.log_softmax(logits), 0.0), -1)
     return masked_mean(losses, mask, axis)
+
+
+def logit_penalty(logits: Array, mask: Array | None = None) -> Array:
+    """The penalty of spectral decoupling (Pezeshki et al., 2021): the mean squared logit."""
+    return masked_mean(jnp.mean(logits**2, -1), mask)
