@@ -1,0 +1,1 @@
+"""The plain baselines: scikit-learn estimators, fitted and turned into arrays."""
