@@ -158,7 +158,8 @@ def _features(x: Any, spec: DataSpec, encoding: Mapping[str, Any]) -> tuple[np.n
         values = np.stack([x.numbers(column, blanks=True) for column in x.columns], 1)
         return features.row_ids(x, None), _plain(values, encoding)
     inputs = features.encode_table(x, encoding)
-    for message in features.unknown_categories(x, encoding, np.arange(len(x))):
+    unknown = features.unknown_categories(x, encoding, np.arange(len(x)))
+    for message in (*unknown, *features.far_numbers(inputs, encoding)):
         _LOG.warning("%s", message)
     return features.row_ids(x, encoding["id"]), inputs
 

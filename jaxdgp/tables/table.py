@@ -46,6 +46,8 @@ class Table:
       notes: what the reader left out or had to choose.
     """
 
+    _release = pa.default_memory_pool().release_unused
+
     def __init__(
         self,
         path: object,
@@ -62,6 +64,11 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.lines)
+
+    def __del__(self) -> None:
+        # Arrow would keep the memory of a million rows, of no use to what follows.
+        vars(self).clear()
+        self._release()
 
     def find(self, name: str) -> str | None:
         """The column of that name, as the table spells it."""

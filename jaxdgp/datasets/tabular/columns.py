@@ -1,6 +1,7 @@
 """Gives the columns of a user's data their roles: label, domain, group, object, attributes."""
 
 import unicodedata
+from collections.abc import Sequence
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -8,7 +9,7 @@ from ml_collections import ConfigDict
 from jaxdgp.datasets.checks import warn_once
 from jaxdgp.datasets.readers.collection import Collection
 from jaxdgp.datasets.roles import in_order
-from jaxdgp.datasets.tabular.features import spelling
+from jaxdgp.datasets.tabular.kinds import FEW_NUMBERS, as_numbers, spelling
 from jaxdgp.errors import InputError, require_choice, some, unknown
 
 _MOST_CLASSES_OF_FEW_ROWS = 20
@@ -47,10 +48,22 @@ def filled(collection: Collection, key: str, name: str) -> np.ndarray:
     return cells
 
 
+def _doubt_placeholders(collection: Collection, column: str, negative: Sequence[str]) -> None:
+    blank, table = collection.table.blank_numbers(column), collection.table
+    if blank.any() and (blank | table.looks_numeric(column)).all():
+        row = int(blank.argmax())
+        if (cell := table.text(column)[row]) not in negative:
+            warn_once(
+                f"The label '{cell}' at {collection.where(row)} counts as a value like any other. "
+                "If it stands for a blank, remove those rows."
+            )
+
+
 def read_labels(collection: Collection, config: ConfigDict) -> tuple[np.ndarray, tuple[str, ...]]:
     """Each row's class, and the classes' names."""
     cells = filled(collection, "label", config.label)
     names = in_order(cells)
+    _doubt_placeholders(collection, find_column(collection, "label", config.label), config.negative)
     if config.negative:
         for value in config.negative:
             require_choice("label in data.negative", value, names)
@@ -84,7 +97,9 @@ def read_attributes(collection: Collection, config: ConfigDict) -> dict[str, np.
         column = find_column(collection, "attributes", name)
         if column == domain:
             continue
-        if table.is_numeric(column):
+        values = as_numbers(table, column, config.reading == 1)
+        measured = values is not None and len(np.unique(values)) > FEW_NUMBERS
+        if measured or table.is_numeric(column):
             attributes[column] = table.numbers(column, blanks=True)
         else:
             attributes[column] = np.where(table.missing(column), "", table.text(column))

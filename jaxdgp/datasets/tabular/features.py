@@ -5,20 +5,17 @@ has a column of its own, and a blank or unknown category is all zeros.
 """
 
 import collections
-import functools
-import re
-import unicodedata
 import warnings
-import weakref
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
+from jaxdgp.datasets.tabular.kinds import as_numbers, categories, holds_numbers
+from jaxdgp.datasets.tabular.kinds import spelling as spelling
 from jaxdgp.errors import InputError, some
 from jaxdgp.tables.table import Table, fold
 
-_T = TypeVar("_T")
 MOST_CATEGORIES = 100
 # In deviations. One slip of the keyboard must not be able to saturate a model.
 _LIMIT = 10.0
@@ -49,63 +46,25 @@ def encode_numbers(values: np.ndarray, encoding: Mapping[str, Any]) -> np.ndarra
     return features
 
 
-def spelling(text: str) -> str:
-    """Text as it is compared: saving a file again turns TRUE to True, or 2 to 2.0."""
-    text = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-    return re.sub(r"^(-?\d+)\.0+$|(?<=.)\.$", r"\1", text)
-
-
-def _once_per_table(read: Callable[[Table, str], _T]) -> Callable[[Table, str], _T]:
-    """Parsing is the slow part, and a study encodes one table for every seed and target."""
-    parsed: weakref.WeakKeyDictionary[Table, dict[str, _T]] = weakref.WeakKeyDictionary()
-
-    @functools.wraps(read)
-    def remembered(table: Table, column: str) -> _T:
-        known = parsed.setdefault(table, {})
-        if column not in known:
-            known[column] = read(table, column)
-        return known[column]
-
-    return remembered
-
-
-@_once_per_table
-def as_numbers(table: Table, column: str) -> np.ndarray | None:
-    """A column's numbers, with NaN for blanks, or None if it holds anything else."""
-    try:
-        return table.numbers(column, blanks=True)
-    except InputError:
-        return None
-
-
-@_once_per_table
-def categories(table: Table, column: str) -> np.ndarray:
-    """A column's cells, each in its one spelling, and blank where they are missing."""
-    cells = np.where(table.missing(column), "", table.text(column))
-    distinct, codes = np.unique(cells, return_inverse=True)
-    return np.array(list(map(spelling, distinct.tolist())))[codes]
-
-
-def _holds_numbers(table: Table, column: str, rows: np.ndarray) -> bool:
-    if as_numbers(table, column) is not None:
-        return True
-    rows = rows[~table.missing(column)[rows]]
-    numeric = table.looks_numeric(column)[rows]
-    # A few words among many numbers are slips to report, not a reason to make categories.
-    many = len(set(table.text(column)[rows[numeric]].tolist())) > 10
-    return bool(numeric.all() or (many and numeric.mean() >= 0.8))
-
-
 def fit_table(
-    table: Table, columns: Sequence[str], categorical: Sequence[str], rows: np.ndarray
+    table: Table,
+    columns: Sequence[str],
+    categorical: Sequence[str],
+    rows: np.ndarray,
+    old: bool = False,
 ) -> tuple[dict[str, Any], list[str]]:
-    """The encoding of ``columns``, from the training ``rows`` alone, and notes on it."""
-    numbers, levels, notes, unused = [], {}, [], []
+    """The encoding of ``columns``, from the training ``rows`` alone, and notes on it.
+
+    Args:
+      old: whether to tell numbers from categories as ``data.reading=1`` does.
+    """
+    notes: list[str] = []
+    numbers, levels, unused = [], {}, []
     # By name, so that moving a column in the file changes no result.
     for column in sorted(columns, key=fold):
         if table.missing(column)[rows].all():
             unused.append(column)
-        elif column not in categorical and _holds_numbers(table, column, rows):
+        elif column not in categorical and holds_numbers(table, column, rows, notes, old):
             numbers.append(column)
         else:
             counts = collections.Counter(categories(table, column)[rows].tolist())
@@ -155,7 +114,10 @@ def encode_table(table: Table, encoding: Mapping[str, Any]) -> np.ndarray:
         )
     parts = [encode_numbers(_numbers(table, encoding["numbers"]["columns"]), encoding["numbers"])]
     for column, levels in encoding["categories"].items():
-        parts.append(categories(table, column)[:, None] == np.array(levels))
+        cells = categories(table, column)
+        parts.append(
+            (cells.categories.to_numpy(object)[:, None] == np.array(levels, object))[cells.codes]
+        )
     return np.concatenate(parts, 1, dtype=np.float32)
 
 
@@ -166,16 +128,27 @@ def unknown_categories(
     found = []
     for column, levels in encoding["categories"].items():
         cells = categories(table, column)[rows]
-        new = cells[~np.isin(cells, ["", *levels])]
+        new = cells[~cells.isin(["", *levels])]
         if len(new) > share * len(rows):
-            values = some(np.unique(new))
+            values = some(value[:40] for value in sorted(new.unique()))
             found.append(f"In '{column}', values not seen in training count as blank: {values}.")
     return found
 
 
+def far_numbers(inputs: np.ndarray, encoding: Mapping[str, Any]) -> list[str]:
+    """A warning for each column in which most of the encoded rows are cut off."""
+    columns = encoding["numbers"]["columns"]
+    shares = (np.abs(inputs[:, : len(columns)]) == _LIMIT).mean(0)
+    return [
+        f"Most values of '{column}' are far from any seen in training. Is the unit the same?"
+        for column, share in zip(columns, shares, strict=True)
+        if share > 0.5
+    ]
+
+
 def are_ids(table: Table, column: str) -> bool:
     """Whether a column tells all rows apart."""
-    return len(set(table.text(column).tolist()) - {""}) == len(table)
+    return len(set(table.distinct(column)[0]) - {""}) == len(table)
 
 
 def row_ids(table: Table, column: str | None) -> np.ndarray:

@@ -1,0 +1,59 @@
+"""Spots rows that are held out in name only: copies, and further visits of one patient."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from jaxdgp.datasets.tabular.kinds import categories
+from jaxdgp.datasets.tabular.leaky_columns import is_id, is_named_as_id, is_named_as_person
+from jaxdgp.tables.table import Table
+
+# Rows that are equal this often are a common profile, and no copies.
+_MOST_COPIES = 5
+
+
+def copied_rows(columns: Iterable[np.ndarray], count: int) -> np.ndarray:
+    """A number for each row, shared only by rows too unusual to be equal by chance."""
+    keys, surprise = np.zeros(count, np.int64), np.zeros(count)
+    for column in columns:
+        codes = pd.factorize(column, use_na_sentinel=False)[0]
+        keys = pd.factorize(keys * count + codes)[0]
+        if keys.max() + 1 == count:
+            break
+        surprise -= np.log(np.bincount(codes)[codes] / count)
+    # Of count^2 pairs, under a hundredth would then be equal, if columns were independent.
+    unusual = (surprise > np.log(100.0 * count**2)) & (np.bincount(keys)[keys] <= _MOST_COPIES)
+    return np.where(unusual, keys, count + np.arange(count))
+
+
+def equal_by_chance(keys: np.ndarray, other: np.ndarray) -> bool:
+    """Whether rows recur between two sets little more often than within each of them.
+
+    Columns that depend on each other make rows look more unusual than they are.
+    """
+
+    def rate(each: np.ndarray) -> float:
+        counts = np.unique(each, return_counts=True)[1]
+        return np.sum(counts * (counts - 1)) / max(len(each) * (len(each) - 1), 1)
+
+    expected = len(keys) * len(other) * np.sqrt(rate(keys) * rate(other))
+    return bool(np.isin(other, keys).sum() <= 2 * expected)
+
+
+def split_patients(
+    table: Table, columns: Iterable[str], trained: np.ndarray, held_out: np.ndarray
+) -> list[str]:
+    """A warning for each of ``columns`` that seems to name patients who are on both sides."""
+    found = []
+    for column in filter(is_named_as_id, columns):
+        if is_named_as_person(column) or is_id(table, column, trained):
+            cells = categories(table, column)
+            known = cells[held_out].isin(cells[trained].unique()) & (cells[held_out] != "")
+            if known.any() and len(cells[trained].unique()) > 2:
+                found.append(
+                    f"{known.sum():,} of the {len(held_out):,} held-out rows share their "
+                    f"'{column}' with a training row, which flatters accuracy and hides leakage. "
+                    f"If it names patients, keep their rows together with data.group={column}."
+                )
+    return found
