@@ -13,6 +13,7 @@ from PIL import Image
 
 from jaxdgp.datasets.images import pixels
 from jaxdgp.datasets.images.decoding import decode_each
+from jaxdgp.datasets.images.scans import stored_window
 from jaxdgp.datasets.readers import tfds_data
 from jaxdgp.datasets.readers.collection import Pictures, memory_table, picture_files
 from jaxdgp.datasets.readers.forms import local_path, read_collection
@@ -29,20 +30,27 @@ _ARRAY = "the array"
 
 
 def read_inputs(
-    x: Any, spec: DataSpec, encoding: Mapping[str, Any]
+    x: Any, spec: DataSpec, encoding: Mapping[str, Any], charset: str | None = None
 ) -> tuple[np.ndarray, Iterator[np.ndarray]]:
-    """The ids of ``x``, and its inputs in blocks, so that a large folder never fills memory."""
+    """The ids of ``x``, and its inputs in blocks, so that a large folder never fills memory.
+
+    Args:
+      encoding: how training turned data into inputs.
+      charset: the encoding of a table's text.
+    """
     if isinstance(x, list | tuple) and not x:
         raise InputError("There is nothing to predict: the list is empty.")
     if _is_path(x) and str(x).lower().endswith(".npy"):
         x = _read_npy(local_path(x))
     if spec.image is None:
-        ids, inputs = _features(x, spec, encoding)
+        ids, inputs = _features(x, spec, encoding, charset)
         return ids, iter([inputs])
     if spec.stored_shape[-1] not in (1, 3):
         return _as_stored(x, spec)
-    pictures = _pictures(x, spec, encoding)
-    images = decode_each(pictures, lambda image: pixels.fit(image, *spec.stored_shape))
+    pictures = _pictures(x, spec, encoding, charset)
+    images = decode_each(
+        pictures, lambda image: pixels.fit(image, *spec.stored_shape), stored_window(encoding)
+    )
     blocks = iter(lambda: list(itertools.islice(images, _IMAGES_AT_ONCE)), [])
     return pictures.names, map(np.stack, blocks)
 
@@ -77,11 +85,11 @@ def _as_stored(x: Any, spec: DataSpec) -> tuple[np.ndarray, Iterator[np.ndarray]
     return np.arange(len(array)), iter([array])
 
 
-def _pictures(x: Any, spec: DataSpec, encoding: Mapping[str, Any]) -> Pictures:
+def _pictures(x: Any, spec: DataSpec, encoding: Mapping[str, Any], charset: str | None) -> Pictures:
     if isinstance(x, list | tuple) and all(map(_is_path, x)):
         return picture_files("the list", map(str, x), [Path(os.path.expanduser(e)) for e in x])
     if _is_path(x):
-        return _pictures_at(str(x), encoding)
+        return _pictures_at(str(x), encoding, charset)
     if isinstance(x, Image.Image):
         x = [x]
     if isinstance(x, list | tuple) and all(isinstance(each, Image.Image) for each in x):
@@ -103,7 +111,7 @@ def _pictures(x: Any, spec: DataSpec, encoding: Mapping[str, Any]) -> Pictures:
     return array_pictures(blocks, array.shape, _ARRAY, [])
 
 
-def _pictures_at(text: str, encoding: Mapping[str, Any]) -> Pictures:
+def _pictures_at(text: str, encoding: Mapping[str, Any], charset: str | None) -> Pictures:
     if not text.startswith(tfds_data.PREFIX):
         path = local_path(text)
         if path.is_dir():
@@ -111,7 +119,9 @@ def _pictures_at(text: str, encoding: Mapping[str, Any]) -> Pictures:
             return picture_files(path, names, [path / name for name in names])
         if pixels.is_image(path):
             return picture_files(path.parent, [path.name], [path])
-    pictures = read_collection(text, (), None, usual=encoding.get("input")).pictures
+    pictures = read_collection(
+        text, (), None, usual=encoding.get("input"), encoding=charset
+    ).pictures
     if pictures is None:
         raise InputError(
             f"This model takes images, and {text} has none. Give an image, a folder, a manifest "
@@ -120,14 +130,16 @@ def _pictures_at(text: str, encoding: Mapping[str, Any]) -> Pictures:
     return pictures
 
 
-def _features(x: Any, spec: DataSpec, encoding: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+def _features(
+    x: Any, spec: DataSpec, encoding: Mapping[str, Any], charset: str | None
+) -> tuple[np.ndarray, np.ndarray]:
     columns = encoding.get("columns")
     if _is_path(x):
         path = None if str(x).startswith(tfds_data.PREFIX) else local_path(x)
         if path is not None and (path.is_dir() or pixels.is_image(path)):
             raise InputError(f"This model takes a table of features, and {path} is not one.")
         collection = read_collection(
-            str(x), tuple(columns or ())[:2], None, usual=encoding.get("input")
+            str(x), tuple(columns or ())[:2], None, usual=encoding.get("input"), encoding=charset
         )
         x = collection.table if collection.features is None else collection.features
     elif isinstance(x, Mapping) or hasattr(x, "columns"):
