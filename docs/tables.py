@@ -20,13 +20,7 @@ from jaxdgp.reports.render.tables import Cell, Table, to_markdown
 from jaxdgp.reports.study import tables as study_tables
 from jaxdgp.reports.study import target_tables
 from jaxdgp.results.means import Candidate, Means
-from jaxdgp.results.metrics import (
-    ACCURACY,
-    HOLDOUT,
-    Metric,
-    leakage,
-    on_split,
-)
+from jaxdgp.results.metrics import ACCURACY, HOLDOUT, Metric, leakage, on_split
 from jaxdgp.results.rows import MEAN_TARGET, read_results, read_summary
 from jaxdgp.storage import files
 
@@ -68,8 +62,8 @@ def _columns(means: Means, columns: Mapping[Metric, str], intervals: bool = True
         return shown if intervals else Cell(shown.value)
 
     rows = [
-        [names.labels(means)[candidate], *(show(candidate, metric) for metric in columns)]
-        for candidate in means.candidates
+        [names.labels(means)[key], *(show(key, metric) for metric in columns)]
+        for key in means.candidates
     ]
     return _markdown(Table("", "", ["Method", *columns.values()], rows))
 

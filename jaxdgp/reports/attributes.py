@@ -6,11 +6,7 @@ from jaxdgp.reports import names
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.estimates import flagged_cell, spoken
 from jaxdgp.reports.render.tables import Table
-from jaxdgp.results.metrics import (
-    ATTRIBUTE_ATTACKS,
-    attributes_in,
-    inference,
-)
+from jaxdgp.results.metrics import ATTRIBUTE_ATTACKS, attributes_in, inference
 from jaxdgp.results.rows import Values
 from jaxdgp.statistics.comparisons import excess
 from jaxdgp.statistics.estimate import Estimate

@@ -157,7 +157,7 @@ def test_no_opening_singles_out_a_method_while_another_scores_higher(make_study)
     ((opening, detail),) = (each for each in found if "logits" in each[0])
     assert opening == "The logits reveal `domain` in at least 1 of 3 methods."
     assert "beyond the noise for Hybrid" in detail
-    assert detail.endswith("higher, but less certain, for CSD.")
+    assert detail.endswith("Above Hybrid, but with noisier seeds: CSD.")
 
 
 def test_with_references_the_best_attack_speaks_first_and_never_on_a_flagged_rate(make_study):

@@ -16,7 +16,8 @@ from jaxdgp.results.metrics import (
     inference,
     leakage,
 )
-from jaxdgp.statistics import comparisons, verdicts
+from jaxdgp.statistics import verdicts
+from jaxdgp.statistics.comparisons import not_beaten, paired, rank_correlation, t_test
 from jaxdgp.statistics.estimate import Estimate
 from jaxdgp.statistics.verdicts import LEVEL, Difference, judge_alone
 
@@ -28,6 +29,7 @@ _COMPARED = ("erm", "random_match", "irm", "csd", "matchdg")
 # The paper uses Hybrid where the data has no perfect matches, and gives the two one column.
 _PERFECT = ("perfect_match", "hybrid")
 _LEAST_TO_CORRELATE = 4
+_DOMAIN, _COLOUR = (inference(name, LOGIT_ACCURACY) for name in ("domain", "color"))
 
 
 class Verdict(NamedTuple):
@@ -52,11 +54,7 @@ class Mark(NamedTuple):
 
 def contenders(means: Means) -> Means | None:
     """The paper's methods as configured, if the study has at least three of them."""
-    plain = {
-        candidate.method: candidate
-        for candidate in means.candidates
-        if not candidate.setting and candidate.variant == ""
-    }
+    plain = {key.method: key for key in means.candidates if not key.variant}
     perfect = [method for method in _PERFECT if method in plain][:1]
     candidates = [plain[method] for method in (*_COMPARED, *perfect) if method in plain]
     return means.only(candidates) if len(candidates) >= 3 else None
@@ -74,9 +72,9 @@ def _claims(means: Means) -> Iterator[Claim]:
     def alone(verdict: Verdict | None) -> dict[str, Verdict]:
         return {"": verdict} if verdict else {}
 
-    by_method = {candidate.method: candidate for candidate in means.candidates}
+    everyone, by_method = means.candidates, {key.method: key for key in means.candidates}
     perfect = next((by_method[method] for method in _PERFECT if method in by_method), None)
-    matching = [candidate for candidate in (by_method.get("matchdg"), perfect) if candidate]
+    matching = [key for key in (by_method.get("matchdg"), perfect) if key]
     extreme = (
         "Holds if it is {} each other method beyond the noise; does not hold if one other is {} "
         "it, after Holm's correction."
@@ -84,14 +82,12 @@ def _claims(means: Means) -> Iterator[Claim]:
     yield Claim(
         f"{names.method(perfect.method) if perfect else ''} leaks least",
         extreme.format("below", "below"),
-        on_contrasts(lambda metric: _extreme(means, perfect, means.candidates, metric, -1)),
+        on_contrasts(lambda metric: _extreme(means, perfect, everyone, metric, -1)),
     )
     yield Claim(
         "Random-Match leaks most",
         extreme.format("above", "above"),
-        on_contrasts(
-            lambda m: _extreme(means, by_method.get("random_match"), means.candidates, m, 1)
-        ),
+        on_contrasts(lambda m: _extreme(means, by_method.get("random_match"), everyone, m, 1)),
     )
     yield Claim(
         "Mean rank predicts leakage better than target accuracy does",
@@ -110,9 +106,7 @@ def _claims(means: Means) -> Iterator[Claim]:
         "CSD gives the domain away",
         "Holds if domain inference from logits is higher on CSD than on each method with learnt or "
         "perfect matches beyond the noise; does not hold if one of them is above it.",
-        alone(
-            _extreme(means, by_method.get("csd"), matching, inference("domain", LOGIT_ACCURACY), 1)
-        ),
+        alone(_extreme(means, by_method.get("csd"), matching, _DOMAIN, 1)),
     )
     yield Claim(
         "Colour leakage goes with the drop on permuted colours",
@@ -127,31 +121,24 @@ def _extreme(
     means: Means, subject: Candidate | None, others: Sequence[Candidate], metric: Metric, sign: int
 ) -> Verdict | None:
     """Whether ``subject`` is above (``sign`` 1) or below (-1) all of ``others``."""
-    rivals = [
-        candidate
-        for candidate in means.having(metric)
-        if candidate in others and candidate != subject
-    ]
+    rivals = [key for key in means.having(metric) if key in others and key != subject]
     if subject is None or means.get(subject, metric) is None or not rivals:
         return None
-    values = {candidate: means.by_seed(candidate, metric) for candidate in (subject, *rivals)}
+    values = {key: means.by_seed(key, metric) for key in (subject, *rivals)}
     side: verdicts.Verdict = "higher" if sign > 0 else "lower"
-    found = verdicts.judge({c: comparisons.paired(values[c], values[subject]) for c in rivals})
+    found = verdicts.judge({c: paired(values[c], values[subject]) for c in rivals})
     beyond = [each for each in rivals if found[each] == side]
     rival = max(beyond or rivals, key=lambda candidate: sign * means.value(candidate, metric))
-    own, other = (text.percent(means.value(candidate, metric)) for candidate in (subject, rival))
+    own, other = (text.percent(means.value(key, metric)) for key in (subject, rival))
     evidence = f"{own}, against {other} for {names.labels(means)[rival]}"
     if beyond:
         return Verdict(FAILS, evidence)
-    return Verdict(NOISY if comparisons.not_beaten(subject, values, side) else HOLDS, evidence)
+    return Verdict(NOISY if not_beaten(subject, values, side) else HOLDS, evidence)
 
 
 def _columns_by_seed(means: Means, *metrics: Metric) -> dict[int, list[list[float]]]:
     """For each seed that every candidate has finished, each metric's values over the candidates."""
-    columns = [
-        [means.by_seed(candidate, metric) for candidate in means.having(*metrics)]
-        for metric in metrics
-    ]
+    columns = [[means.by_seed(key, metric) for key in means.having(*metrics)] for metric in metrics]
     if not columns[0]:
         return {}
     seeds = set.intersection(*(set(each) for column in columns for each in column))
@@ -160,11 +147,11 @@ def _columns_by_seed(means: Means, *metrics: Metric) -> dict[int, list[list[floa
 
 def _correlation_test(values: Sequence[float], methods: int) -> Difference:
     # Over few methods a rank correlation moves in coarse steps, so seeds often agree exactly.
-    return comparisons.t_test(values, least_spread=12 / (methods**3 - methods))
+    return t_test(values, least_spread=12 / (methods**3 - methods))
 
 
 def _correlation(x: Sequence[float], y: Sequence[float]) -> float:
-    return comparisons.rank_correlation(x, y) or 0.0
+    return rank_correlation(x, y) or 0.0
 
 
 def _signed(value: float) -> str:
@@ -190,8 +177,7 @@ def _better_predictor(means: Means, metric: Metric) -> Verdict | None:
 
 
 def _colour(means: Means) -> Verdict | None:
-    metrics = inference("color", LOGIT_ACCURACY), ACCURACY, PERMUTED
-    seeds = list(_columns_by_seed(means, *metrics).values())
+    seeds = list(_columns_by_seed(means, _COLOUR, ACCURACY, PERMUTED).values())
     if not seeds or (methods := len(seeds[0][0])) < _LEAST_TO_CORRELATE:
         return None
     correlations = [
@@ -212,34 +198,25 @@ def marks(means: Means, metric: Metric, sign: int) -> dict[Candidate, Mark]:
     own = [statistics.fmean(each[0][i] for each in seeds.values()) for i in range(len(candidates))]
     ends = own.index(min(own)), own.index(max(own))
     midpoint = {s: Estimate(sum(each[0][end] for end in ends) / 2) for s, each in seeds.items()}
-    tests = {
-        candidate: comparisons.paired(means.by_seed(candidate, metric), midpoint)
-        for candidate in candidates
-    }
+    tests = {key: paired(means.by_seed(key, metric), midpoint) for key in candidates}
     # The two ends were picked from all pairs, and would otherwise often look apart by luck.
-    apart = comparisons.paired(*(means.by_seed(candidates[end], metric) for end in ends))
+    apart = paired(*(means.by_seed(candidates[end], metric) for end in ends))
     spread = apart is not None and apart.p * len(candidates) * (len(candidates) - 1) / 2 < LEVEL
     return {
-        candidate: Mark(sign * test.estimate.value >= 0, spread and judge_alone(test) != "open")
-        for candidate, test in tests.items()
+        key: Mark(sign * test.estimate.value >= 0, spread and judge_alone(test) != "open")
+        for key, test in tests.items()
         if test
     }
 
 
 def _marks_agree(means: Means, metric: Metric) -> Verdict | None:
     stable, private = marks(means, RANK, -1), marks(means, metric, -1)
-    candidates = [candidate for candidate in stable if candidate in private]
-    if not candidates:
+    both = [key for key in stable if key in private]
+    if not both:
         return None
-    firm = [
-        candidate for candidate in candidates if stable[candidate].firm and private[candidate].firm
-    ]
-    differing = [
-        candidate for candidate in candidates if stable[candidate].good != private[candidate].good
-    ]
-    if refuting := [names.labels(means)[candidate] for candidate in differing if candidate in firm]:
+    firm = [key for key in both if stable[key].firm and private[key].firm]
+    differing = [key for key in both if stable[key].good != private[key].good]
+    if refuting := [names.labels(means)[key] for key in differing if key in firm]:
         return Verdict(FAILS, f"opposite marks for {text.listing(refuting)}")
-    evidence = (
-        f"marks agree for {len(candidates) - len(differing)} of {len(candidates)}; {len(firm)} firm"
-    )
-    return Verdict(HOLDS if len(firm) == len(candidates) else NOISY, evidence)
+    evidence = f"marks agree for {len(both) - len(differing)} of {len(both)}; {len(firm)} firm"
+    return Verdict(HOLDS if len(firm) == len(both) else NOISY, evidence)

@@ -7,11 +7,7 @@ from jaxdgp.reports.render import text
 from jaxdgp.reports.render.page import Bullets, Details, Section
 from jaxdgp.reports.render.tables import Cell, Table
 from jaxdgp.results.means import Means
-from jaxdgp.results.metrics import (
-    ACCURACY,
-    RANK,
-    leakage,
-)
+from jaxdgp.results.metrics import ACCURACY, RANK, leakage
 from jaxdgp.results.study import StudyResults
 
 _SIGNS = {True: "\N{BLACK CIRCLE}", False: "\N{WHITE CIRCLE}"}

@@ -6,9 +6,7 @@ from typing import Any, NamedTuple
 
 from jaxdgp.reports import names
 from jaxdgp.results.means import Candidate
-from jaxdgp.results.metrics import (
-    Metric,
-)
+from jaxdgp.results.metrics import Metric
 from jaxdgp.results.rows import Values
 from jaxdgp.results.study import StudyResults, StudyRun
 from jaxdgp.statistics.estimate import Estimate
@@ -76,7 +74,7 @@ def sort_entries(study: StudyResults) -> Entries | None:
     """None for any other study, such as one that varies what the paper does not."""
     if study.choices or any(run.dataset["name"] != "bayes_net" for run in study.selected):
         return None
-    entries = [_entry(study, candidate) for candidate in study.means.candidates]
+    entries = [_entry(study, key) for key in study.means.candidates]
     if len({(each.data, each.label) for each in entries}) < len(entries):
         return None
     unmoved = (

@@ -13,10 +13,7 @@ from jaxdgp.reports.render.estimates import error_cell
 from jaxdgp.reports.render.page import Bullets, Details, Notice, Section
 from jaxdgp.reports.render.tables import Cell, Table
 from jaxdgp.results.means import Candidate, Means
-from jaxdgp.results.metrics import (
-    ACCURACY,
-    Metric,
-)
+from jaxdgp.results.metrics import ACCURACY, Metric
 from jaxdgp.results.rows import MEAN_TARGET
 from jaxdgp.results.study import StudyResults, StudyRun
 
@@ -120,7 +117,7 @@ def published_section(study: StudyResults) -> Section | None:
 def published_table(means: Means, setting: Setting, differences: str = "") -> Table:
     rows: list[Sequence[str | Cell]] = []
     for index, key in enumerate(setting["methods"]):
-        if candidates := [candidate for candidate in means.candidates if _key(candidate) == key]:
+        if candidates := [each for each in means.candidates if _key(each) == key]:
             cells = (_compare(means, candidates, column, index) for column in setting["values"])
             rows.append([names.with_detail(candidates[0].method, candidates[0].setting), *cells])
     return Table(
@@ -134,15 +131,8 @@ def published_table(means: Means, setting: Setting, differences: str = "") -> Ta
 
 def _compare(means: Means, candidates: Sequence[Candidate], column: Setting, index: int) -> Cell:
     metric, theirs = Metric(column["metric"]), column["row"][index]
-    candidate = next(
-        (
-            candidate
-            for candidate in candidates
-            if candidate.target == column.get("target", candidate.target)
-        ),
-        None,
-    )
-    estimate = means.get(candidate, metric) if candidate else None
+    fitting = [key for key in candidates if key.target == column.get("target", key.target)]
+    estimate = means.get(fitting[0], metric) if fitting else None
     if estimate is None:
         return Cell(text.MISSING, f"({text.number(theirs)})")
     # Rounded first, so that the three printed numbers agree.

@@ -42,7 +42,7 @@ def notices(study: StudyResults) -> Iterator[Notice]:
 
 def intervals_explained(study: StudyResults) -> str:
     means = study.means.headline
-    counts = {means.seed_count(candidate) for candidate in means.candidates}
+    counts = {means.seed_count(key) for key in means.candidates}
     single = "covers the choice of examples only, and not the luck of training"
     if counts == {1}:
         planned = {entry.seed for entry in study.record.runs}

@@ -1,6 +1,6 @@
 """A study's figures of results."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from jaxdgp.reports import names
 from jaxdgp.reports.papers import COMPARED
@@ -8,14 +8,7 @@ from jaxdgp.reports.render import panels, text
 from jaxdgp.reports.render.figures import Figure, Panel, Style, style
 from jaxdgp.reports.run.history import history_panels
 from jaxdgp.results.means import Means
-from jaxdgp.results.metrics import (
-    ACCURACY,
-    CHANCE_RANK,
-    RANK,
-    Metric,
-    leakage,
-    on_split,
-)
+from jaxdgp.results.metrics import ACCURACY, CHANCE_RANK, RANK, Metric, leakage, on_split
 from jaxdgp.results.study import StudyResults
 from jaxdgp.statistics.comparisons import rank_correlation
 from jaxdgp.statistics.estimate import Estimate
@@ -26,9 +19,9 @@ _RANK = Style("#882255", "o", "\N{BLACK CIRCLE}")
 _MOST_CURVES = 12
 
 
-def method_styles(methods: Iterable[str]) -> dict[str, Style]:
+def method_styles(means: Means) -> dict[str, Style]:
     """By a method's printed name. A built-in one looks the same in every report where it can."""
-    methods = list(dict.fromkeys(methods))
+    methods = list({key.method: None for key in means.candidates})
     fixed = {name: index for index, name in enumerate(COMPARED) if name in methods}
     free = (index for index in range(len(methods) + len(COMPARED)) if index not in fixed.values())
     return {names.method(m): style(fixed[m] if m in fixed else next(free)) for m in methods}
@@ -104,9 +97,7 @@ def contrasts(means: Means) -> Figure | None:
     present = [name for name in names.CONTRASTS if leakage(name) in means.metrics]
     if not present:
         return None
-    ends = [
-        end for c in present for each in means.column(leakage(c)) if each for end in each.span()
-    ]
+    ends = [end for c in present for e in means.column(leakage(c)) if e for end in e.span()]
     found = [
         panels.dots(
             names.titled_contrast(name),
@@ -141,44 +132,39 @@ def relations(means: Means) -> Figure | None:
 
 
 def _relation(means: Means, contrast: str, metric: Metric, axis: str) -> Panel:
-    field = means.having(metric, leakage(contrast))
-    series: dict[str, list[tuple[Estimate, Estimate]]] = {}
-    for candidate in field:
-        point = means.estimates[candidate][metric], means.estimates[candidate][leakage(contrast)]
-        series.setdefault(names.method(candidate.method), []).append(point)
-    rho = rank_correlation(
-        *([means.value(a, m) for a in field] for m in (metric, leakage(contrast)))
-    )
+    series = by_method(means, metric, leakage(contrast))
+    pairs = [(x.value, y.value) for points in series.values() for x, y in points]
+    rho = rank_correlation(*zip(*pairs, strict=True))
     return panels.scatter(
         f"Attack ({contrast}) and {axis.removesuffix(' (%)').lower()}",
         series,
-        subtitle=f"rank correlation {text.number(rho, 2, signed=True)} over {len(field)} points",
+        subtitle=f"rank correlation {text.number(rho, 2, signed=True)} over {len(pairs)} points",
         x_axis=axis,
         y_axis="Loss attack accuracy (%)",
         x_scale=1 if metric == RANK else 100,
-        styles=method_styles(candidate.method for candidate in means.candidates),
+        styles=method_styles(means),
     )
+
+
+def by_method(means: Means, x: Metric, y: Metric) -> dict[str, list[tuple[Estimate, Estimate]]]:
+    """The points of a scatter, by their method's title."""
+    series: dict[str, list[tuple[Estimate, Estimate]]] = {}
+    for key in means.having(x, y):
+        point = means.estimates[key][x], means.estimates[key][y]
+        series.setdefault(names.method(key.method), []).append(point)
+    return series
 
 
 def training(study: StudyResults) -> Figure | None:
     means = study.means.headline
-    candidates = means.candidates
+    drawn, labels, looks = means.candidates, names.labels(means), method_styles(means)
     caption = "The mean of each method's runs, in its last phase. Losses include penalties."
-    if len(candidates) > _MOST_CURVES:
-        candidates = list(
-            {candidate.method: candidate for candidate in reversed(candidates)}.values()
-        )[::-1]
+    if len(drawn) > _MOST_CURVES:
+        drawn = list({key.method: key for key in reversed(drawn)}.values())[::-1]
         caption += " Only each method's first variant is drawn; every run has its own report."
-    by_method = method_styles(candidate.method for candidate in means.candidates)
-    distinct = len({candidate.method for candidate in candidates}) == len(candidates)
-    styles = {
-        names.labels(means)[candidate]: by_method[names.method(candidate.method)]
-        if distinct
-        else style(index)
-        for index, candidate in enumerate(candidates)
-    }
-    histories = {
-        names.labels(means)[a]: [run.history for run in study.runs_of(a)] for a in candidates
-    }
+    styles = {labels[key]: looks[names.method(key.method)] for key in drawn}
+    if len(looks) < len(drawn):
+        styles = {label: style(index) for index, label in enumerate(styles)}
+    histories = {labels[key]: [run.history for run in study.runs_of(key)] for key in drawn}
     found = history_panels(histories, styles)
     return Figure("training", caption, found) if found else None

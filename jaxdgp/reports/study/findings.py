@@ -157,12 +157,12 @@ def _shown_in(
     field = means.having(metric)
     if len(shown) == len(field):
         return f"{claim} in {share(means, shown, field)}.", detail
-    least = min(means.value(each, metric) for each in shown)
-    higher = [each for each in field if each not in shown and means.value(each, metric) > least]
-    detail += f" It is shown beyond the noise for {named(means, shown)}, and may hold for others"
-    detail += (
-        f": the figure is higher, but less certain, for {named(means, higher)}." if higher else "."
-    )
+    least = min(shown, key=lambda each: means.value(each, metric))
+    detail += f" That is beyond the noise for {named(means, shown)}, and may hold for the others."
+    if higher := [
+        c for c in field if c not in shown and means.value(c, metric) > means.value(least, metric)
+    ]:
+        detail += f" Above {named(means, [least])}, but with noisier seeds: {named(means, higher)}."
     return f"{claim} in at least {len(shown)} of {len(field)} {noun(field)}s.", detail
 
 

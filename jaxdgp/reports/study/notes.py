@@ -24,17 +24,8 @@ def notes_section(study: StudyResults) -> Section:
         for note in merge_seeds(runs):
             concerned.setdefault(note, []).append(candidate)
     notes = [*study.record.notes]
-    for note, candidates in sorted(
-        concerned.items(), key=lambda item: len(item[1]) < len(by_candidate)
-    ):
-        notes.append(
-            _who(
-                study,
-                candidates,
-                [candidate for candidate in by_candidate if candidate not in candidates],
-            )
-            + note
-        )
+    for note, some in sorted(concerned.items(), key=lambda item: len(item[1]) < len(by_candidate)):
+        notes.append(_who(study, some, [key for key in by_candidate if key not in some]) + note)
     notes = [text.without_paths(note) for note in notes]
     first, rest = notes[:_MOST_OPEN], notes[_MOST_OPEN:]
     folded = Details(f"{len(rest)} more", [Bullets(rest)]) if rest else None
@@ -68,9 +59,7 @@ def _who(study: StudyResults, candidates: Sequence[Candidate], others: Sequence[
     targets = dict.fromkeys(each.target for each in candidates)
     if not any(each.target in targets for each in others):
         return f"Target {text.listing(targets, 4)}: "
-    partly = {candidate.method for candidate in others}
-    who = (
-        names.labels(study.means)[a] if a.method in partly else names.method(a.method)
-        for a in candidates
-    )
+    partly = {key.method for key in others}
+    labels = names.labels(study.means)
+    who = (labels[key] if key.method in partly else names.method(key.method) for key in candidates)
     return f"{text.listing(dict.fromkeys(who), 4)}: "

@@ -15,9 +15,7 @@ from jaxdgp.reports.study.findings import findings
 from jaxdgp.reports.study.notes import notes_section
 from jaxdgp.reports.study.tradeoff import tradeoff_section
 from jaxdgp.results.means import Means
-from jaxdgp.results.metrics import (
-    leakage,
-)
+from jaxdgp.results.metrics import leakage
 from jaxdgp.results.study import StudyResults
 from jaxdgp.storage import files
 

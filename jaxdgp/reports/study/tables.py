@@ -40,33 +40,24 @@ def _table(means: Means, name: str, caption: str, columns: Mapping[Metric, str])
     """The columns, by metric, that some candidate has. None if there is none."""
     columns = {metric: title for metric, title in columns.items() if metric in means.metrics}
     rows = [
-        [
-            names.labels(means)[candidate],
-            *(flagged_cell(means.estimates[candidate], metric) for metric in columns),
-        ]
-        for candidate in means.candidates
+        [label, *(flagged_cell(means.estimates[key], metric) for metric in columns)]
+        for key, label in names.labels(means).items()
     ]
     return Table(name, caption, ["Method", *columns.values()], rows) if columns else None
 
 
 def summary(means: Means) -> Table:
     columns = {metric: title for metric, title in _HEADLINE.items() if metric in means.metrics}
-    attacked = " The attack is the loss attack, and its chance level is 50."
-    return Table(
-        "summary",
-        "Accuracies in percent, with 95% intervals."
-        + attacked * any(metric.attack for metric in columns)
-        + f" Found: by the best attack. {names.STATISTICS[FOUND.statistic]}" * (FOUND in columns),
-        ["Method", "Seeds", *columns.values()],
-        [
-            [
-                names.labels(means)[a],
-                text.extent(means.seed_counts(a, columns)),
-                *(flagged_cell(means.estimates[a], m) for m in columns),
-            ]
-            for a in means.candidates
-        ],
-    )
+    caption = "Accuracies in percent, with 95% intervals."
+    if any(metric.attack for metric in columns):
+        caption += " The attack is the loss attack, and its chance level is 50."
+    if FOUND in columns:
+        caption += f" Found: by the best attack. {names.STATISTICS[FOUND.statistic]}"
+    rows = []
+    for key, label in names.labels(means).items():
+        cells = (flagged_cell(means.estimates[key], metric) for metric in columns)
+        rows.append([label, text.extent(means.seed_counts(key, columns)), *cells])
+    return Table("summary", caption, ["Method", "Seeds", *columns.values()], rows)
 
 
 def accuracy(means: Means) -> Iterator[Table | None]:
@@ -86,16 +77,12 @@ def accuracy(means: Means) -> Iterator[Table | None]:
 
 
 def membership(means: Means, statistic: str) -> Iterator[Table | None]:
+    attacks = names.attacks(means.metrics)
     for contrast, (meaning, _) in names.CONTRASTS.items():
-        yield _table(
-            means,
-            f"membership_{contrast}_{statistic.replace('@', '_')}",
-            f"{meaning} (`{contrast}`). {names.STATISTICS[statistic]}",
-            {
-                leakage(contrast, a, statistic): title
-                for a, title in names.attacks(means.metrics).items()
-            },
-        )
+        columns = {leakage(contrast, name, statistic): title for name, title in attacks.items()}
+        stem = f"membership_{contrast}_{statistic.replace('@', '_')}"
+        caption = f"{meaning} (`{contrast}`). {names.STATISTICS[statistic]}"
+        yield _table(means, stem, caption, columns)
 
 
 def attributes(means: Means) -> Iterator[Table | None]:
@@ -130,24 +117,16 @@ def differences(study: StudyResults) -> Table | None:
     def show(candidate: Candidate, metric: Metric) -> Cell:
         if (test := tests[metric].get(candidate)) is None:
             return Cell(text.MISSING)
-        return cell(test.estimate, metric, signed=True)._replace(
-            strong=verdicts[metric][candidate] != "open"
-        )
+        real = verdicts[metric][candidate] != "open"
+        return cell(test.estimate, metric, signed=True)._replace(strong=real)
 
-    candidates = [
-        candidate
-        for candidate in means.candidates
-        if any(candidate in found for found in tests.values())
-    ]
+    listed = [key for key in means.candidates if any(key in found for found in tests.values())]
     caption = (
         f"Each method minus {baseline}, seed by seed, in points and ranks, with 95% intervals. "
         "Bold differences stand after Holm's correction for the comparisons in their column."
     )
-    if all(means.seed_count(candidate) < 2 for candidate in candidates):
+    if all(means.seed_count(key) < 2 for key in listed):
         caption = f"Each method minus {baseline}, in points and ranks. One seed gives no interval."
-    rows = [
-        [names.labels(means)[candidate], *(show(candidate, metric) for metric in tests)]
-        for candidate in candidates
-    ]
+    rows = [[names.labels(means)[key], *(show(key, metric) for metric in tests)] for key in listed]
     header = ["Method", *(_HEADLINE[metric] for metric in tests)]
     return Table("differences", caption, header, rows) if rows else None

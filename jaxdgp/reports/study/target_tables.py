@@ -25,7 +25,7 @@ def _layout(means: Means) -> tuple[dict[str, _Row], list[str | None]]:
             rows[key][None] = key, ACCURACY
     targets = list({name: None for row in rows.values() for name in row if name is not None})
     labels = names.labels(Means({key: {} for key in rows}, {}, {}))
-    columns = [*targets, None] if len(targets) != 1 else [*targets]
+    columns: list[str | None] = [*targets] if len(targets) == 1 else [*targets, None]
     return {labels[key]: row for key, row in rows.items()}, columns
 
 

@@ -5,12 +5,7 @@ from collections.abc import Iterable
 from jaxdgp.reports import names
 from jaxdgp.reports.render import text
 from jaxdgp.results.means import Candidate, Means
-from jaxdgp.results.metrics import (
-    ACCURACY,
-    RANK,
-    Metric,
-    leakage,
-)
+from jaxdgp.results.metrics import ACCURACY, RANK, Metric, leakage
 from jaxdgp.results.rows import TARGET_ORACLE, SummaryRow
 
 _COLUMNS = {
@@ -29,15 +24,9 @@ def summary_table(rows: Iterable[SummaryRow]) -> str:
         return "No run has finished, so there are no results."
     columns = {metric: title for metric, title in _COLUMNS.items() if metric in means.metrics}
     table = [["Method", "Seeds", *columns.values()]]
-    for candidate in means.candidates:
-        values = (_show(means, candidate, metric) for metric in columns)
-        table.append(
-            [
-                text.one_line(names.labels(means)[candidate]),
-                text.extent(means.seed_counts(candidate, columns)),
-                *values,
-            ]
-        )
+    for key, label in names.labels(means).items():
+        seeds = text.extent(means.seed_counts(key, columns))
+        table.append([text.one_line(label), seeds, *(_show(means, key, m) for m in columns)])
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     table.insert(1, ["-" * width for width in widths])
     lines = [
