@@ -18,6 +18,7 @@ from jaxdgp.results.rows import (
     write_results,
     write_summary,
 )
+from jaxdgp.runs.damage import damage
 from jaxdgp.storage import files
 from jaxdgp.studies.selection import HELD_OUT_ACCURACY, Choice, select
 from jaxdgp.tables.write import write_csv
@@ -27,7 +28,7 @@ _LOG = logging.getLogger(__name__)
 
 
 class RunStatus(NamedTuple):
-    """Where a run stands: a status of ``run.json``, or ``missing``."""
+    """Where a run stands: a status of ``run.json``, ``missing`` or ``damaged``."""
 
     status: str
     attacked: bool = False
@@ -55,6 +56,12 @@ def read_status(folder: files.Path) -> RunStatus:
     )
 
 
+def fault_of(folder: files.Path, needed: str = "results.csv") -> str:
+    """Why a finished run cannot be believed, if it cannot. Other files may have been deleted."""
+    names = [name for name in damage(folder) if name == needed or (folder / name).exists()]
+    return f"{' and '.join(names)} changed after the run finished." if names else ""
+
+
 def read_runs(folder: files.Path, record: Record) -> Gathered:
     """Reads the run folders, and selects among their trials."""
     statuses, results, metrics = {}, {}, {}
@@ -63,7 +70,10 @@ def read_runs(folder: files.Path, record: Record) -> Gathered:
         if statuses[run.name].status != "finished":
             continue
         try:
-            if run.held_out is None:
+            needed = "results.csv" if run.held_out is None else "predictions.npz"
+            if fault := fault_of(run.folder(folder), needed):
+                statuses[run.name] = RunStatus("damaged", error=fault)
+            elif run.held_out is None:
                 rows = read_results(run.folder(folder) / "results.csv")
                 results[run.name] = [
                     row._replace(run=run.name, variant=run.variant) for row in rows
@@ -110,11 +120,12 @@ def warn_of_gaps(statuses: Mapping[str, RunStatus]) -> None:
     for status, names in by_status.items():
         listed = ", ".join(names[:6]) + (" and more; see runs.csv" if len(names) > 6 else "")
         _LOG.warning(
-            "Not in the results, %d of %d runs (%s): %s.",
+            "Not in the results, %d of %d runs (%s): %s.%s",
             len(names),
             len(statuses),
             status,
             listed,
+            " The study's command redoes them." if status == "damaged" else "",
         )
 
 

@@ -4,7 +4,7 @@ from jaxdgp.errors import InputError
 from jaxdgp.results.record import read_record
 from jaxdgp.storage import files
 from jaxdgp.storage.swap import locked
-from jaxdgp.studies.gather import RunStatus, gather, read_status, warn_of_gaps
+from jaxdgp.studies.gather import RunStatus, fault_of, gather, read_status, warn_of_gaps
 
 
 def report(workdir: files.PathLike) -> files.Path:
@@ -30,6 +30,8 @@ def report(workdir: files.PathLike) -> files.Path:
     if kind == "run":
         from jaxdgp.reports.run.report import write_run_report
 
+        if read_status(folder).status == "finished" and (fault := fault_of(folder)):
+            raise InputError(f"In {folder}, {fault} Run the command that made it again.")
         return write_run_report(folder)
     from jaxdgp.reports.audit.report import write_audit_report
 

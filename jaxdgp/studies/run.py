@@ -21,6 +21,7 @@ from jaxdgp.studies.redraw import report_study
 from jaxdgp.studies.study import Study
 
 _LOG = logging.getLogger(__name__)
+_BROKEN = ("failed", "damaged")
 
 
 class Outcome(NamedTuple):
@@ -88,9 +89,9 @@ def run_share(study: Study, shard: tuple[int, int]) -> Outcome:
 
     def write() -> tuple[list[SummaryRow], dict[str, str]]:
         statuses = report_study(study.folder)
-        # A finished run whose files were damaged since is a failure too.
+        # A run that was damaged after this worker passed it is a failure too.
         own = ((job.name, statuses.get(job.name)) for job in share(study, shard))
-        failed = {name: str(each.error) for name, each in own if each and each.status == "failed"}
+        failed = {name: str(each.error) for name, each in own if each and each.status in _BROKEN}
         return read_summary(study.folder / "summary.csv"), failed
 
     rows, failed = hosts.from_leader(write)
@@ -157,7 +158,7 @@ def _attack_selected(study: Study, errors: dict[str, str]) -> None:
 
     def selected() -> list[str]:
         found = read_runs(study.folder, record)
-        ended = {n for n, each in found.statuses.items() if each.status in ("finished", "failed")}
+        ended = {n for n, each in found.statuses.items() if each.status in ("finished", *_BROKEN)}
         return [
             choice.selected.name
             for choice in found.choices

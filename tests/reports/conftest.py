@@ -6,6 +6,7 @@ import zlib
 
 import numpy as np
 import pytest
+from jaxdgp.runs.damage import digests
 
 from jaxdgp.results.record import PlannedRun, Record, write_record
 from jaxdgp.results.rows import ResultRow, write_results
@@ -50,7 +51,6 @@ def write_run(folder, method="erm", seed=0, values=None, *, dataset=None, config
         folder / "config.json", {**stored, "method": {"name": method}, **(config or {})}
     )
     defaults = {"status": "finished", "attacked": True, "versions": {"jaxdgp": "0"}, "notes": []}
-    files.write_record(folder / "run.json", {**defaults, "dataset": dataset, **record})
     lines = [{"phase": "train", "epoch": e, "loss": 1 / e, "accuracy/val": 0.9} for e in (1, 2)]
     files.write_text(folder / "metrics.jsonl", "\n".join(map(json.dumps, lines)))
     images = np.full((len(domains), 4, 4, 1), 200, np.uint8)
@@ -63,6 +63,8 @@ def write_run(folder, method="erm", seed=0, values=None, *, dataset=None, config
             numbers = value if isinstance(value, tuple) else (value, value - 0.02, value + 0.02)
             rows.append(ResultRow(*labels, metric, part, *numbers))
     write_results(folder / "results.csv", rows)
+    record = {**defaults, "dataset": dataset, "files": digests(folder), **record}
+    files.write_record(folder / "run.json", record)
     return folder
 
 

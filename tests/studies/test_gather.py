@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 import pytest
+from jaxdgp.runs.damage import digests
 from scipy import stats
 
 from jaxdgp.evaluation.predictions import write_predictions
@@ -29,11 +30,12 @@ def folder(tmp_path):
 def store(folder, metrics, status="finished", **fields):
     name = "-".join(map(str, fields.values()))
     run = PlannedRun(name=name, method="erm", **fields)
-    files.write_record(run.folder(folder) / "run.json", {"status": status, "error": "NaN at 3"})
     labels = (name, "toy", run.target or "t", "erm", "", run.seed)
     rows = [ResultRow(*labels, metric, "", value, 0.1, 0.95) for metric, value in metrics.items()]
     sliced = [row._replace(slice="class=1", value=1 - row.value) for row in rows]
     write_results(run.folder(folder) / "results.csv", rows + sliced)
+    record = {"status": status, "error": "NaN at 3", "files": digests(run.folder(folder))}
+    files.write_record(run.folder(folder) / "run.json", record)
     return run
 
 
@@ -108,7 +110,7 @@ def test_failed_missing_and_damaged_trials_are_listed(folder):
     assert [listed[f"0-{i}"]["status"] for i in range(4)] == [
         "failed",
         "missing",
-        "failed",
+        "damaged",
         "finished",
     ]
     assert listed["0-0"]["error"] == "NaN at 3"

@@ -13,6 +13,7 @@ import pytest
 import jaxdgp
 from jaxdgp import InputError, Interrupted, RunFailed, get_study_config, run_study
 from jaxdgp.cli.main import main
+from jaxdgp.reports.render import figures
 from jaxdgp.results.rows import read_results
 from jaxdgp.storage import files
 from jaxdgp.storage.locks import lock_for
@@ -69,14 +70,14 @@ def stamps(folder, pattern="runs/*/checkpoints/*"):
     return found
 
 
+def touch(folder):
+    files.write_text(folder / "report.html", "")
+    return folder / "report.html"
+
+
 @pytest.fixture
 def undrawn(monkeypatch):
     """Leaves the figures out: they would take most of the time."""
-
-    def touch(folder):
-        files.write_text(folder / "report.html", "")
-        return folder / "report.html"
-
     monkeypatch.setattr("jaxdgp.runs.run.write_run_report", touch)
     monkeypatch.setattr("jaxdgp.reports.study.report.write_study_report", touch)
 
@@ -103,6 +104,30 @@ def test_a_failed_run_is_listed_while_the_rest_go_on(tmp_path, capsys):
     subprocess.run([sys.executable, "-c", code, str(tmp_path)], check=True)
     assert (tmp_path / "summary.csv").read_text() == summary
     assert "optim.learning_rate=1e+30" in (tmp_path / "report.html").read_text()
+
+
+def test_cut_results_are_left_out_by_report_and_redone_by_study(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(figures, "to_files", lambda figure: {})
+    monkeypatch.setattr("jaxdgp.runs.run.write_run_report", touch)
+    assert main(command(tmp_path, seeds="0,1,2")) == 0
+    whole, cut = (tmp_path / "summary.csv").read_text(), tmp_path / "runs/erm-seed1/results.csv"
+    cut.write_text("".join(cut.read_text().splitlines(keepends=True)[:8]))
+    # Rows about persons may be deleted before a folder is passed on.
+    (tmp_path / "runs/erm-seed0/predictions.npz").unlink()
+    capsys.readouterr()
+
+    assert main(["report", str(tmp_path)]) == 0
+    assert "1 of 3 runs (damaged): erm-seed1" in capsys.readouterr().err
+    assert {row["n"] for row in table(tmp_path / "summary.csv")} == {"2"}
+    assert table(tmp_path / "tables/summary.csv")[0]["Seeds"] == "2"
+    assert "2 seeds \N{MIDDLE DOT} 2 of 3 runs" in (tmp_path / "report.html").read_text()
+    assert main(["report", str(cut.parent)]) == 2
+    assert "results.csv changed" in capsys.readouterr().err
+
+    monkeypatch.setattr("jaxdgp.reports.study.report.write_study_report", touch)
+    assert main(command(tmp_path, seeds="0,1,2")) == 0
+    assert "erm-seed1" in capsys.readouterr().err
+    assert (tmp_path / "summary.csv").read_text() == whole
 
 
 @pytest.mark.usefixtures("undrawn")
@@ -140,11 +165,8 @@ class TestUndrawn:
             study(tmp_path / "out", methods="erm,irm", sweep="method.penalty_weight=1,-1")
         assert not (tmp_path / "out").exists()
 
-    def test_a_runs_folder_is_refused_and_a_damaged_run_fails(self, tmp_path):
+    def test_a_runs_folder_is_refused(self, tmp_path):
         study(tmp_path)
-        (tmp_path / "runs/erm-seed0/results.csv").write_text("run\n")
-        with pytest.raises(RunFailed, match=r"erm-seed0: .*results\.csv has no column"):
-            study(tmp_path)
         with pytest.raises(InputError, match="results of one run"):
             study(tmp_path / "runs/erm-seed0")
 
