@@ -8,7 +8,9 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from jaxdgp.config.overrides import flatten
+from jaxdgp.datasets.load import keep_reading
 from jaxdgp.results.record import FILE, PlannedRun, Record, read_record, write_record
+from jaxdgp.results.study import StudyResults
 from jaxdgp.runs.jobs import check
 from jaxdgp.runs.run import Job
 from jaxdgp.runtime import hosts
@@ -32,6 +34,8 @@ class Study:
         self.config = resolve_study(config)
         self.folder = files.as_path(workdir)
         hosts.from_leader(lambda: files.refuse_other_kinds(self.folder, "study"))
+        stored = hosts.from_leader(lambda: StudyResults(self.folder).config)
+        keep_reading(self.config.run.data, stored.get("run", {}).get("data"))
         self._planned = plan(self.config)
         self._earlier: list[PlannedRun] = []
         self.jobs = self._jobs(self._planned.runs)
@@ -72,7 +76,7 @@ class Study:
         if not all((self.folder / name).exists() for name in (FILE, "config.json")):
             return {}
         record = read_record(self.folder)
-        sections = files.read_json(self.folder / "config.json").get("per_method", {})
+        sections = StudyResults(self.folder).config.get("per_method", {})
         runs = tuple(
             run
             for run in record.runs
