@@ -63,16 +63,17 @@ class Model:
         self._interface, self._predictor, self._extractor = interface, predictor, extractor
         self.class_names, self.variables = interface.class_names, variables
 
-    def predict(self, x: Any) -> Prediction:
+    def predict(self, x: Any, *, encoding: str | None = None) -> Prediction:
         """Classes and probabilities of new examples, which need no label and no domain.
 
         Args:
           x: for images: an array, a file, a list of files, a folder, a manifest, an NPZ file or
             ``tfds:NAME``. For a table: a file, a DataFrame, a dict of columns, a list of dicts,
             or an array with the training columns in order. Values are raw, as training read them.
+          encoding: of a table's text, where that is not UTF-8.
         """
-        spec, class_names, encoding, *_ = self._interface
-        ids, blocks = read_inputs(x, spec, encoding)
+        spec, class_names, stored, *_ = self._interface
+        ids, blocks = read_inputs(x, spec, stored, encoding)
         if self._extractor is not None:
             blocks = map(self._extractor, blocks)
         logits = np.concatenate(
