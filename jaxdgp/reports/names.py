@@ -63,6 +63,8 @@ OTHERS = {
     "privacy/noise_multiplier": "Noise, in clip norms",
     "sensitivity/parameters": "Sensitivity of the weights, lower estimate",
     "sensitivity/predictions": "Sensitivity of one prediction, lower estimate",
+    "sensitivity/control/parameters": "Change of the weights with no row swapped",
+    "sensitivity/control/predictions": "Change of one prediction with no row swapped",
     "privacy/epsilon_lower_bound": "Epsilon, lower bound by attack",
 }
 

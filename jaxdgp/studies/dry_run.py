@@ -1,6 +1,7 @@
 """What ``--dry-run`` prints: a study's runs, and how long they should take on this machine."""
 
 import dataclasses
+import functools
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -19,8 +20,9 @@ from jaxdgp.studies.gather import read_status
 from jaxdgp.studies.run import needing_work
 from jaxdgp.studies.study import Study
 from jaxdgp.training.layout import runs_at_once
-from jaxdgp.training.predictor import get_predictor
+from jaxdgp.training.predictor import get_predictor, predict
 from jaxdgp.training.run_setup import RunSetup
+from jaxdgp.training.run_state import RunState
 from jaxdgp.types import TRAIN, VAL, Predictions
 
 
@@ -48,12 +50,29 @@ def forecast(study: Study, jobs: Sequence[Job]) -> str:
     counts = f"{len(jobs)} runs: {len(jobs) - len(left)} finished, {len(left)} to do."
     if not left:
         return counts
-    seconds = estimate_seconds(study, [job for job in jobs if job.name in left])
+    jobs = [job for job in jobs if job.name in left]
+    features = _features_seconds(jobs)
     return (
-        f"{counts} Estimated time: {tqdm.format_interval(round(seconds))} "
-        f"({'h:' * (round(seconds) >= 3600)}min:s), from timing a few steps here. "
-        "Rematching, saving and drawing come on top."
+        f"{counts} Estimated time: {_clock(estimate_seconds(study, jobs))}, from timing a few "
+        "steps here. Rematching, saving and drawing come on top."
+        + f" So do frozen features that are not cached yet: up to {_clock(features)}."
+        * (features > 0)
     )
+
+
+def _clock(seconds: float) -> str:
+    return f"{tqdm.format_interval(round(seconds))} ({'h:' * (round(seconds) >= 3600)}min:s)"
+
+
+def _features_seconds(jobs: Sequence[Job]) -> float:
+    """Each frozen backbone's time for all images, from that of two batches."""
+    seconds: dict[str, float] = {}
+    for setup in (Run(job).setup for job in jobs if job.config.model.freeze == "backbone"):
+        if (extractor := setup.extractor) and extractor.digest not in seconds:
+            images = setup.original.take(np.resize(setup.rows, 2 * extractor.batch))
+            _, warm = (seconds_of(functools.partial(extractor, images)) for _ in range(2))
+            seconds[extractor.digest] = warm / len(images) * len(setup.original.labels)
+    return sum(seconds.values())
 
 
 def estimate_seconds(study: Study, jobs: Sequence[Job]) -> float:
@@ -65,10 +84,8 @@ def estimate_seconds(study: Study, jobs: Sequence[Job]) -> float:
         for job in jobs:
             setup, run = Run(job).setup, runs[job.name]
             if setup.signature not in paces:
-                width = min(
-                    runs_at_once(setup), sum(run.method == runs[j.name].method for j in jobs)
-                )
-                paces[setup.signature] = _pace(setup, width)
+                alike = sum(run.method == runs[j.name].method for j in jobs)
+                paces[setup.signature] = _pace(setup, alike)
                 total += paces[setup.signature].start
             # Of a search, one trial is attacked.
             key = job.name if job.attack else (run.method, run.searched_variant, run.seed)
@@ -81,32 +98,35 @@ def estimate_seconds(study: Study, jobs: Sequence[Job]) -> float:
 
 
 def run_seconds(setup: RunSetup, pace: Pace) -> float:
-    """Training, a validation an epoch, and predicting every row."""
-    epochs = sum(-(-length.steps // length.steps_per_epoch) for length in setup.lengths)
-    rows = epochs * len(setup.dataset.source_rows(VAL)) + len(setup.dataset.labels)
+    """Training, the validations, and predicting every row."""
+    validations = sum(-(-length.steps // length.period) for length in setup.lengths)
+    rows = validations * len(setup.original.source_rows(VAL)) + len(setup.original.labels)
     steps = zip(setup.lengths, pace.steps, strict=True)
     return sum(length.steps * seconds for length, seconds in steps) + rows * pace.row
 
 
-def _pace(setup: RunSetup, width: int) -> Pace:
+def _pace(setup: RunSetup, runs: int) -> Pace:
     began = time.perf_counter()
-    if not loops_well(setup.config.model, setup.dataset.spec):
+    if not loops_well(setup.model_config, setup.spec) and not setup.phases[-1].fit:
         # Matching all rows with a large model would take minutes.
-        few = [setup.dataset.rows(name, TRAIN)[:32] for name in setup.dataset.sources]
-        setup = RunSetup(setup.config, setup.dataset, np.concatenate(few))
-    steps, timed = [], 0.0
-    for phase in range(len(setup.phases)):
-        step = BareStep(setup, phase, width)
+        few = [setup.original.rows(name, TRAIN)[:32] for name in setup.original.sources]
+        setup = setup.on_rows(np.concatenate(few))
+    setup, steps, timed = setup.for_timing(), [], 0.0
+    width = min(runs_at_once(setup), runs)
+    for index, phase in enumerate(setup.phases):
+        if phase.fit:
+            run = RunState(setup)
+            steps.append(seconds_of(run.fit))
+            timed, variables = timed + steps[-1], run.kept_variables
+            continue
+        step = BareStep(setup, index, width)
         step()
         again = time.perf_counter()
         steps.append(alternate({"step": step}, 1)["step"].median / width)
         timed += time.perf_counter() - again + steps[-1] * width * step.steps
-    variables = step.group.runs[0].state.variables()
-    predict = get_predictor(setup.config.model, setup.dataset.spec)
-    rows = np.resize(setup.rows, 2 * predict.batch)
-    _, warm = (
-        seconds_of(lambda: predict(variables, setup.dataset.take, rows, "logits")) for _ in range(2)
-    )
+        variables = step.group.runs[0].state.variables()
+    rows = np.resize(setup.rows, 2 * get_predictor(setup.model_config, setup.spec).batch)
+    _, warm = (seconds_of(lambda: predict(setup, variables, rows)) for _ in range(2))
     return Pace(time.perf_counter() - began - timed - 2 * warm, tuple(steps), warm / len(rows))
 
 

@@ -6,11 +6,11 @@ import zlib
 
 import numpy as np
 import pytest
-from jaxdgp.runs.damage import digests
 
 from jaxdgp.results.record import PlannedRun, Record, write_record
 from jaxdgp.results.rows import ResultRow, write_results
 from jaxdgp.results.study import StudyResults
+from jaxdgp.runs.damage import digests
 from jaxdgp.storage import files
 from jaxdgp.studies.gather import gather
 

@@ -29,7 +29,7 @@ def test_every_value_has_a_method_and_a_source(setting):
 
 @pytest.mark.parametrize(
     "setting",
-    [s for s in SETTINGS if s["config"] and "in_turn" not in s["domains"]],
+    [s for s in SETTINGS if s["config"] and ("differences" in s or "in_turn" not in s["domains"])],
     ids=lambda s: s["dataset"],
 )
 def test_our_configs_are_the_published_settings(setting):

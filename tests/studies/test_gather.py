@@ -5,7 +5,6 @@ import math
 
 import numpy as np
 import pytest
-from jaxdgp.runs.damage import digests
 from scipy import stats
 
 from jaxdgp.evaluation.predictions import write_predictions
@@ -13,6 +12,7 @@ from jaxdgp.results.means import mean_of
 from jaxdgp.results.metrics import Metric
 from jaxdgp.results.record import PlannedRun, Record
 from jaxdgp.results.rows import ResultRow, read_results, read_summary, write_results
+from jaxdgp.runs.damage import digests
 from jaxdgp.statistics.estimate import Estimate
 from jaxdgp.storage import files
 from jaxdgp.studies.gather import gather

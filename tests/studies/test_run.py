@@ -8,6 +8,7 @@ import sys
 import time
 
 import jax
+import numpy as np
 import pytest
 
 import jaxdgp
@@ -260,6 +261,29 @@ class TestUndrawn:
         assert "optim.learning_rate=" in second
         assert total.startswith("2 runs: 1 finished, 1 to do. Estimated time: 0")
         assert stamps(tmp_path, "**/*") == before
+
+
+def test_a_study_takes_the_plain_baselines(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(figures, "to_files", lambda figure: {"pdf": b""})
+    rng = np.random.default_rng(0)
+    lines = (f"{x:.3f},{int(x > 0)},{'abc'[i % 3]}" for i, x in enumerate(rng.normal(size=300)))
+    (tmp_path / "t.csv").write_text("\n".join(["x,label,domain", *lines]))
+    settings = {
+        "methods": "majority,forest",
+        "seeds": 0,
+        "search.trials": 2,
+        "run.attacks.steps": 0,
+    }
+    settings |= {"run.data.path": tmp_path / "t.csv", "run.data.targets": "c"}
+    flags = [f"--config.{key}={value}" for key, value in settings.items()]
+    flags = ["study", "--config=custom", *flags, f"--workdir={tmp_path / 'out'}"]
+    assert main([*flags, "--dry-run"]) == 0
+    assert "3 runs: 0 finished, 3 to do. Estimated time: 0" in capsys.readouterr().out
+    assert main(flags) == 0
+    scores = {row["Method"]: float(row["c"]) for row in table(tmp_path / "out/tables/paper.csv")}
+    assert scores["Majority"] < 65 < 95 < scores["Random forest"]
+    assert not (tmp_path / "out/figures/training.pdf").exists()
+    assert "MLP" not in (tmp_path / "out/report.html").read_text().partition("Findings")[0]
 
 
 @pytest.mark.parametrize("shard", ["3/2", "0/0", "1", "a/b", "-1/2"])

@@ -187,14 +187,15 @@ def _attributes(entries: Sequence[Entry]) -> Table | None:
 def _sensitivity(entries: Sequence[Entry]) -> Table | None:
     rows = []
     for entry in sorted(entries, key=lambda each: each.data):
-        if _SENSITIVITIES[0] in entry.values:
+        if any(metric in entry.values for metric in _SENSITIVITIES):
             # A sensitivity is a maximum, so the seeds' largest is the best estimate of it.
             weights, outputs = (
-                max(run.values[metric].value for run in entry.runs if metric in run.values)
-                for metric in _SENSITIVITIES
+                max((r.values[m].value for r in entry.runs if m in r.values), default=None)
+                for m in _SENSITIVITIES
             )
-            numbers = (weights, outputs, weights / _EQUAL_NOISE)
-            rows.append([*_data_cells(entry), *(f"{float(f'{n:.2g}'):,g}" for n in numbers)])
+            numbers = (weights, outputs, weights and weights / _EQUAL_NOISE)
+            cells = (text.MISSING if n is None else f"{float(f'{n:.2g}'):,g}" for n in numbers)
+            rows.append([*_data_cells(entry), *cells])
     caption = (
         "Lemma 1 and Theorem 3: the largest L1 change that swapping one random training row made, "
         f"and the epsilon that this suggests for Laplace noise of scale {_EQUAL_NOISE} on each "
