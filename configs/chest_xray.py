@@ -21,4 +21,6 @@ def get_config(method: str = "erm") -> ConfigDict:
         config.method.penalty_weight = weights[method]
     if method == "hybrid":
         config.method.augment_weight = 50.0
+    if method == "fishr":
+        config.method.penalty_weight = 10.0  # The default is for Adam, and too large for SGD.
     return config

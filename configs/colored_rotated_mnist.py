@@ -14,4 +14,6 @@ def get_config(method: str = "erm") -> ConfigDict:
     config.data.target_objects = "same"
     if method in ("random_match", "perfect_match"):
         config.method.penalty_weight = 10.0
+    if method == "fishr":
+        config.method.penalty_weight = 10.0  # The default is for Adam, and too large for SGD.
     return config

@@ -17,4 +17,6 @@ def get_config(method: str = "erm") -> ConfigDict:
     if method == "irm":
         config.method.penalty_weight = 0.05
         config.method.penalty_start_epoch = 0
+    if method == "fishr":
+        config.method.penalty_weight = 10.0  # The default is for Adam, and too large for SGD.
     return config

@@ -12,4 +12,6 @@ def get_config(method: str = "erm") -> ConfigDict:
     config = run_config("rotated_mnist", "resnet18", method)
     config.data.image_size = 224
     config.data.target_objects = "same"
+    if method == "fishr":
+        config.method.penalty_weight = 10.0  # The default is for Adam, and too large for SGD.
     return config

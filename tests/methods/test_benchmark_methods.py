@@ -7,7 +7,8 @@ import jax
 import numpy as np
 import pytest
 
-from jaxdgp import InputError
+from jaxdgp import InputError, get_config
+from jaxdgp.config.run import resolve
 from jaxdgp.nn.classifier import Outputs
 from tests.methods.test_baselines import BATCH, FEATURES, HEAD, domain_risks, phase_of, start
 from tests.support import fit, make_setup, tiny_config
@@ -132,3 +133,10 @@ def test_miro_needs_a_pretrained_backbone_that_trains(miro_keys):
 def test_settings_that_cannot_work_are_refused(method, keys, message):
     with pytest.raises(InputError, match=message):
         make_setup(tiny_config(method, **keys))
+
+
+@pytest.mark.slow
+def test_fishr_trains_to_the_end_under_the_papers_sgd():
+    (run,) = fit(make_setup(resolve(get_config("digits:fishr"))))
+    assert run.error is None
+    assert run.history[-1]["accuracy/val"] > 0.9
