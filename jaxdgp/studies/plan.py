@@ -59,9 +59,12 @@ def _unfit(config: ConfigDict, runs: Sequence[PlannedRun]) -> str | None:
         if run.seed == config.seeds[0] and not run.trial:
             own = run_config_of(config, run)
             spec, name = load_dataset(own.data).spec, own.method.name
+            method = registry.load("method", name)
+            if own.model.freeze == "backbone" and not getattr(method, "AUGMENTS", False):
+                spec = spec.of_features(1)
             try:
                 # With its default options, so that a user's bad value stays an error.
-                registry.load("method", name).build(section_defaults("method", name), spec)
+                method.build(section_defaults("method", name), spec)
             except InputError as error:
                 return str(error)
     return None

@@ -19,6 +19,7 @@ from jaxdgp.results.rows import read_results
 from jaxdgp.storage import files
 from jaxdgp.storage.locks import lock_for
 from tests import support
+from tests.models.checkpoints import write_dinov2
 
 TINY = {
     "methods": "erm",
@@ -284,6 +285,22 @@ def test_a_study_takes_the_plain_baselines(tmp_path, capsys, monkeypatch):
     assert scores["Majority"] < 65 < 95 < scores["Random forest"]
     assert not (tmp_path / "out/figures/training.pdf").exists()
     assert "MLP" not in (tmp_path / "out/report.html").read_text().partition("Findings")[0]
+
+
+def test_a_dry_run_on_a_frozen_backbone_keeps_the_baselines_and_computes_no_features(
+    tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setattr(files, "cache_folder", lambda: tmp_path / "cache")
+    model = {"name": "vit", "pretrained": write_dinov2(tmp_path / "weights"), "freeze": "backbone"}
+    settings = {f"run.model.{key}": value for key, value in model.items()}
+    settings |= {"methods": "erm,logistic", "default_methods": "erm,logistic", "seeds": 0}
+    settings |= {"run.data.per_domain": 60, "run.data.image_size": 14, "run.attacks.steps": 0}
+    flags = [f"--config.{key}={value}" for key, value in settings.items()]
+    assert main(["study", "--config=digits", *flags, "--dry-run"]) == 0
+    last = capsys.readouterr().out.splitlines()[-1]
+    assert last.startswith("2 runs: 0 finished")
+    assert "frozen features that are not cached yet: up to 0" in last
+    assert not (tmp_path / "cache/features").exists()
 
 
 @pytest.mark.parametrize("shard", ["3/2", "0/0", "1", "a/b", "-1/2"])
