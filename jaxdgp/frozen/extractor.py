@@ -24,8 +24,6 @@ from jaxdgp.nn.classifier import build_model, init_variables
 from jaxdgp.transforms.images import prepare
 from jaxdgp.types import DataSpec
 
-# Raise it whenever the same weights and pixels would give other features.
-_VERSION = 1
 # A CPU is fastest with few enough images that their activations stay in its cache.
 _CPU_PIXELS = 2 * 224 * 224
 _ACCELERATOR_PIXELS = 128 * 224 * 224
@@ -124,11 +122,6 @@ class Extractor:
             advance(len(share))
         return features
 
-    def whole(self, trained: dict[str, Any]) -> dict[str, Any]:
-        """The variables of the model that takes images, from those of a `head_config` model."""
-        joined = {name: {"backbone": values} for name, values in self.variables.items()}
-        return joined | {"params": {**trained["params"], **joined.get("params", {})}}
-
 
 def _batch_per_device(spec: DataSpec) -> int:
     pixels = _ACCELERATOR_PIXELS
@@ -138,11 +131,14 @@ def _batch_per_device(spec: DataSpec) -> int:
 
 
 def _digest(config: ConfigDict, spec: DataSpec, variables: Any) -> str:
-    keys = {k: v for k, v in flatten(config).items() if k not in ("pretrained", "freeze", "neck")}
+    # Run folders store it, so a key that is added later must not change it.
+    usual = flatten(section_defaults("model", config.name))
+    keys = {key: value for key, value in flatten(config).items() if value != usual.get(key)}
+    keys |= {"name": config.name, "pretrained": None, "freeze": None, "neck": None}
     if registry.is_users(config.name):
         keys["name"] = hashlib.sha256(registry.source("model", config.name)).hexdigest()
     image = spec.image and (spec.image.mean, spec.image.std, spec.image.flip)
-    settings = [_VERSION, keys, spec.stored_shape, spec.input_shape, image]
+    settings = [keys, spec.stored_shape, spec.input_shape, image]
     digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
     for path, array in jax.tree.leaves_with_path(variables):
         digest.update(f"{jax.tree_util.keystr(path)}{array.shape}".encode())

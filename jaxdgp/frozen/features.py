@@ -17,6 +17,8 @@ from jaxdgp.storage import files
 from jaxdgp.types import Dataset
 
 _LOG = logging.getLogger(__name__)
+# Raise it whenever the same weights and pixels would give other features.
+_VERSION = 1
 # The least work that is stored at a time, and so about the most that a kill loses.
 _PIECE_IMAGES, _PIECE_BATCHES = 128, 4
 _SECONDS_BETWEEN_LOOKS = 0.2
@@ -38,7 +40,7 @@ def features_of(
         return np.empty((0, extractor.width), np.float32)
     keys, first, inverse = np.unique(_keys_of(dataset)[rows], True, True)
     name = "plain" if view is None else f"{_short_hash(view.name)}-{view.number}"
-    folder = files.cache_folder() / "features" / extractor.digest / name
+    folder = files.cache_folder() / "features" / f"{extractor.digest}-{_VERSION}" / name
     cache = Cache(folder, keys, extractor.width)
     cache.read()
     if not cache.found.all():

@@ -6,7 +6,7 @@ from ml_collections import ConfigDict
 
 from jaxdgp.errors import require_choice
 from jaxdgp.nn import ops, pretrained
-from jaxdgp.nn.checks import require_images
+from jaxdgp.nn.checks import require_colours
 from jaxdgp.nn.colours import Renormalise
 from jaxdgp.nn.layers import NORMS, Conv, Norm
 from jaxdgp.types import DataSpec, ImageFormat
@@ -29,7 +29,7 @@ def default_config() -> ConfigDict:
 
 
 def build(config: ConfigDict, spec: DataSpec) -> nn.Module:
-    image = require_images(config, spec, smallest=1)
+    image = require_colours(config, spec)
     require_choice("model.norm", config.norm, NORMS)
     colours = pretrained.IMAGENET
     if config.pretrained is not None:

@@ -14,7 +14,7 @@ from ml_collections import ConfigDict
 
 from jaxdgp.errors import InputError
 from jaxdgp.nn import initialisers, pretrained, transformer
-from jaxdgp.nn.checks import require_images
+from jaxdgp.nn.checks import require_colours
 from jaxdgp.nn.colours import Renormalise
 from jaxdgp.types import DataSpec, ImageFormat
 
@@ -52,7 +52,7 @@ def default_config() -> ConfigDict:
 
 
 def build(config: ConfigDict, spec: DataSpec) -> nn.Module:
-    image, source = require_images(config, spec, smallest=1), config.pretrained
+    image, source = require_colours(config, spec), config.pretrained
     if source is None:
         return ViT(Shape(), config.dtype, image, pretrained.IMAGENET)
     stated = pretrained.read_settings(source)

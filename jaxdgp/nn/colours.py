@@ -4,7 +4,6 @@ import flax.linen as nn
 import numpy as np
 from jax import Array
 
-from jaxdgp.errors import InputError
 from jaxdgp.nn.pretrained import Normalisation
 from jaxdgp.types import ImageFormat
 
@@ -20,11 +19,6 @@ class Renormalise(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        if x.shape[-1] not in (1, 3):
-            raise InputError(
-                f"This model takes grey or RGB images, and these have {x.shape[-1]} channels. "
-                "Use model.name=resnet18."
-            )
         mean, std = (
             self.variable("constants", name, np.array, values, np.float32).value
             for name, values in zip(("mean", "std"), self.wanted, strict=True)

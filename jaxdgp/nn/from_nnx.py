@@ -1,6 +1,6 @@
 """An NNX module as a Linen backbone, so that the rest of jaxdgp meets one kind of variables.
 
-`nnx.Param` goes to ``params``, `nnx.BatchStat` to ``batch_stats``, and other arrays to
+`nnx.Param` goes to ``params``, any other variable to ``batch_stats``, and bare arrays to
 ``constants``. Random streams are not stored: a training step seeds them from its own key.
 """
 
@@ -64,16 +64,10 @@ class FromNNX(nn.Module):
             module.set_attributes(use_running_average=True, raise_if_not_found=False)
         takes_train = "train" in inspect.signature(module.__call__).parameters
         features = module(x, train=train) if takes_train else module(x)
-        after = _arrays(module)
-        changed = [place for place in before if after[place] is not before[place]]
-        for collection, *path in changed:
-            if collection != "batch_stats" or not train:
-                raise InputError(
-                    f"The model changes {'.'.join(path)} as it runs. Only an nnx.BatchStat may "
-                    "change, and only in training."
-                )
-        if changed:
-            self._store({place: after[place] for place in before if place[0] == "batch_stats"})
+        arrays = _arrays(module)
+        after = {place: arrays[place] for place in before if place[0] == "batch_stats"}
+        if train and any(after[place] is not before[place] for place in after):
+            self._store(after)
         return features
 
     def _store(self, arrays: dict[Place, Any]) -> None:
@@ -83,7 +77,7 @@ class FromNNX(nn.Module):
 
 
 def _place(path: Any, held: Any) -> Place:
-    kinds = {"params": nnx.Param, "batch_stats": nnx.BatchStat, "constants": object}
+    kinds = {"params": nnx.Param, "batch_stats": nnx.Variable, "constants": object}
     return next(name for name, kind in kinds.items() if isinstance(held, kind)), *map(str, path)
 
 

@@ -10,7 +10,7 @@ import pytest
 from jaxdgp.config.defaults import section_defaults
 from jaxdgp.errors import InputError, RunFailed
 from jaxdgp.frozen import features
-from jaxdgp.frozen.extractor import Extractor, View, get_extractor, head_config
+from jaxdgp.frozen.extractor import Extractor, View, get_extractor
 from jaxdgp.frozen.features import features_of
 from jaxdgp.nn.classifier import build_model, init_variables
 from jaxdgp.storage import files
@@ -194,17 +194,6 @@ def test_the_digest_is_of_all_that_features_depend_on(checkpoint, loaded, tmp_pa
     write_dinov2(copy)
     (copy / "preprocessor_config.json").write_text(json.dumps({"image_mean": 0, "image_std": 1}))
     assert len(found | {digest(section(str(copy)))}) == 5
-
-
-def test_a_head_and_its_backbone_make_the_model_of_images(checkpoint, loaded, expected):
-    config = section(checkpoint, neck=(5,))
-    table = dataclasses.replace(SPEC, stored_shape=(loaded.width,), image=None)
-    head = build_model(head_config(config), table)
-    trained = init_variables(head, head_config(config), table, jax.random.key(3))
-    config.pretrained = None
-    apply = jax.jit(build_model(config, SPEC).apply, static_argnums=2)
-    found = apply(loaded.whole(trained), prepare(IMAGES, SPEC.image), False)
-    assert_same(found.logits, head.apply(trained, expected, False).logits)
 
 
 def test_refusals(extractor, tmp_path, monkeypatch):
