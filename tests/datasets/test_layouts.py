@@ -96,6 +96,12 @@ def test_a_patient_on_both_sides_is_held_out_and_a_held_out_source_is_named(tmp_
     assert "gives the source b no training rows" in caplog.text
 
 
+def test_a_manifests_patients_on_both_sides_are_named(tmp_path, caplog):
+    custom(manifest(tmp_path, patient_id=np.arange(60) // 3))
+    assert "patient_id" in caplog.text
+    assert "data.group" in caplog.text
+
+
 def test_a_numbered_split_is_used_and_folds_are_said_not_to_be(tmp_path, caplog):
     codes = (SPLITS == "val") + 2 * (SPLITS == "test")
     assert (splits_of(custom(manifest(tmp_path, Split=codes))) == SPLITS).all()

@@ -15,7 +15,8 @@ from jaxdgp.bayes.bif import read_network
 from jaxdgp.bayes.graph import KEY, Graph
 from jaxdgp.bayes.networks import Network, sample
 from jaxdgp.datasets.folders import data_folder
-from jaxdgp.datasets.tabular.features import categories, fit_numbers
+from jaxdgp.datasets.tabular.features import fit_numbers
+from jaxdgp.datasets.tabular.kinds import categories
 from jaxdgp.errors import InputError, require_choice, require_range, unknown
 from jaxdgp.seeding import generator
 from jaxdgp.tables.table import Table

@@ -22,12 +22,12 @@ from jaxdgp.datasets.readers.patterns import warn_of_unnamed_images
 from jaxdgp.datasets.readers.tfds_data import PREFIX
 from jaxdgp.datasets.roles import choose_roles, in_order, rows_in_use
 from jaxdgp.datasets.splits import link, split_rows
-from jaxdgp.datasets.tabular import columns, features
-from jaxdgp.datasets.tabular.custom_features import feature_inputs
+from jaxdgp.datasets.tabular import columns
+from jaxdgp.datasets.tabular.custom_features import Roles, check_patients, table_inputs
 from jaxdgp.errors import InputError, require_choice, require_range
-from jaxdgp.types import TRAIN, Dataset
+from jaxdgp.types import Dataset
 
-_IMAGE_KEYS = ("image_size", "flip", "rotations", "drop_duplicates", "window", "image_path")
+_IMAGE_KEYS = ("image_size", "flip", "rotations", "window", "image_path")
 
 
 def default_config() -> ConfigDict:
@@ -76,7 +76,7 @@ def _read(config: ConfigDict) -> Collection:
         config.ignore,
         encoding=config.encoding,
         image_path=config.image_path,
-        with_splits=config.reading > 1,
+        old=config.reading == 1,
     )
 
 
@@ -132,7 +132,7 @@ def load(config: ConfigDict) -> Dataset:
     collection = _read(config)
     _check(collection, config)
     found = None if config.rotations else _domains(collection, config)
-    labels, class_names = columns.read_labels(collection, config)
+    row_labels, class_names = columns.read_labels(collection, config)
     groups = columns.read_groups(collection, config)
     objects = columns.read_objects(collection, config)
     attributes = columns.read_attributes(collection, config)
@@ -149,11 +149,11 @@ def load(config: ConfigDict) -> Dataset:
         assert found is not None
         if collection.features is None and not config.path.startswith(PREFIX):
             warn_of_unnamed_images(collection.table, local_path(config.path).parent)
-        rows = Rows(np.arange(len(labels)), found)
+        rows = Rows(np.arange(len(found)), found)
     else:
         images, rows = image_rows(collection.pictures, config, found, sources, notes)
         objects = collection.pictures.names if config.rotations else objects
-    labels = labels[rows.origins]
+    labels = row_labels[rows.origins]
     groups, objects = (None if each is None else each[rows.origins] for each in (groups, objects))
     units = link(len(labels), [groups, objects, rows.twins])
     if given is None:
@@ -166,18 +166,15 @@ def load(config: ConfigDict) -> Dataset:
 
     details: dict[str, Any]
     if collection.pictures is None:
-        own = used[np.isin(rows.domains[used], sources)]
-        details = feature_inputs(collection, config, labels, own, own[splits[own] == TRAIN], notes)
-        if "categories" in details["encoding"]:
-            # A site that spells its categories its own way would otherwise lose them in silence.
-            unseen = np.setdiff1d(used, own)
-            for message in features.unknown_categories(
-                collection.table, details["encoding"], unseen, 0.1
-            ):
-                warn_once(message)
-        details |= {key: details[key][used] for key in ("inputs", "ids")}
+        roles = Roles(labels, rows.domains, splits, used, sources)
+        used, details = table_inputs(collection, config, roles, notes)
     else:
         details = image_inputs(collection, config, images, rows, used)
+        if found is not None:
+            by_origin = np.zeros(len(found), splits.dtype)
+            by_origin[rows.origins] = splits
+            roles = Roles(row_labels, found, by_origin, rows.origins[used], sources)
+            notes += check_patients(collection, config, roles)
     dataset = Dataset(
         labels=labels[used],
         domains=rows.domains[used],
