@@ -1,4 +1,4 @@
-"""Runs what docs/extending.md and docs/own-data.md show, and the X-ray study."""
+"""Runs what docs/extending.md, own-data.md and own-images.md show, and the X-ray study."""
 
 import json
 import shlex
@@ -7,13 +7,22 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import jaxdgp
 from jaxdgp.cli.main import main
 from jaxdgp.datasets.load import load_dataset
 from jaxdgp.evaluation.predictions import read_predictions
 from jaxdgp.results.rows import read_results, read_summary
-from tests.datasets.support import section, write_xrays
+from tests.datasets.support import (
+    examples,
+    section,
+    write_dicom,
+    write_table,
+    write_tree,
+    write_xrays,
+)
+from tests.models.checkpoints import fake_hub
 from tests.support import blocks
 
 
@@ -89,6 +98,34 @@ def test_the_heart_walk_through(data_dir, capsys):
     run(train)
     exec(*blocks("own-data.md", "python"), names := {})
     assert names["result"].ids.tolist() == ["1", "2", "3"]
+
+
+SITES = ("north", "south", "west")
+
+
+def test_own_photographs_on_frozen_features(tmp_path, monkeypatch):
+    fake_hub(monkeypatch, tmp_path)
+    write_tree(Path("photos"), *examples(each=10, shape=(20, 24, 3), domains=SITES))
+    study, train, predict = blocks("own-images.md", "bash")[0].replace("\\\n", " ").splitlines()
+    run(study, "--config.methods=logistic", "--config.seeds=0", "--config.run.data.targets=west")
+    assert accuracy("runs/photos", "accuracy/val")["logistic"] > 0.7
+    run(train, "--config.train.epochs=2")
+    run(predict)
+    assert len(Path("west.csv").read_text().splitlines()) == 21
+
+
+def test_own_slides_and_scans():
+    images, labels, sites = examples(each=10, domains=SITES)
+    for row, (image, label, site) in enumerate(zip(images, labels, sites, strict=True)):
+        write_dicom(Path(f"ct/{site}/{label}/{row}.dcm"), image.astype(np.int16) - 100, 12)
+        Path(f"slides/patches/patient_{row // 2}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(f"slides/patches/patient_{row // 2}/x_{row}_y_7.png")
+    rows = np.arange(60)
+    columns = {"patient": rows // 2, "x_coord": rows, "y_coord": [7] * 60, "center": rows // 20}
+    write_table("slides/metadata.csv", **columns, tumor=labels)
+    for block in blocks("own-images.md", "bash")[1:]:
+        run(block, "--config.model.name=linear")
+    assert accuracy("runs/slides")["erm"] == accuracy("runs/ct")["erm"] == 1
 
 
 def xray_study(tmp_path, *flags):

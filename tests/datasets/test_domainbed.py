@@ -5,11 +5,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import jaxdgp
 from jaxdgp.datasets.images import pixels
 from jaxdgp.datasets.load import domain_names
 from jaxdgp.errors import InputError
 from jaxdgp.evaluation.contrasts import design_contrasts
 from jaxdgp.storage.files import cache_folder
+from jaxdgp.studies.config import resolve_study
+from jaxdgp.studies.plan import plan, run_config_of
 from jaxdgp.types import Predictions
 from tests.datasets.support import examples, load, section, write_tree
 
@@ -86,6 +89,20 @@ def test_a_missing_benchmark_says_where_to_get_it_and_where_to_put_it(
     domains = domain_names(section(name))
     write_tree(tmp_path / folder, *examples(domains=domains))
     assert load(name, image_size=8).sources == domains[:-1]
+
+
+@pytest.mark.parametrize("name", ["pacs", "domain_net"])
+def test_a_study_leaves_each_domain_out_and_searches_domainbeds_ranges(name, tmp_path, monkeypatch):
+    monkeypatch.setenv("JAXDGP_DATA_DIR", str(tmp_path))
+    study = jaxdgp.get_study_config(name, {"methods": "irm", "seeds": 0, "search.trials": 2})
+    study = resolve_study(study)
+    runs = [run_config_of(study, run) for run in plan(study).runs]
+    assert {run.data.name for run in runs} == {name}
+    assert len({run.data.targets for run in runs}) == (6 if name == "domain_net" else 4)
+    default, trial = runs[:2]
+    assert (default.optim.learning_rate, default.method.penalty_weight) == (5e-5, 100)
+    assert default.train.validate_every == (1000 if name == "domain_net" else 300)
+    assert 1e-5 <= trial.optim.learning_rate <= 10**-3.5
 
 
 def test_truncated_and_unreadable_images_are_named_counted_and_left_out(root, caplog):
