@@ -18,6 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--out", metavar="FILE.csv", required=True, help="the file to write")
     parser.add_argument(
+        "--encoding", metavar="NAME", help="a table's text encoding, such as windows-1251"
+    )
+    parser.add_argument(
         "--trust-code", action="store_true", help="run the folder's copy of a user's own model"
     )
 
@@ -34,7 +37,8 @@ def main(args: argparse.Namespace) -> int:
         raise InputError(f"{out} exists and holds something else. Choose another --out.")
     model = load_model(args.run, trust_code=args.trust_code)
     files.make_workdir(out.parent, "--out")
-    result = model.predict(args.input if len(args.input) > 1 else args.input[0])
+    inputs = args.input if len(args.input) > 1 else args.input[0]
+    result = model.predict(inputs, encoding=args.encoding)
     header = ["id", "prediction", *(f"prob_{name}" for name in result.class_names)]
     rows = zip(
         result.ids.tolist(), result.classes.tolist(), *result.probabilities.T.tolist(), strict=True
