@@ -1,0 +1,21 @@
+"""TableShift's readmission task at 130 US hospitals, split by patient, on an MLP.
+
+jaxdgp train --config=diabetes:erm --workdir=runs/diabetes_one
+"""
+
+from ml_collections import ConfigDict
+
+from jaxdgp.extend import run_config
+
+
+def get_config(method: str = "erm") -> ConfigDict:
+    config = run_config("diabetes", "mlp", method)
+    # Equal rows from each source would repeat the smallest 300 times an epoch.
+    config.train.sampling = "proportional"
+    config.train.batch_size = 32
+    config.train.epochs = None
+    config.train.steps = 1000
+    config.train.validate_every = 50
+    config.optim.name = "adam"
+    config.optim.learning_rate = 0.001
+    return config
