@@ -1,4 +1,6 @@
 import json
+import re
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -7,6 +9,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from jaxdgp.datasets.new_inputs import read_inputs
 from jaxdgp.errors import InputError
 from tests.datasets.support import HEART, custom, write_table
 
@@ -174,3 +177,115 @@ def test_spelling_and_the_order_of_columns_change_nothing(table, tmp_path):
 def test_a_target_that_spells_categories_its_own_way_draws_a_warning(table, caplog):
     custom(table(ward=["north", "south"] * 50 + ["N", "S"] * 25))
     assert "In 'ward', values not seen in training count as blank: n, s." in caplog.text
+
+
+def mixed(cells, share=3):
+    """Doses, of which one in ``share`` is replaced."""
+    cells = np.resize(cells, ROWS)
+    return np.where(np.arange(ROWS) % share, COLUMNS["dose"].astype(str), cells)
+
+
+@pytest.mark.parametrize("blank", [".", "-", "None", "#DIV/0!"])
+def test_a_placeholder_among_numbers_is_a_blank(table, caplog, blank):
+    clean = custom(table(dose=mixed(""))).fingerprint
+    assert custom(path := table(dose=mixed(blank))).fingerprint == clean
+    assert f"50 placeholders count as blank, such as '{blank}' on line 2" in caplog.text
+    assert "dose" in custom(path, reading=1).encoding["categories"]
+
+
+@pytest.mark.parametrize("spell", ["${:,}".format, "{:,} €".format, "{}%".format])
+def test_numbers_with_a_unit_give_the_plain_features(table, spell):
+    whole = np.random.default_rng(1).integers(900, 90_000, ROWS).tolist()
+    plain = custom(table(dose=whole)).inputs
+    np.testing.assert_allclose(custom(table(dose=map(spell, whole))).inputs, plain, atol=1e-6)
+
+
+@pytest.mark.parametrize("cell", ["<35", "(0.53)", "45%"])
+def test_mostly_numbers_with_a_doubtful_cell_are_refused(table, cell):
+    with pytest.raises(InputError, match=r"column 'dose'.*data\.categorical") as error:
+        custom(table(dose=mixed(cell)))
+    assert cell in str(error.value)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [mixed([f"V{n}" for n in range(11)], 6), ["0", "1", "2", "None"], ["1", "2", "3", "4+"]],
+    ids=["codes", "none", "few"],
+)
+def test_mostly_numbers_become_categories_only_with_a_warning(table, caplog, cells):
+    assert "dose" in custom(table(dose=np.resize(cells, ROWS))).encoding["categories"]
+    assert "'dose' has numbers, and also" in caplog.text
+
+
+def test_a_placeholder_as_a_label_draws_a_warning(table, caplog):
+    custom(table(label=["0", "1", "."] * 50), negative=("0",))
+    assert "The label '.' at line 4" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["patient_nbr", "PatientNo", "subject number", "pid"])
+def test_a_patients_number_is_no_feature_and_the_split_patients_are_counted(table, caplog, name):
+    patients = np.random.default_rng(1).choice(10**8, ROWS // 2).repeat(2)
+    dataset = custom(path := table(**{name: patients}))
+    trained = dataset.source_rows("train")
+    shared = np.isin(np.delete(patients, trained), patients[trained]).sum()
+    assert dataset.encoding["columns"] == ["dose", "ward"]
+    assert f"{shared} of the {ROWS - len(trained)} held-out rows" in dataset.notes[-1]
+    assert f"data.group={name}" in caplog.text
+    assert not custom(path, group=name).notes
+    assert name in custom(path, reading=1).encoding["columns"]
+
+
+def test_a_patients_number_under_any_name_draws_a_warning(table):
+    numbers = np.random.default_rng(1).choice(10**8, ROWS // 3).repeat(3)
+    assert "data.group" in custom(table(nhs=numbers)).notes[0]
+    assert not custom(table(salary=numbers // 10**6 * 1000)).notes
+
+
+def with_copies(table, pairs):
+    values = np.random.default_rng(1).normal(size=(4, ROWS)).round(2)
+    labels = COLUMNS["label"].copy()
+    values[:, pairs[0]], labels[pairs[0]] = values[:, pairs[1]], labels[pairs[1]]
+    return table(label=labels, **dict(zip(("dose", "ward", "x", "y"), values, strict=True)))
+
+
+def test_rows_copied_into_the_target_are_counted_and_can_be_dropped(table):
+    path = with_copies(table, (np.arange(100, 120), np.arange(20)))
+    (note,) = custom(path).notes
+    assert note.startswith("20 of the 50 target rows are copies")
+    assert re.search(r"line 102 .* repeats line 2\. Set data.drop_duplicates=true", note)
+    assert custom(path, drop_duplicates=True).ids.tolist() == [*range(1, 101), *range(121, 151)]
+
+
+def test_rows_copied_across_the_sources_split_are_named(table):
+    (note,) = custom(with_copies(table, (np.arange(50, 100), np.arange(50)))).notes
+    assert "held-out rows are copies of training rows" in note
+
+
+def test_rows_that_are_equal_by_chance_are_no_copies(table):
+    rng = np.random.default_rng(1)
+    answers = {name: rng.choice(["yes", "no"], ROWS) for name in ("dose", "ward", "x", "y", "z")}
+    assert not custom(table(**answers)).notes
+    assert len(custom(table(**answers), drop_duplicates=True).ids) == ROWS
+    drug = rng.integers(0, 30, ROWS)
+    assert not custom(table(**dict.fromkeys([*answers, "v", "w"], drug))).notes
+
+
+def test_one_long_cell_takes_little_memory(tmp_path):
+    columns = {name: np.resize(cells, 5000).tolist() for name, cells in COLUMNS.items()}
+    columns["ward"][7] = "x" * 30_000
+    path = write_table(tmp_path / "long.csv", **columns)
+    tracemalloc.start()
+    custom(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50e6
+
+
+def test_new_rows_are_read_in_their_encoding_and_another_unit_is_named(table, tmp_path, caplog):
+    dataset = custom(table(ward=["Москва", "Тверь"] * 75))
+    (path := tmp_path / "new.csv").write_bytes(b"dose,ward\n5000000," + "Тверь".encode("cp1251"))
+    _, (inputs,) = read_inputs(path, dataset.spec, dataset.encoding, "windows-1251")
+    assert inputs.tolist() == [[10, 0, 1]]
+    assert caplog.messages == [
+        "Most values of 'dose' are far from any seen in training. Is the unit the same?"
+    ]

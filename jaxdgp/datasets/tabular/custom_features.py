@@ -157,20 +157,3 @@ def _check_copies(
                 "Set data.drop_duplicates=true to keep one of each."
             )
     return roles.used
-
-
-def feature_inputs(
-    collection: Collection,
-    config: ConfigDict,
-    labels: np.ndarray,
-    source_rows: np.ndarray,
-    training_rows: np.ndarray,
-    notes: list[str],
-) -> dict[str, Any]:
-    """`table_inputs` for all rows."""
-    rows = np.arange(len(labels))
-    domains = np.where(np.isin(rows, source_rows), "source", "target")
-    roles = Roles(
-        labels, domains, np.where(np.isin(rows, training_rows), TRAIN, ""), rows, ["source"]
-    )
-    return table_inputs(collection, config, roles, notes)[1]

@@ -9,7 +9,7 @@ from jaxdgp.datasets.tabular.kinds import categories
 from jaxdgp.datasets.tabular.leaky_columns import is_id, is_named_as_id, is_named_as_person
 from jaxdgp.tables.table import Table
 
-# Rows that are equal this often are a common profile, and no copies.
+# A row that is there more often than this is a common profile.
 _MOST_COPIES = 5
 
 
@@ -23,7 +23,10 @@ def copied_rows(columns: Iterable[np.ndarray], count: int) -> np.ndarray:
             break
         surprise -= np.log(np.bincount(codes)[codes] / count)
     # Of count^2 pairs, under a hundredth would then be equal, if columns were independent.
-    unusual = (surprise > np.log(100.0 * count**2)) & (np.bincount(keys)[keys] <= _MOST_COPIES)
+    unusual = surprise > np.log(100.0 * count**2)
+    sizes = np.bincount(keys[unusual])
+    # They are not independent, if many of the rows that seem unusual are in fact common.
+    unusual &= 10 * np.sum(sizes > _MOST_COPIES) <= max(np.sum(sizes > 1), 10)
     return np.where(unusual, keys, count + np.arange(count))
 
 
