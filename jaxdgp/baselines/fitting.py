@@ -23,8 +23,7 @@ def require_features(config: ConfigDict, spec: DataSpec) -> None:
     if spec.image is not None:
         raise InputError(
             f"{config.name} takes a table or a frozen backbone's features, and these are images. "
-            "Set model.pretrained and model.freeze=backbone, as --config=custom_frozen does, "
-            "with train.augment=none."
+            "Set model.pretrained and model.freeze=backbone, as --config=custom_frozen does."
         )
 
 
@@ -47,6 +46,7 @@ def estimator_phase(
     module, name = path.split(".")
 
     def fit(start: Start) -> Initial:
+        from sklearn import __version__
         from sklearn.exceptions import ConvergenceWarning
 
         labels = start.sources.labels
@@ -60,8 +60,9 @@ def estimator_phase(
             warnings.simplefilter("always", ConvergenceWarning)
             estimator.fit(start.inputs() if reads_inputs else np.zeros((len(labels), 1)), labels)
         notes = [
-            f"The model is scikit-learn's {name}, fitted to each training row once. The `train` "
-            "and `optim` keys play no part, and of `model` only a frozen backbone does."
+            f"The model is the {name} of scikit-learn {__version__}, fitted to each training row "
+            "once. The `train` and `optim` keys play no part, and of `model` only a frozen "
+            "backbone does."
         ]
         if any(each.category is ConvergenceWarning for each in caught):
             notes.append("The fit did not converge. Raise method.max_iter, or lower method.C.")

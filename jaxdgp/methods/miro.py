@@ -46,6 +46,7 @@ def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
         return Initial(params=offsets, state=start.model_params)
 
     def loss(step: Step, batch: Batch) -> Loss:
+        assert step.stages is not None
         outputs, stages = step.stages(batch.inputs)
         _, pretrained = step.stages(batch.inputs, params=step.state)
         risk = cross_entropy(outputs.logits, batch.labels, batch.mask)
