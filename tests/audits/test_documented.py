@@ -1,38 +1,98 @@
-"""The examples of the manual run as they are printed."""
+"""The examples of the manual run as they are printed, and give what it says."""
 
+import json
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
 import pytest
+from scipy import special
 
+from jaxdgp.audits.archives import read_archive
+from jaxdgp.audits.table_file import read_table_file
+from jaxdgp.cli.main import main
+from jaxdgp.reports.render import figures
+from jaxdgp.results.rows import read_results
 from tests.support import blocks
 
 
 @pytest.fixture
 def example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(figures, "_compose", lambda *_: None)
+    monkeypatch.setattr(figures, "_save", lambda *_: b"")
 
     def run(page, word):
         (code,) = [each for each in blocks(page, "python") if word in each]
         names = {}
         exec(code, names)
-        return code, names["result"]
+        return code, names
 
     return run
 
 
-def test_a_scikit_learn_model_is_audited_in_under_ten_lines(example):
-    code, result = example("auditing.md", "RandomForestClassifier")
-    assert len(code.splitlines()) < 10
-    assert result.alarm
-    assert result.metrics["mi/all/loss/auc"] > 0.7
-    assert "Shift cannot be ruled out" in result.report.read_text()
+def metrics(folder):
+    return {r.metric: r.value for r in read_results(Path(folder, "results.csv")) if not r.slice}
 
 
-def test_a_pytorch_model_is_audited(example):
-    _, result = example("auditing.md", "import jaxdgp, torch")
-    assert result.metrics["mi/iid/loss/auc"] > 0.55
-    assert result.report is None
+def test_no_example_goes_untested():
+    assert [len(blocks("auditing.md", kind)) for kind in ("python", "bash")] == [3, 3]
+
+
+def test_a_scikit_learn_pipeline_is_audited_in_five_lines(example, capsys):
+    code, _ = example("auditing.md", "make_pipeline")
+    assert len(code.splitlines()) <= 5
+    assert capsys.readouterr().out.startswith(blocks("auditing.md", "text")[0].split("...")[0])
+    assert metrics("audits/forest")["mi/all/lira/auc"] > 0.9
+    assert "LiRA" in Path("audits/forest/report.html").read_text()
+    assert len(list(Path("audits/forest/references").iterdir())) == 16
+
+
+def test_a_pytorch_model_is_audited_in_twenty(example, capsys):
+    code, names = example("auditing.md", "import jaxdgp, torch")
+    assert len(code.splitlines()) <= 20
+    verdict, auc = capsys.readouterr().out.split()
+    assert verdict == "memorisation"
+    assert float(auc) > names["result"].metrics["mi/iid/loss/auc"] + 0.05
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.usefixtures("example")
+def test_the_commands(capsys):
+    rng, ids = np.random.default_rng(0), np.arange(600)
+    labels, halves = rng.integers(2, size=600), rng.random((2, 600)) < 0.5
+    trained = np.concatenate([[ids < 300], halves, ~halves])
+    margins = rng.normal(1, 1.5, 600) + 1.5 * trained + rng.normal(0, 0.5, trained.shape)
+    logits = margins * (2 * labels - 1)
+    columns = [labels, trained[0], *special.expit([-logits[0], logits[0]])]
+    columns += [rng.integers(20, 90, 600), rng.choice(["F", "M"], 600)]
+    header = blocks("auditing.md", "text")[1].splitlines()[0].split(",")
+    pd.DataFrame(dict(zip(header, columns, strict=True), id=ids)).to_csv("predictions.csv")
+    np.savez("references.npz", logits=logits[1:], member=trained[1:], id=ids)
+
+    commands = [
+        shlex.split(each.replace("\\\n", " "))[1:] for each in blocks("auditing.md", "bash")
+    ]
+    assert [main([*words, "--config.attacks.steps=0"]) for words in commands] == [0, 3, 0]
+    assert "failed: mi/iid/best/auc/ci_low is" in capsys.readouterr().err
+    verdict = json.loads(Path("audits/first/audit.json").read_text())["verdict"]
+    assert (verdict["kind"], verdict["contrast"]) == ("memorisation", "matched")
+    assert Path("audits/release/report.html").exists()
+    found = metrics("audits/lira")
+    assert found["mi/all/best/auc"] > found["mi/all/loss/auc"] + 0.1
+    assert {"row", "flagged", "flagged_at_fpr"} < set(pd.read_csv("audits/lira/records.csv"))
+
+
+def test_the_timed_files_hold_the_same_rows(example):
+    example("auditing.md", "big.npz")
+    table, archive = read_table_file("big.csv", (), None), read_archive("big.npz", (), None)
+    assert table.arrays["logits"].shape == (100_000, 10)
+    for name in ("logits", "member", "domain", "id"):
+        np.testing.assert_array_equal(table.arrays[name], archive.arrays[name])
 
 
 def test_the_array_functions(example):
-    _, (auc, found) = example("attacks.md", "@jax.jit")
+    auc, found = example("attacks.md", "@jax.jit")[1]["result"]
     assert auc > 0.85
     assert found > 0.1
