@@ -13,7 +13,7 @@ from jaxdgp.audits.audit_input import (
     require_size,
 )
 from jaxdgp.audits.outputs import labelled_outputs
-from jaxdgp.datasets.tabular.features import spelling
+from jaxdgp.datasets.tabular.kinds import spelling
 from jaxdgp.errors import InputError
 from jaxdgp.evaluation.columns import encode, first_rows
 from jaxdgp.evaluation.predictions import COLUMNS

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from jaxdgp.audits.audit_input import as_array
 from jaxdgp.errors import InputError
@@ -39,20 +40,20 @@ def covariate_columns(
 
 
 def _columns(values: Any, name: str) -> dict[str, np.ndarray]:
-    if getattr(getattr(values, "dtype", None), "kind", "") in ("M", "m"):
-        import pandas as pd
-
+    kind = getattr(getattr(values, "dtype", None), "kind", "")
+    if kind in ("M", "m") and values.ndim == 1:
         times = pd.Series(values)
         return {name: (times - times.min()).dt.total_seconds().to_numpy()}
-    if getattr(getattr(values, "dtype", None), "kind", "") == "O":
-        cells = np.asarray(values, object)
-        if cells.ndim == 2:
-            return {
-                k: v for i, c in enumerate(cells.T) for k, v in _columns(c, f"{name}[{i}]").items()
-            }
-        values = np.array(
-            [c[:_MOST_CHARACTERS] if isinstance(c, str) else c for c in cells], object
-        )
+    if kind == "O" and values.ndim == 2:
+        return as_covariates({f"{name}[{i}]": column for i, column in enumerate(values.T)})
+    if kind == "O" and values.ndim == 1:
+        try:
+            codes, distinct = pd.factorize(values)
+        except TypeError as error:
+            raise InputError(f"'{name}' must hold numbers or text: {error}.") from error
+        cells = [cell[:_MOST_CHARACTERS] if isinstance(cell, str) else cell for cell in distinct]
+        # A blank has the code -1.
+        values = as_array(np.fromiter([*cells, None], object), name)[codes]
     array = as_array(values, name)
     if array.ndim > 2:
         raise InputError(f"'{name}' must be [rows] or [rows, columns], not {list(array.shape)}.")

@@ -209,7 +209,7 @@ def _findings(table: Table, name: str) -> np.ndarray:
 def _covariate(table: Table, name: str, notes: list[str]) -> np.ndarray:
     numeric, blank = table.looks_numeric(name, units=True), table.blank_numbers(name)
     if numeric.any() and (numeric | blank).all():
-        return table.numbers(name, blanks=blank)
+        return table.numbers(name, blanks=True)
     text = table.text(name)
     if numeric.sum() > (~blank).sum() / 2:
         row = int((numeric | blank).argmin())
@@ -222,9 +222,8 @@ def _covariate(table: Table, name: str, notes: list[str]) -> np.ndarray:
 
 def _attribute(table: Table, name: str) -> np.ndarray:
     """Numbers if the column is a measurement, else the text as typed."""
-    text = table.text(name)
-    if not table.is_numeric(name):
-        return text
-    text = np.where(table.missing(name), "", text)
-    many = len(np.unique(text[text != ""])) > MOST_NUMBERS
-    return table.numbers(name, blanks=True) if many else text
+    text, blank = table.text(name), table.blank_numbers(name)
+    many = len(np.unique(text[~blank])) > MOST_NUMBERS
+    if many and (table.looks_numeric(name, units=True) | blank).all():
+        return table.numbers(name, blanks=True)
+    return np.where(table.missing(name), "", text) if table.is_numeric(name) else text

@@ -83,6 +83,12 @@ def test_text_columns_stay_as_typed_and_unused_ones_are_named(read):
     assert any("Not used: 'patient'" in note for note in notes)
 
 
+def test_a_measurement_with_placeholders_stays_a_number(read):
+    rows = "".join(f"{n % 2},{n // 6},1,{n or '.'}\n" for n in range(12))
+    found, _ = read(f"label,member,logit,age\n{rows}", attributes=["age"])
+    np.testing.assert_array_equal(found.attributes["age"], [np.nan, *range(1, 12)])
+
+
 def test_two_spellings_of_a_domain_are_pointed_out(read):
     _, notes = read("domain,label,member,logit\nOslo,1,1,2\noslo,0,0,-2\n")
     assert any("both 'Oslo' and 'oslo'" in note for note in notes)
