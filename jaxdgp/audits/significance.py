@@ -53,7 +53,7 @@ def blind_check(
     contrast: Contrast, scores: Mapping[Attack, np.ndarray], classes: np.ndarray
 ) -> Check | None:
     """Whether the covariates alone tell the sides apart."""
-    attack = next((a for a in scores if "covariates" in a.needs and not a.sees_model), None)
+    attack = next((a for a in scores if a.is_blind), None)
     if attack is None or _fewer_units(scoring := _even(contrast, contrast.scoring, classes)) < 2:
         return None
     auc, p_value = _average_test(scoring, scores[attack][scoring.rows])
@@ -139,5 +139,10 @@ def _tail_test(sample: Sample, accused: np.ndarray) -> tuple[float, float, float
         return tpr, fpr, 1.0
     _, effect = _null_variances(sample, accused.astype(float))
     members, others = (1 / (shares[side] ** 2).sum() / effect for side in sides)
+    if sample.mass is not None:
+        # The accused may be the very rows that weigh most, and the heaviest may have been missed by
+        # luck (Fay and Feuer, 1997).
+        heavy = np.append(shares[~sample.positive & accused], shares[~sample.positive].max())
+        others = min(others, heavy.sum() / np.square(heavy).sum() / effect)
     p_value = special.betainc(tpr * members, fpr * others + 1, members / (members + others))
     return tpr, fpr, float(p_value)

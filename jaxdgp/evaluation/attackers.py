@@ -38,6 +38,10 @@ class Attack:
         return bool(self.needs & {"outputs", "top_class", "learner"})
 
     @property
+    def is_blind(self) -> bool:
+        return "covariates" in self.needs and not self.sees_model
+
+    @property
     def is_fitted(self) -> bool:
         """Whether it has seen the fitting half, so that only the scoring half may judge it."""
         return bool(self.needs & {"fitting_half", "population", "learner"})

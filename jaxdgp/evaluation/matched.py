@@ -7,12 +7,13 @@ also agree in what the covariates predict of each attack's score (entropy balanc
 """
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 from jaxdgp.attacks.regression import regress
+from jaxdgp.evaluation.attackers import Attack
 from jaxdgp.evaluation.columns import encode
 from jaxdgp.evaluation.contrasts import Contrast, Sample
 from jaxdgp.seeding import generator
@@ -49,25 +50,39 @@ def covariate_table(columns: Mapping[str, np.ndarray], notes: list[str]) -> np.n
     return PCA(count, random_state=0).fit_transform(table / np.maximum(table.std(0), 1e-30))
 
 
+def scores_to_match(
+    contrast: Contrast, scores: Mapping[Attack, np.ndarray]
+) -> dict[Attack, np.ndarray]:
+    """Those of a contrast's scores that weights can rid of shift."""
+    blind = [values for attack, values in scores.items() if attack.is_blind]
+    aucs = [contrast.scoring.ranking(values).auc().measure("") for values in blind]
+    shifted = any((auc.ci_low or 0) > 0.5 for auc in aucs)
+    return {
+        attack: values
+        for attack, values in scores.items()
+        # The learnt attacker was taught on the sides as they are, and so learnt their shift.
+        if attack.is_blind or (attack.sees_model and "learner" not in attack.needs)
+        # A score net of the covariates keeps just what their models miss, as the weights do. Under
+        # shift it would magnify that into a leak.
+        if not (shifted and attack.sees_model and "covariates" in attack.needs)
+    }
+
+
 def match(
     contrast: Contrast,
+    scores: Mapping[Attack, np.ndarray],
     covariates: np.ndarray,
     classes: np.ndarray,
-    blind: Iterable[np.ndarray],
-    scores: Iterable[np.ndarray],
     seed: int,
     notes: list[str],
 ) -> Contrast | None:
-    """``contrast`` with weights, or None where its sides overlap too little.
-
-    Args:
-      blind: the scores of attacks that never see the model, each learnt from the other half.
-      scores: those of the attacks that do.
-    """
-    blind, ranks = list(blind), []
-    for values in scores:
-        rank = stats.rankdata(values) / len(values)
-        if rank.std() and all(abs(np.corrcoef(rank, other)[0, 1]) < _ALIKE for other in ranks):
+    """``contrast`` with weights, or None where its sides overlap too little."""
+    blind = [values for attack, values in scores.items() if attack.is_blind]
+    ranks: list[np.ndarray] = []
+    for values in (values for attack, values in scores.items() if attack.sees_model):
+        # On a normal scale, so that the tails count.
+        rank = special.ndtri(stats.rankdata(values) / (len(values) + 1))
+        if np.ptp(rank) and all(abs(np.corrcoef(rank, other)[0, 1]) < _ALIKE for other in ranks):
             ranks.append(rank)
     mass = np.zeros(len(classes))
     for half, other in ((contrast.fitting, contrast.scoring), (contrast.scoring, contrast.fitting)):
@@ -104,7 +119,8 @@ def _weights(half: Sample, features: np.ndarray) -> np.ndarray:
     from sklearn.linear_model import LogisticRegression
 
     features = (features - features.mean(0)) / np.maximum(features.std(0), 1e-9)
-    features = np.column_stack([features, features.clip(-3, 3) ** 2 / 2])
+    # Bends at both tails and in the middle balance whole distributions, and not only their means.
+    features = np.column_stack([features, *(np.maximum(features - at, 0) for at in (-1, 0, 1, 2))])
     fitted = LogisticRegression(C=0.1, class_weight="balanced", max_iter=500)
     log_odds = fitted.fit(features, half.positive).decision_function(features)
     kept = dataclasses.replace(half, rows=np.arange(len(half))).take(log_odds < np.log(_MOST_ODDS))

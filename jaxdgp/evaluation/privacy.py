@@ -15,7 +15,7 @@ from jaxdgp.evaluation.attributes import Attribute, categorise, plan_inference
 from jaxdgp.evaluation.contrasts import Contrast, Design, design_contrasts
 from jaxdgp.evaluation.epsilon import epsilon_lower_bound
 from jaxdgp.evaluation.learners import Task, fit_learners
-from jaxdgp.evaluation.matched import covariate_table, match
+from jaxdgp.evaluation.matched import covariate_table, match, scores_to_match
 from jaxdgp.evaluation.references import reference_evidence
 from jaxdgp.types import Measure, Predictions, References
 
@@ -118,12 +118,8 @@ def evaluate_privacy(
             why = f"it needs {lacking}" if lacking else "it gave no scores on these contrasts"
             notes.append(f"The attack '{attack.name}' did not run: {why}.")
     if "covariates" in evidence and design.home and design.home.has_halves:
-        # The learnt attacker was taught on the sides as they are, and so learnt their shift.
-        home = {a: each for a, each in scores[design.home.name].items() if "learner" not in a.needs}
-        home = {a: each for a, each in home.items() if a.sees_model or "covariates" in a.needs}
-        blind = [each for attack, each in home.items() if not attack.sees_model]
-        given = evidence["covariates"], design.classes, blind, trusted(home, biased).values()
-        if matched := match(design.home, *given, seed, notes):
+        home = scores_to_match(design.home, scores[design.home.name])
+        if matched := match(design.home, home, evidence["covariates"], design.classes, seed, notes):
             design.contrasts[matched.name], scores[matched.name] = matched, home
 
     measures, best = [], {}
