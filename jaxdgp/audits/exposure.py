@@ -54,9 +54,9 @@ def measure_exposure(privacy: Privacy, name: str, level: float) -> Exposure:
     if not ranking.roc.at(rate).tpr and not ranking.roc.at(rate).fpr:
         # The top scores tie, as predicted labels do, so an attacker cannot be that selective.
         rate = min(ranking.roc.fpr[(ranking.roc.fpr > 0) & (ranking.roc.fpr < 1)], default=rate)
-    auc = ranking.auc()
-    # Constant scores show no spread. Those of any real attack would have the rank sum's.
-    error = max(float(np.linalg.norm(auc.errors)), (12 * auc.units) ** -0.5)
+    # Tied scores show too little spread. Those of an attack that works would have a rank sum's.
+    untied = np.sqrt((1 / contrast.scoring.sizes[0] + 1 / contrast.scoring.others) / 12)
+    error = float(max(np.linalg.norm(ranking.auc().errors), untied))
     detectable = min(0.5 + error * float(special.ndtri(1 - level) + special.ndtri(_POWER)), 1.0)
     scores = privacy.scores[name][attack]
     return Exposure(contrast, attack, scores, float(rate), ranking.tpr(rate), detectable)

@@ -22,6 +22,8 @@ from jaxdgp.seeding import generator
 _MOST_ODDS = 10
 _LEAST_MEMBERS_KEPT, _LEAST_ROWS = 0.5, 30
 _MOST_COLUMNS, _COMPONENTS = 256, 64
+# With this many rows a side for each, the covariates' own means are balanced too.
+_ROWS_A_COLUMN = 50
 # Scores that rank rows this much alike need only one model between them.
 _ALIKE = 0.9
 
@@ -79,7 +81,9 @@ def match(
     """``contrast`` with weights, or None where its sides overlap too little."""
     blind = [values for attack, values in scores.items() if attack.is_blind]
     ranks: list[np.ndarray] = []
-    for values in (values for attack, values in scores.items() if attack.sees_model):
+    # Being right is a cut of the model's outputs, and needs no model of its own beside theirs.
+    finest = [values for attack, values in scores.items() if "outputs" in attack.needs]
+    for values in finest or [values for attack, values in scores.items() if attack.sees_model]:
         # On a normal scale, so that the tails count.
         rank = special.ndtri(stats.rankdata(values) / (len(values) + 1))
         if np.ptp(rank) and all(abs(np.corrcoef(rank, other)[0, 1]) < _ALIKE for other in ranks):
@@ -89,7 +93,7 @@ def match(
         known = np.bincount(other.rows, minlength=len(classes)) > 0
         expected = [regress(covariates, classes, rank, known) for rank in ranks]
         features = np.column_stack([*blind, *expected])[half.rows]
-        mass[half.rows] = _weights(half, features)
+        mass[half.rows] = _weights(half, features, covariates[half.rows])
 
     def weighted(sample: Sample) -> Sample:
         return dataclasses.replace(sample, mass=mass[sample.rows]).take(mass[sample.rows] > 0)
@@ -114,11 +118,16 @@ def match(
     return Contrast("matched", whole, fitting, scoring, *drawn)
 
 
-def _weights(half: Sample, features: np.ndarray) -> np.ndarray:
+def _standard(table: np.ndarray) -> np.ndarray:
+    table = np.nan_to_num(table).astype(np.float64)
+    return (table - table.mean(0)) / np.maximum(table.std(0), 1e-9)
+
+
+def _weights(half: Sample, features: np.ndarray, covariates: np.ndarray) -> np.ndarray:
     """1 for a member, 0 for a trimmed row, and for the others a weight that balances features."""
     from sklearn.linear_model import LogisticRegression
 
-    features = (features - features.mean(0)) / np.maximum(features.std(0), 1e-9)
+    features = _standard(features)
     # Bends at both tails and in the middle balance whole distributions, and not only their means.
     features = np.column_stack([features, *(np.maximum(features - at, 0) for at in (-1, 0, 1, 2))])
     fitted = LogisticRegression(C=0.1, class_weight="balanced", max_iter=500)
@@ -127,6 +136,8 @@ def _weights(half: Sample, features: np.ndarray) -> np.ndarray:
     mass = np.zeros(len(half))
     if not len(kept):
         return mass
+    if covariates.shape[1] * _ROWS_A_COLUMN <= min(kept.sizes):
+        features = np.column_stack([features, _standard(covariates).clip(-3, 3)])
     members, others = kept.rows[kept.positive], kept.rows[~kept.positive]
     strata, wanted = half.strata[others], features[members].mean(0)
     counts = np.bincount(half.strata[members])

@@ -24,12 +24,19 @@ def reference_members(dataset: Dataset, count: int, seed: int) -> np.ndarray:
     first = rows[first_rows(units)]
     cells = encode(dataset.domains[first])[0] * len(dataset.class_names) + dataset.labels[first]
     member = np.zeros((count, len(dataset.labels)), bool)
+    member[:, rows] = paired_halves(cells, count, seed)[:, units]
+    return member
+
+
+def paired_halves(cells: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """``[count, units]``: pairs of complementary halves. ``cells`` holds a code for each unit."""
+    halves = np.zeros((count, len(cells)), bool)
     for model in range(count):
         rng = generator(seed, f"reference pair {model // 2}")
-        # Dealing in turn within domain and class leaves no model short of either.
+        # Dealing in turn within each cell leaves no model short of any.
         place = np.argsort(np.lexsort((rng.random(len(cells)), cells)))
-        member[model, rows] = ((place + rng.integers(2) + model) % 2 == 0)[units]
-    return member
+        halves[model] = (place + rng.integers(2) + model) % 2 == 0
+    return halves
 
 
 def reference_evidence(

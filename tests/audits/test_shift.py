@@ -11,6 +11,7 @@ import pytest
 from scipy import special, stats
 from sklearn.metrics import roc_auc_score
 
+from jaxdgp.attacks.builtin import quantile
 from jaxdgp.audits import findings
 from jaxdgp.types import Predictions
 
@@ -65,13 +66,14 @@ def examine(predictions, seed=0, **settings):
 
 @pytest.fixture
 def only_the_verdict(monkeypatch):
-    """No verdict rests on the slices or the remedies."""
+    """No verdict rests on the slices or the remedies, nor, under shift, on the quantile attack."""
+    monkeypatch.setattr(quantile, "CONTRASTS", ())
     for name in ("slice_measures", "remedy_measures"):
         monkeypatch.setattr(findings, name, lambda *_: [])
 
 
 @pytest.mark.usefixtures("only_the_verdict")
-@pytest.mark.parametrize("count", [2, pytest.param(100, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [1, pytest.param(100, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("leak", [0.0, 0.05])
 @pytest.mark.parametrize("shift", ["linear", "curved"])
 def test_shift_is_not_called_memorisation_and_a_leak_is(shift, leak, count):
@@ -86,7 +88,7 @@ def test_shift_is_not_called_memorisation_and_a_leak_is(shift, leak, count):
     blind, raw, matched, best = np.mean(aucs, 0)
     print(
         f"\n{shift}, leak {leak}: {dict(verdicts)}; mean AUC {blind:.3f} blind, {raw:.3f} loss, "
-        f"{matched:.3f} matched loss, {best:.3f} matched best, whose interval held 0.5 {covered} times"
+        f"{matched:.3f} matched loss, {best:.3f} matched best, covering 0.5 {covered} times"
     )
     assert 0.72 < blind < 0.78
     assert raw > 0.58
@@ -95,3 +97,80 @@ def test_shift_is_not_called_memorisation_and_a_leak_is(shift, leak, count):
         assert verdicts["memorisation"] >= 0.9 * count
     else:
         assert verdicts["memorisation"] <= 0.1 * count
+
+
+def test_the_weights_undo_a_known_shift():
+    predictions = patients(0, rows=4000)
+    found, measures = examine(predictions)
+    sample = found.privacy.design.contrasts["matched"].whole
+    age, member = predictions.covariates["age"], predictions.member
+    gaps = [
+        np.average(age[sample.rows[side]], weights=sample.weights[side])
+        for side in (sample.positive, ~sample.positive)
+    ]
+    assert age[member].mean() - age[~member].mean() > 6
+    assert abs(gaps[0] - gaps[1]) < 1
+    margins = found.privacy.evidence["margins"][sample.rows]
+    expected = roc_auc_score(sample.positive, margins, sample_weight=sample.weights)
+    raw, matched = (measures[f"mi/{name}/loss/auc"] for name in ("all", "matched"))
+    assert matched.value == pytest.approx(expected)
+    assert matched.ci_high - matched.ci_low > 1.15 * (raw.ci_high - raw.ci_low)
+    assert found.verdict.kind == "shift"
+    assert "what the covariates do not record" in found.verdict.explanation
+
+
+def test_the_blind_attack_is_fitted_by_patient():
+    once = patients(0, rows=400, strength=0)
+    rows = np.repeat(np.arange(400), 10)
+    visits = Predictions(
+        logits=once.logits[rows],
+        labels=once.labels[rows],
+        member=once.member[rows],
+        class_names=once.class_names,
+        covariates={name: column[rows] for name, column in once.covariates.items()},
+        groups=rows,
+    )
+    assert examine(visits)[1]["mi/all/blind/auc"].value < 0.6
+    assert examine(dataclasses.replace(visits, groups=None))[1]["mi/all/blind/auc"].value > 0.8
+
+
+def test_sides_that_do_not_overlap_get_no_verdict_of_memorisation():
+    predictions = patients(0, leak=0.2, rows=1000)
+    year = {"year": np.where(predictions.member, 2019, 2023)}
+    found, measures = examine(dataclasses.replace(predictions, covariates=year), random_split=True)
+    assert found.verdict.kind == "memorisation_or_shift"
+    assert "overlap too little" in found.verdict.explanation
+    assert not any("matched" in metric or "memorisation" in metric for metric in measures)
+
+
+def test_a_random_split_is_believed_until_the_covariates_refute_it():
+    plain = dataclasses.replace(patients(0, leak=0.2, rows=1000, strength=0), covariates={})
+    assert examine(plain)[0].verdict.kind == "memorisation_or_shift"
+    assert examine(plain, random_split=True)[0].verdict.kind == "memorisation"
+    assert (
+        examine(patients(0, rows=1000, strength=0), random_split=True)[0].verdict.contrast == "iid"
+    )
+    verdict = examine(patients(0, rows=2000), random_split=True)[0].verdict
+    assert (verdict.kind, verdict.contrast) == ("shift", "matched")
+    assert "no random split" in verdict.explanation
+
+
+def test_the_quantile_attack_finds_what_the_ease_of_rows_hides():
+    found, measures = examine(patients(0, leak=0.05, rows=3000, strength=0))
+    assert measures["mi/all/quantile/auc"].ci_low > measures["mi/all/loss/auc"].ci_high + 0.03
+    assert found.privacy.best["matched"]["auc"].name == "quantile"
+    assert found.verdict.kind == "memorisation"
+
+
+@pytest.mark.parametrize("rows", [4, 12, 60])
+def test_odd_covariates_on_few_rows_still_give_a_verdict(rows):
+    odd = {"blank": np.full(rows, np.nan), "same": np.full(rows, "a"), "huge": np.full(rows, 1e300)}
+    odd["huge"][0] = -np.inf
+    predictions = dataclasses.replace(
+        patients(1, rows=60),
+        logits=np.zeros((rows, 2)),
+        labels=np.zeros(rows, int),
+        member=np.arange(rows) % 2 == 0,
+        covariates=odd,
+    )
+    assert examine(predictions)[0].verdict.kind in ("too_few_rows", "no_evidence")

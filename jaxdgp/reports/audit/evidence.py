@@ -1,8 +1,9 @@
 """The tables and figures of an audit's report."""
 
 import dataclasses
+import functools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -11,12 +12,13 @@ from matplotlib.ticker import FuncFormatter, NullLocator
 from jaxdgp import registry
 from jaxdgp.reports import names
 from jaxdgp.reports.audit.words import CHECKS, CONTRASTS, UNITS, attacks_among, describe_attack
-from jaxdgp.reports.estimate import Estimate, cell
 from jaxdgp.reports.render import panels, text
+from jaxdgp.reports.render.estimates import flagged_cell
 from jaxdgp.reports.render.figures import GREY, Figure, Panel, style
 from jaxdgp.reports.render.tables import Cell, Table
-from jaxdgp.results.metrics import flag_of
-from jaxdgp.results.rows import ResultRow
+from jaxdgp.results.metrics import Metric
+from jaxdgp.results.rows import Values
+from jaxdgp.statistics.estimate import Estimate
 
 _RANKED = {"auc": "AUC", "tpr@0.01": "Found at 1%", "tpr@0.001": "Found at 0.1%"}
 
@@ -26,12 +28,7 @@ class Evidence:
     """``audit.json``, and the estimates of ``results.csv`` by metric and slice."""
 
     record: Mapping[str, Any]
-    values: Mapping[tuple[str, str], Estimate]
-
-    @classmethod
-    def of(cls, record: Mapping[str, Any], rows: Iterable[ResultRow]) -> "Evidence":
-        values = {(r.metric, r.slice): Estimate(r.value, r.ci_low, r.ci_high) for r in rows}
-        return cls(record, values)
+    values: Values
 
     @property
     def contrasts(self) -> list[str]:
@@ -40,10 +37,10 @@ class Evidence:
         return sorted(names, key=lambda name: name != self.record["verdict"].get("contrast"))
 
     def get(self, metric: str, part: str = "") -> Estimate | None:
-        return self.values.get((metric, part))
+        return self.values.get(Metric(metric, part))
 
     def attacks(self, contrast: str) -> list[str]:
-        return attacks_among((metric for metric, part in self.values if not part), contrast)
+        return attacks_among((metric for metric in self.values if not metric.slice), contrast)
 
     def describe(self, attack: str) -> tuple[str, str]:
         return describe_attack(attack, self.record.get("attacks", {}))
@@ -61,22 +58,19 @@ class Evidence:
 
     def sliced(self, contrast: str) -> list[str]:
         """The attacks that were run within groups. The first has references, if any does."""
-        found = attacks_among((metric for metric, part in self.values if part), contrast)
+        found = attacks_among((metric for metric in self.values if metric.slice), contrast)
         built_in = [name for name in found if name in registry.built_in("attack")]
         return [*built_in[-1:], *(name for name in found if name not in built_in)]
 
-    def is_flagged(self, metric: str, part: str = "") -> bool:
-        flag = self.get(flag_of(metric), part)
-        return bool(flag and flag.value)
-
     def cell(self, metric: str, part: str = "") -> Cell:
-        found = self.get(metric, part)
-        # All of an audit's figures are shares, as those of ``mi/`` are.
-        shown = cell(found.bare_if_exact() if found else None, metric.replace("remedy/", "mi/all/"))
-        return shown._replace(value=shown.value + names.FLAG * self.is_flagged(metric, part))
+        return flagged_cell(self.shown, Metric(metric, part))
+
+    @functools.cached_property
+    def shown(self) -> Values:
+        return {metric: estimate.bare_if_exact() for metric, estimate in self.values.items()}
 
     def slices(self, metric: str) -> list[str]:
-        return [part for name, part in self.values if name == metric and part]
+        return [each.slice for each in self.values if each.name == metric and each.slice]
 
 
 def sides_table(evidence: Evidence) -> Table:

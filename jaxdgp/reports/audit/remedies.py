@@ -6,6 +6,7 @@ from jaxdgp.reports.audit.evidence import Evidence
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.page import Block, Bullets, Details, Findings
 from jaxdgp.reports.render.tables import Table
+from jaxdgp.results.metrics import Metric
 
 _MEASURED = {
     "none": "Everything, as now",
@@ -53,12 +54,12 @@ def remedies(evidence: Evidence) -> list[Block]:
 
 
 def _findings(evidence: Evidence) -> Iterator[tuple[str, str]]:
-    now = evidence.values["remedy/none/auc", ""]
+    now = evidence.values[Metric("remedy/none/auc")]
     for name, title in (
         ("one_decimal", "Rounding to one decimal"),
         ("top_class", "Giving only the top class"),
     ):
-        then = evidence.values[f"remedy/{name}/auc", ""]
+        then = evidence.values[Metric(f"remedy/{name}/auc")]
         low, high = then.span()
         if now.span()[0] <= 0.5:
             outcome = "cannot be judged, since these attacks find little on average as it is"

@@ -1,7 +1,7 @@
 """The report of an audit: a verdict, the evidence, and what the audit cannot show."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from jaxdgp.errors import InputError
 from jaxdgp.reports.attributes import attribute_findings, attribute_table
@@ -10,8 +10,6 @@ from jaxdgp.reports.audit import words
 from jaxdgp.reports.audit.evidence import Evidence
 from jaxdgp.reports.audit.remedies import remedies
 from jaxdgp.reports.audit.words import CONTRASTS
-from jaxdgp.reports.estimate import Estimate
-from jaxdgp.reports.grid import estimates_of
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.exports import write_exports
 from jaxdgp.reports.render.page import (
@@ -24,7 +22,8 @@ from jaxdgp.reports.render.page import (
     Section,
     write_page,
 )
-from jaxdgp.results.rows import read_results
+from jaxdgp.results.metrics import Metric
+from jaxdgp.results.rows import Values, estimates_of, read_results
 from jaxdgp.storage import files
 
 _TONES = {"memorisation": "warning", "memorisation_or_shift": "warning", "no_evidence": "good"}
@@ -41,13 +40,12 @@ def write_audit_report(folder: files.Path) -> files.Path:
     record = files.read_record(folder / "audit.json")
     if record.get("status") != "finished":
         raise InputError(f"The audit in {folder} did not finish. Run it again.")
-    rows = read_results(folder / "results.csv")
-    evidence = Evidence.of(record, rows)
+    evidence = Evidence(record, estimates_of(read_results(folder / "results.csv")))
     sections = [
         _verdict(evidence),
         _evidence(evidence),
         _who(evidence),
-        _attributes(estimates_of(rows)),
+        _attributes(evidence.values),
         Section("What this audit cannot show", [Bullets([*_gaps(evidence), *words.LIMITS])]),
         _method(evidence),
     ]
@@ -151,7 +149,9 @@ def _who(evidence: Evidence) -> Section:
     first, exposed = evidence.contrasts[0], None
     for attack in evidence.sliced(first)[:1]:
         metric = f"mi/{first}/{attack}/auc"
-        top = sorted(parts_of(first, attack), key=lambda p: -evidence.values[metric, p].span()[0])
+        top = sorted(
+            parts_of(first, attack), key=lambda p: -evidence.values[Metric(metric, p)].span()[0]
+        )
         exposed = shown.slice_table(evidence, first, attack, top[:_GROUPS_SHOWN], "most_exposed")
     records = words.RANKED_BY.get(
         evidence.record["data"]["records_ranked_by"], words.RANKED_BY_LIRA
@@ -194,7 +194,7 @@ def _who(evidence: Evidence) -> Section:
     )
 
 
-def _attributes(values: Mapping[str, Estimate]) -> Section | None:
+def _attributes(values: Values) -> Section | None:
     findings = list(attribute_findings(values))
     if not findings:
         return None

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 
 from jaxdgp import registry
 from jaxdgp.config.attacks import BEST
-from jaxdgp.results.metrics import flag_of
+from jaxdgp.reports import names
+from jaxdgp.results.metrics import Metric, attacks_in
 from jaxdgp.types import Measure
 
 # For each contrast: its title, the side called "members", and the other side.
@@ -17,7 +18,7 @@ CONTRASTS = {
 }
 
 _BEST = (
-    "Best attack: the strongest of the others, picked for each figure on one half of the records "
+    "The strongest of the others, picked for each figure on one half of the records "
     "and judged on the other half."
 )
 
@@ -58,26 +59,24 @@ LIMITS = (
 
 def describe_attack(name: str, stored: Mapping[str, str]) -> tuple[str, str]:
     """An attack's title, and how it works. ``stored`` has the first lines of users' docstrings."""
-    line = _BEST if name == BEST else registry.built_in("attack").get(name)
-    if line is None:
-        return name, stored.get(name) or "An attack of your own."
-    title, _, how = line.partition(": ")
-    return title, how[:1].upper() + how[1:]
+    how = _BEST if name == BEST else registry.built_in("attack").get(name, "").partition(": ")[2]
+    how = how[:1].upper() + how[1:]
+    return names.attack(name), how or stored.get(name) or "An attack of your own."
 
 
-def attacks_among(metrics: Iterable[str], contrast: str) -> list[str]:
+def attacks_among(metrics: Iterable[Metric], contrast: str) -> list[str]:
     """The attacks that ran on a contrast, the best first."""
-    parts = [metric.split("/") for metric in metrics if metric.startswith(f"mi/{contrast}/")]
-    return sorted(dict.fromkeys(part[2] for part in parts), key=lambda name: name != BEST)
+    found = attacks_in(metric for metric in metrics if metric.contrast == contrast)
+    return sorted(found, key=lambda name: name != BEST)
 
 
 def terminal_table(measures: Iterable[Measure]) -> str:
     """Every attack's figures as plain text."""
-    values = {each.metric: each.value for each in measures if not each.slice}
+    values: dict[str, float] = {each.metric: each.value for each in measures if not each.slice}
     columns = {"accuracy": "Accuracy", "auc": "AUC", "tpr@0.01": "TPR@1%", "tpr@0.001": "TPR@0.1%"}
 
     def show(metric: str) -> str:
-        flagged = values.get(flag_of(metric))
+        flagged = values.get(Metric(metric).flag or "")
         return f"{values[metric]:.4f}{'*' if flagged else ' '}" if metric in values else "- "
 
     lines = [
@@ -87,7 +86,7 @@ def terminal_table(measures: Iterable[Measure]) -> str:
         f"{contrast:<10}{attack:<17}"
         + "".join(f"{show(f'mi/{contrast}/{attack}/{name}'):>10}" for name in columns)
         for contrast in CONTRASTS
-        for attack in attacks_among(values, contrast)
+        for attack in attacks_among(map(Metric, values), contrast)
     ]
     if any("*" in line for line in lines):
         lines.append("* rests on too few non-members to trust")
