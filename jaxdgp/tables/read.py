@@ -149,7 +149,7 @@ def _find_header(
             # Spaces and bars are common within cells, so they need more to speak for them.
             matches, several, *_ = max((other for other, _ in ranked), default=(0, 0))
             better = rank[0] > matches or (head[header.lines_above][0] == '"' and not several)
-            ranked += [(rank, header)] * (delimiter in ",;\t" or bool(rank[2] and better))
+            ranked += [(rank, header)] * (delimiter in ",;\t" or (all(rank[1:3]) and better))
     if not ranked or not "".join(head).strip(",;\t \r\n"):
         raise InputError(f"{path} is empty, or has no header in its first 100 lines.")
     header = max(ranked, key=lambda candidate: candidate[0])[1]

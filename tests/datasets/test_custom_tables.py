@@ -266,7 +266,7 @@ def test_rows_that_are_equal_by_chance_are_no_copies(table):
     answers = {name: rng.choice(["yes", "no"], ROWS) for name in ("dose", "ward", "x", "y", "z")}
     assert not custom(table(**answers)).notes
     assert len(custom(table(**answers), drop_duplicates=True).ids) == ROWS
-    drug = rng.integers(0, 30, ROWS)
+    drug = rng.integers(0, 10, ROWS)
     assert not custom(table(**dict.fromkeys([*answers, "v", "w"], drug))).notes
 
 
