@@ -10,7 +10,4 @@ from jaxdgp.extend import study_config
 
 
 def get_config() -> ConfigDict:
-    config = study_config("custom")
-    # On a table these often beat every network. On raw images they are left out.
-    config.methods = config.default_methods = (*config.methods, "logistic", "forest", "boosting")
-    return config
+    return study_config("custom")

@@ -15,6 +15,7 @@ from jaxdgp.cli.main import main
 from jaxdgp.config.overrides import flatten
 from jaxdgp.reports.render import figures
 from jaxdgp.tables.write import write_columns
+from tests.doc_checks import check_command, check_snippet
 from tests.models.checkpoints import fake_hub
 from tests.support import ROOT, blocks
 
@@ -129,13 +130,20 @@ def small_world(tmp_path, monkeypatch):
 def test_commands_and_snippets_run(page, capsys, request):
     if page.name in NEED_DATA:
         request.getfixturevalue("data_dir")
+    for snippet in blocks(page, "python"):
+        if name := re.match(r"# (\w+\.py)\n", snippet):
+            Path(name[1]).write_text(snippet)
     for line in "".join(blocks(page, "bash")).replace("\\\n", " ").splitlines():
         words = shlex.split(line.removesuffix("&"), comments=True)
         if " ".join(words) not in NOT_OURS:
             words = words[words.index("jaxdgp") + 1 :]
-            assert main([*words, *smaller(words, capsys)]) == 0, line
+            words += smaller(words, capsys)
+            capsys.readouterr()
+            assert main(words) == 0, line
+            check_command(words, capsys.readouterr().out)
     for snippet in blocks(page, "python"):
+        if name := re.match(r"# (\w+\.py)\n", snippet):  # A file that a command has run.
+            assert name[1] in "".join(blocks(page, "bash"))
+            continue
         exec(snippet, names := {})
-        if "get_config" in names:
-            Path("study.py").write_text(snippet)
-            assert main(["study", "--config=study.py", "--print-config"]) == 0
+        check_snippet(snippet, names, capsys)
