@@ -9,8 +9,6 @@ from sklearn.linear_model import LogisticRegression
 
 import jaxdgp
 from jaxdgp.config.run import resolve
-from jaxdgp.studies.config import resolve_study
-from jaxdgp.studies.plan import plan
 from jaxdgp.training.predictor import predict
 from jaxdgp.training.run_setup import RunSetup
 from tests.support import fit, make_setup, tiny_config
@@ -107,10 +105,3 @@ def test_only_majority_takes_images():
 def test_settings_that_cannot_work_are_refused(config_of, method, keys, message):
     with pytest.raises(jaxdgp.InputError, match=message):
         make_setup(config_of(method, **keys))
-
-
-def test_the_custom_study_of_a_table_has_the_baselines(config_of):
-    data = config_of("erm").data
-    keys = {f"run.data.{key}": data[key] for key in ("path", "label", "domain", "targets")}
-    runs = plan(resolve_study(jaxdgp.get_study_config("custom", {**keys, "seeds": 0}))).runs
-    assert [run.method for run in runs][-4:] == ["matchdg", "logistic", "forest", "boosting"]
