@@ -13,7 +13,7 @@ from ml_collections.config_dict import placeholder
 
 from jaxdgp.errors import InputError, require_range
 from jaxdgp.losses import cross_entropy, irm_penalty
-from jaxdgp.phases.delay import past_start, start_numbers
+from jaxdgp.phases.delay import delayed, penalty_started
 from jaxdgp.phases.phase import Batch, Loss, Phase, Step
 from jaxdgp.phases.shared import OPTIMISER_SPACE, SearchSpace
 from jaxdgp.types import Dataset, DataSpec
@@ -56,7 +56,7 @@ def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
         logits = step.forward(batch.inputs).logits
         risk = cross_entropy(logits, batch.labels, batch.mask)
         penalty = jnp.mean(penalties(logits, batch.labels, batch.mask))
-        started = past_start(step)
+        started = penalty_started(step)
         early = step.numbers["early_penalty_weight"]
         weight = jnp.where(started, step.numbers["penalty_weight"], early)
         l2 = config.l2_weight and optax.tree.norm(step.model_params, squared=True)
@@ -64,4 +64,4 @@ def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
         value = (risk + config.l2_weight * l2 + weight * penalty) / jnp.maximum(weight, 1.0)
         return Loss(value, metrics={"cross_entropy": risk, "penalty": penalty})
 
-    return (Phase(loss=loss, numbers=numbers | start_numbers(config)),)
+    return (delayed(Phase(loss=loss, numbers=numbers), config),)

@@ -9,7 +9,7 @@ from ml_collections.config_dict import placeholder
 
 from jaxdgp.errors import require_range
 from jaxdgp.losses import cross_entropy, vrex_penalty
-from jaxdgp.phases.delay import past_start, start_numbers
+from jaxdgp.phases.delay import delayed, penalty_started
 from jaxdgp.phases.phase import Batch, Loss, Phase, Step
 from jaxdgp.phases.shared import OPTIMISER_SPACE, SearchSpace, require_two_sources
 from jaxdgp.types import DataSpec
@@ -35,10 +35,10 @@ def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
         risk = cross_entropy(logits, batch.labels, batch.mask)
         risks = cross_entropy(logits, batch.labels, batch.mask, 0)
         penalty = vrex_penalty(risks, batch.mask.any(0))
-        started = past_start(step)
+        started = penalty_started(step)
         weight = jnp.where(started, step.numbers["penalty_weight"], 0.0)
         # Dividing by a large weight keeps the gradient's size within the learning rate's range.
         value = (risk + weight * penalty) / jnp.maximum(weight, 1.0)
         return Loss(value, metrics={"cross_entropy": risk, "penalty": penalty})
 
-    return (Phase(loss=loss, numbers=numbers | start_numbers(config)),)
+    return (delayed(Phase(loss=loss, numbers=numbers), config),)

@@ -3,6 +3,7 @@
 The key counts steps. A value below 1 is a share of the phase, and so follows its length.
 """
 
+import dataclasses
 from typing import Any
 
 import jax.numpy as jnp
@@ -10,7 +11,7 @@ from jax import Array
 from ml_collections import ConfigDict
 
 from jaxdgp.errors import require_range
-from jaxdgp.phases.phase import Step
+from jaxdgp.phases.phase import Phase, Step
 
 START_STEP, START_EPOCH = "penalty_start_step", "penalty_start_epoch"
 
@@ -21,7 +22,9 @@ def first_step(start: Any, steps: Any) -> Array:
 
 
 def penalty_started(step: Step) -> Array:
-    """Whether this step has the penalty. The phase lists `START_STEP` in its ``numbers``."""
+    """Whether this step has the penalty. The phase has its start among its ``numbers``."""
+    if START_EPOCH in step.numbers:
+        return step.epoch >= step.numbers[START_EPOCH]
     return step.index >= first_step(step.numbers[START_STEP], step.steps)
 
 
@@ -30,15 +33,12 @@ def penalty_starts(step: Step) -> Array:
     return step.index == first_step(step.numbers[START_STEP], step.steps)
 
 
-def start_numbers(config: ConfigDict) -> dict[str, float]:
-    """For a method that counts its delay in epochs, unless it is given the step."""
-    step = config[START_STEP]
-    numbers = {START_STEP: step or 0, START_EPOCH: config[START_EPOCH] if step is None else 0}
-    for key, value in numbers.items():
-        require_range(f"method.{key}", value, 0)
-    return numbers
+def delayed(phase: Phase, config: ConfigDict) -> Phase:
+    """For a method whose penalty waits for an epoch, unless its config names a step.
 
-
-def past_start(step: Step) -> Array:
-    """`penalty_started`, for a phase that has `start_numbers`."""
-    return penalty_started(step) & (step.epoch >= step.numbers[START_EPOCH])
+    At a step the optimiser also starts afresh, as in DomainBed, which counts steps.
+    """
+    key = START_EPOCH if config[START_STEP] is None else START_STEP
+    require_range(f"method.{key}", config[key], 0)
+    restart = penalty_starts if key == START_STEP else None
+    return dataclasses.replace(phase, numbers={**phase.numbers, key: config[key]}, restart=restart)
