@@ -18,4 +18,7 @@ def get_config(method: str = "erm") -> ConfigDict:
     config.train.validate_every = 50
     config.optim.name = "adam"
     config.optim.learning_rate = 0.001
+    if method in ("irm", "vrex"):
+        # Five epochs, their default, would be half of the run.
+        config.method.penalty_start_step = 0.1
     return config

@@ -117,7 +117,7 @@ def decode(path: object, data: bytes, encoding: str | None, notes: list[str]) ->
     text, taken = found.unicode_markup or "", found.original_encoding
     expected = taken in (found.find_codec(encoding or "utf-8"), "utf-8")
     if "\0" in text or (encoding and not expected and not found.detector.sniffed_encoding):
-        raise InputError(f"{path} is not text in {encoding or 'UTF-8'}. {_ADVICE}")
+        raise InputError(f"{path} is not text in {encoding or 'UTF-8'}, or has NULs. {_ADVICE}")
     if not expected:
         notes.append(f"Read {path} as {taken}. {_ADVICE}")
     return text
