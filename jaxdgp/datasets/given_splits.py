@@ -34,12 +34,12 @@ def find_split(collection: Collection, config: ConfigDict, notes: list[str]) -> 
         distinct = table.distinct(column)[0]
         if not named and len(distinct) > len(_CODES):
             continue
-        values = set(map(str.lower, distinct)) - {""}
+        values = set(map(_plain, distinct)) - {""}
         worded = values <= SPLIT_WORDS.keys() and {_CODES[value] for value in values} > {0}
         # Beside images, 0 and 1 cannot be a feature's values.
         numbers = [{"0", "1", "2"}, *[{"0", "1"}] * (collection.pictures is not None)]
         numbered = column.lower() in _NUMBERED and values in numbers
-        if worded or (numbered and np.mean(table.text(column) == "0") >= 0.5):
+        if worded or (numbered and np.isin(table.text(column), ("0", "0.0")).mean() >= 0.5):
             found.append(column)
         elif named and len(values) > 1:
             notes.append(
@@ -57,22 +57,28 @@ def find_split(collection: Collection, config: ConfigDict, notes: list[str]) -> 
     return found[0] if found else None
 
 
+def _plain(cell: str) -> str:
+    # pandas writes 1 as 1.0 in a column that has blanks.
+    return cell.lower().removesuffix(".0")
+
+
 def read_split(collection: Collection, column: str, notes: list[str]) -> np.ndarray:
     """Each row's side, as a code for `complete_split`."""
     values, rows = np.unique(collection.table.text(column), return_inverse=True)
-    for index, value in enumerate(values.tolist()):
-        if value.lower() not in _CODES:
+    cells = list(map(_plain, values.tolist()))
+    for index, value in enumerate(cells):
+        if value not in _CODES:
             raise InputError(
                 f"The split (column '{column}') is '{value}' at "
                 f"{collection.where(int(np.argmax(rows == index)))}. Spell it train, val or test "
                 "(or 0, 1 or 2), or leave it blank to have it drawn."
             )
     note = "The data's own split is used"
-    if any(value.isdigit() for value in values.tolist()):
+    if any(value.isdigit() for value in cells):
         note += f": in the column '{column}', 0 is taken as train, 1 as val and 2 as test"
         warn_once(f"{note}. With data.ignore={column}, jaxdgp draws a split.")
     notes.append(f"{note}.")
-    return np.array([_CODES[value.lower()] for value in values.tolist()])[rows]
+    return np.array([_CODES[value] for value in cells])[rows]
 
 
 def complete_split(

@@ -106,7 +106,7 @@ def test_a_numbered_split_is_used_and_folds_are_said_not_to_be(tmp_path, caplog)
     codes = (SPLITS == "val") + 2 * (SPLITS == "test")
     assert (splits_of(custom(manifest(tmp_path, Split=codes))) == SPLITS).all()
     assert "0 is taken as train" in caplog.text
-    path = manifest(tmp_path, part=codes, fold=np.arange(60) % 5)
+    path = manifest(tmp_path, part=codes * 1.0, fold=np.arange(60) % 5)
     assert (splits_of(custom(path)) != SPLITS).any()
     assert "'fold' may be a split, and is not used" in caplog.text
     assert (splits_of(custom(path, split="part")) == SPLITS).all()
@@ -131,12 +131,13 @@ def write_lists(folder, names, files, line="{} {}\n", encoding="utf-8"):
 
 
 @pytest.mark.parametrize("path", ["lists", "lists/c.txt", "."])
-def test_lists_are_read_from_their_folder_from_one_of_them_or_from_above(tmp_path, path):
+def test_lists_are_read_from_their_folder_from_one_of_them_or_from_above(tmp_path, path, caplog):
     names = write(tmp_path / "images", "{domain}/pic {i}.png")
     write_lists(tmp_path / "lists", names, DOMAINS)
     (tmp_path / "lists/README.txt").write_text("Pictures of pets.")
     dataset = custom(tmp_path / path)
     assert set(splits_of(dataset)) == set(SPLITS)
+    assert "Skipped README.txt" in caplog.text
     ids, _ = read_inputs(tmp_path / "lists/c.txt", dataset.spec, dataset.encoding)
     assert ids.tolist() == names[40:].tolist()
 

@@ -36,7 +36,14 @@ def is_list(path: Path) -> bool:
 
 
 def lists_in(folder: Path) -> list[Path]:
-    return [path for path in sorted(folder.iterdir()) if is_list(path)]
+    """A list that does not look like one would be a domain lost, so the others are named."""
+    files = sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in _SUFFIXES)
+    lists = list(filter(is_list, files))
+    if lists and (others := [path.name for path in files if path not in lists]):
+        warn_once(
+            f"Skipped {some(others)} in {folder}: a list starts with an image's path and its label."
+        )
+    return lists
 
 
 def read_lists(files: Sequence[Path], image_path: Path | None, encoding: str | None) -> Collection:
