@@ -13,4 +13,7 @@ import jaxdgp
 
 def get_config(method: str = "erm") -> ConfigDict:
     overrides = {"name": "domain_net", "data.name": "domain_net", "train.validate_every": 1000}
-    return jaxdgp.get_config(f"pacs:{method}", overrides)
+    config = jaxdgp.get_config(f"pacs:{method}", overrides)
+    if method == "miro":
+        config.method.penalty_weight = 0.1
+    return config

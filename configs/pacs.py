@@ -27,4 +27,7 @@ def get_config(method: str = "erm") -> ConfigDict:
         config.method.penalty_start_step = 0.1
     if method == "irm":
         config.method.early_penalty_weight = 1.0
+    if method == "miro":
+        # Its authors' choice for PACS and VLCS.
+        config.method.penalty_weight = 0.01
     return config
