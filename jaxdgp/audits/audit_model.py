@@ -114,7 +114,9 @@ def audit_model(
                 predictions,
                 draw_halves(predictions, references, seed),
                 seed,
-                folder and ReferenceStore(folder.path, model, X, labels, predictions.logits),
+                ReferenceStore(folder.path, model, X, labels, predictions.logits)
+                if folder
+                else None,
                 side_by_side=fit is None,
             )
             notes += unlike_notes(predictions, trained)

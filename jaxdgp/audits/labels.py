@@ -6,9 +6,9 @@ import numpy as np
 
 from jaxdgp.audits.audit_input import AuditInput, as_flags, as_text, refuse_first
 from jaxdgp.audits.misreading import clearly_more
+from jaxdgp.datasets.tabular.kinds import spelling
 from jaxdgp.errors import InputError, some
 from jaxdgp.evaluation.columns import encode
-from jaxdgp.tables.table import fold
 
 UNKNOWN = -1
 _TRUTHS = {"false": 0, "true": 1, "no": 0, "yes": 1}
@@ -124,4 +124,4 @@ def _loosely(label: str) -> str:
     try:
         return f"{float(label.replace(',', '.')):.15g}"
     except ValueError:
-        return fold(label)
+        return spelling(label)

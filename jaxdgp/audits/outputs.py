@@ -34,6 +34,9 @@ def labelled_outputs(
     if outputs.shape[1] > 1:
         raise InputError(f"'{kind}' needs one entry for each row, not {outputs.shape[1]}.")
     column = outputs[:, 0]
+    refuse_first(
+        as_text(labels) == "", labels, "labels", given.locate, "Every row needs its class."
+    )
     if given.classes is None:
         names = classes_among(labels)
         if kind == "predicted":
@@ -94,6 +97,11 @@ def _with_predicted(
             "probabilities, name them `prob`."
         )
         refuse_first(strange, predicted, "predicted", given.locate, why)
+    if strange.any():
+        given.notes.append(
+            f"{strange.sum():,} predictions are of a class that no label has, and count as wrong: "
+            f"{some(everything[len(names) :])}."
+        )
     return everything
 
 

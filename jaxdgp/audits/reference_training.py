@@ -16,6 +16,7 @@ from jaxdgp.audits.scores import to_logits
 from jaxdgp.audits.user_models import Outputs
 from jaxdgp.errors import InputError
 from jaxdgp.evaluation.columns import encode, first_rows, unit_codes
+from jaxdgp.evaluation.references import paired_halves
 from jaxdgp.progress import progress
 from jaxdgp.seeding import generator
 from jaxdgp.storage import files
@@ -48,13 +49,9 @@ def draw_halves(predictions: Predictions, count: int, seed: int) -> np.ndarray:
     first = rows[first_rows(units)]
     if len(first) < 2:
         raise InputError("The rows are all of one group, so references cannot train on halves.")
-    # Dealing in turn within these leaves no half short of a class, a domain or members.
-    strata = (member[first], domains[first], *([labels[first]] if labels.ndim == 1 else []))
+    cells = (labels[first] if labels.ndim == 1 else 0) * (domains.max() + 1) + domains[first]
     halves = np.zeros((count, len(member)), bool)
-    for model in range(count):
-        rng = generator(seed, f"reference pair {model // 2}")
-        place = np.argsort(np.lexsort((rng.random(len(first)), *strata)))
-        halves[model, rows] = ((place + rng.integers(2) + model) % 2 == 0)[units]
+    halves[:, rows] = paired_halves(2 * cells + member[first], count, seed)[:, units]
     return halves
 
 

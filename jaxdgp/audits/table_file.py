@@ -118,7 +118,7 @@ def _score_columns(table: Table) -> tuple[str, dict[str, str]]:
         if columns:
             return f"{kind}s", columns
     for name, kind in OTHER_OUTPUTS.items():
-        if found := table.find(name):
+        if found := table.find(name) or table.find(name.replace("_", " ")):
             return kind, {"": found}
     for name in ("true_class_prob", "predicted"):
         if not table.find("label") and (columns := _family(table, name)):

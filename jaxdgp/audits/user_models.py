@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow
 
 from jaxdgp.audits.audit_input import as_array, as_text
 from jaxdgp.audits.scores import look_like_probabilities
@@ -52,6 +53,8 @@ def take(data: Any, rows: np.ndarray) -> Any:
     """Some rows, in the container that the user's code expects."""
     if hasattr(data, "iloc"):
         return data.iloc[rows]
+    if isinstance(data, pyarrow.Table):
+        return data.take(rows)
     if hasattr(data, "tocsr"):
         return data.tocsr()[rows]
     return data[rows] if hasattr(data, "shape") else [data[row] for row in rows.tolist()]
@@ -77,6 +80,8 @@ def outputs_of(model: Any, X: Any, labels: np.ndarray, who: str) -> Outputs:
             "They must be [rows, classes], or [rows] for the positive class of two."
         )
     values = values.reshape(len(values), -1)
+    if values.dtype.kind == "U" and values.shape[1] > 1:
+        raise InputError(f"{who} gave text. Its scores must be numbers.")
     if not is_estimator(model):
         return Outputs(_kind_of(values, labels), values, None)
     if labels.ndim == 2:
@@ -126,8 +131,6 @@ def _kind_of(values: np.ndarray, labels: np.ndarray) -> str:
     independent = labels.ndim == 2 or values.shape[1] == 1
     if independent and (values.dtype.kind != "f" or (values == values.round()).all()):
         return "predicted"
-    if values.dtype.kind == "U":
-        return "logits"
     return "probs" if look_like_probabilities(values, independent) else "logits"
 
 
@@ -160,26 +163,29 @@ def widened(outputs: Outputs, classes: tuple[str, ...], who: str) -> Outputs:
     return Outputs(kind, full, classes)
 
 
-def refit(model: Any, X: Any, y: Any, seed: int) -> tuple[Any, tuple[str, ...] | None]:
-    """A clone trained on these rows, and its classes if it knows them by other numbers."""
+def refit(model: Any, X: Any, y: Any, rows: np.ndarray, seed: int) -> Any:
+    """A clone, trained on these rows."""
     from sklearn.base import clone
 
-    def fitted(labels: Any) -> Any:
+    def fitted(inputs: np.ndarray, answers: np.ndarray) -> Any:
         fresh = clone(model)
         if fresh is model:
             raise TypeError("the estimator is frozen, and cannot be cloned")
         seeds = [key for key in fresh.get_params() if key.split("__")[-1] == "random_state"]
-        fresh.set_params(**dict.fromkeys(seeds, seed)).fit(X, labels)
+        fresh.set_params(**dict.fromkeys(seeds, seed)).fit(take(X, inputs), take(y, answers))
         return fresh
 
     try:
-        return fitted(y), None
+        return fitted(rows, rows)
     except ValueError:
         labels = as_labels(y, "y")
-        if labels.ndim == 2 or len(class_list(labels)) == len(model.classes_):
+        classes, first = np.unique(labels, return_index=True)
+        lacking = first[~np.isin(classes, labels[rows])]
+        if labels.ndim == 2 or not len(lacking):
             raise
-        # XGBoost refuses labels with a gap in their numbers.
-        return fitted(np.unique(labels, return_inverse=True)[1]), class_list(labels)
+        # XGBoost wants every class. Each gets one row with borrowed inputs, so that the reference
+        # still sees no record of the other half.
+        return fitted(np.append(rows, np.resize(rows, len(lacking))), np.append(rows, lacking))
 
 
 def train_and_score(
@@ -195,9 +201,8 @@ def train_and_score(
     """The outputs on every row of a model trained on those that ``trained`` marks."""
     rows, labels = np.flatnonzero(trained), as_labels(y, "y")
     seen = () if classes is None else class_list(labels[rows])
-    half = take(X, rows), take(y, rows)
     try:
-        reference, renamed = (fit(*half), None) if fit else refit(model, *half, seed)
+        reference = fit(take(X, rows), take(y, rows)) if fit else refit(model, X, y, rows, seed)
     except Exception as error:
         lacking = [name for name in classes or () if name not in seen]
         raise InputError(
@@ -221,5 +226,4 @@ def train_and_score(
         )
     if classes is None:
         return outputs
-    outputs = outputs._replace(classes=renamed or outputs.classes)
     return widened(with_classes(outputs, [classes, seen], who), classes, who)

@@ -129,7 +129,7 @@ def test_a_reference_that_never_saw_a_rare_class(prepared, form):
     _, references, notes = prepared(y=y, **named)
     for half, logits in zip(references.member, references.logits, strict=True):
         assert np.mean(logits.argmax(1) == y) > 0.7
-        assert half[7] or (logits.argmin(1) == 1).all()
+        assert half[7] or logits[7].argmin() == 1
     assert ("decision_function" in notes) == (form == "no probabilities")
 
 
@@ -261,6 +261,7 @@ def test_a_workdir_keeps_references_for_this_model_and_data_alone(prepared, tmp_
         ({"fit": lambda x, y: lambda x: x[:5, :3]}, r"shape \[5, 3\] for 400 rows"),
         ({"fit": lambda x, y: lambda x: x}, "Reference model 0 scores 5 classes"),
         ({"fit": lambda x, y: lambda x: x[:, :3] * np.nan}, "nan at row 0.*reference model 0"),
+        ({"fit": lambda x, y: lambda x: x[:, :2].astype(str)}, "gave text"),
         ({"fit": lambda x, y: logistic(x, y).predict}, "must give scores"),
     ],
 )

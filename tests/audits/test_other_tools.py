@@ -149,6 +149,10 @@ def test_only_predicted_classes(table, tmp_path):
     expected = roc_auc_score(MEMBER, top == labels)
     assert result.metrics["mi/all/label_only/auc"] == pytest.approx(expected)
     assert "mi/all/loss/auc" not in result.metrics
+    slips = np.resize(["Cat.", "dog", "fox", "wolf"], ROWS)
+    found, notes = table({"label": names[labels], "Predicted Label": slips})
+    assert found.class_names == ("cat", "dog", "fox", "wolf")
+    assert any(note.startswith("300 predictions are of a class that no label") for note in notes)
     with pytest.raises(InputError, match="name them `prob`"):
         table({"label": labels, "prediction": true_class(logits, labels)})
 
