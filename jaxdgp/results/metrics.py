@@ -118,4 +118,5 @@ def is_imbalanced(values: Mapping[Metric, Estimate]) -> bool:
 
 
 def flag_of(metric: str) -> str:
+    """`Metric.flag` of a name, or empty."""
     return Metric(metric).flag or ""

@@ -76,6 +76,7 @@ class Record:
     selection: str
     runs: tuple[PlannedRun, ...]
     notes: tuple[str, ...] = ()
+    advice: str = ""
 
     @property
     def has_search(self) -> bool:
@@ -83,7 +84,7 @@ class Record:
 
     def to_json(self) -> dict[str, Any]:
         runs = [{**dataclasses.asdict(run), "variant": run.variant} for run in self.runs]
-        return {"name": self.name, "selection": self.selection, "notes": self.notes, "runs": runs}
+        return {**vars(self), "runs": runs}
 
     @classmethod
     def from_json(cls, values: Mapping[str, Any]) -> "Record":
@@ -94,6 +95,7 @@ class Record:
             selection=values["selection"],
             runs=tuple(PlannedRun(**run) for run in runs),
             notes=tuple(values.get("notes", ())),
+            advice=values.get("advice", ""),
         )
 
 

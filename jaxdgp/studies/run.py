@@ -86,6 +86,8 @@ def run_share(study: Study, shard: tuple[int, int]) -> Outcome:
     _attack_selected(study, errors)
     study.adopt_earlier_runs()
     study.save()
+    if advice := study.record.advice:
+        _LOG.info("%s", advice)
 
     def write() -> tuple[list[SummaryRow], dict[str, str]]:
         statuses = report_study(study.folder)

@@ -7,12 +7,13 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from jaxdgp import registry
 from jaxdgp.config.overrides import flatten
 from jaxdgp.datasets.load import keep_reading
 from jaxdgp.results.record import FILE, PlannedRun, Record, read_record, write_record
 from jaxdgp.results.study import StudyResults
 from jaxdgp.runs.jobs import check
-from jaxdgp.runs.run import Job
+from jaxdgp.runs.run import Job, Run
 from jaxdgp.runtime import hosts
 from jaxdgp.storage import files
 from jaxdgp.studies import per_method
@@ -41,6 +42,7 @@ class Study:
         self.jobs = self._jobs(self._planned.runs)
         check(list(self.jobs.values()))
         self.adopt_earlier_runs()
+        self._planned = dataclasses.replace(self._planned, advice=self._baseline_advice())
 
     def _jobs(self, runs: Iterable[PlannedRun]) -> dict[str, Job]:
         by_name = {run.name: run for run in runs}
@@ -103,6 +105,22 @@ class Study:
         if (fewest := min(tried.values())) < (most := max(tried.values())):
             notes.append(f"The searches differ in size, from {fewest} to {most} trials.")
         return dataclasses.replace(self._planned, runs=tuple(runs), notes=tuple(notes))
+
+    def _baseline_advice(self) -> str:
+        """Names the plain baselines, if they could take the data and only networks are compared."""
+        one_each = {job.config.method.name: job for job in self.jobs.values()}
+        for setup in (Run(job).setup for job in one_each.values()):
+            if setup.phases[-1].fit or (
+                setup.spec.image and setup.config.model.freeze != "backbone"
+            ):
+                return ""
+        names = registry.built_in("method")
+        plain = [name for name in names if hasattr(registry.load("method", name), "model")]
+        return (
+            "On a table or on frozen features, a plain baseline often beats every network. To add "
+            f"them, run the same command with `--config.methods={','.join(plain)}`. Finished runs "
+            "stay in the study."
+        )
 
     def save(self) -> None:
         """Writes ``config.json`` and ``study.json``."""

@@ -73,5 +73,6 @@ def test_fixed_targets_get_a_column_each(make_study):
 
 def test_a_single_target_meets_the_published_figure(make_study):
     planned = [{"method": "erm", "values": {"accuracy/ood/c": [0.6], "accuracy/ood": [0.6]}}]
-    table = paper_table(make_study(planned, seeds=1, dataset={"name": "diabetes"}))
+    config = {"data": {"targets": ["7"], "sources": []}}
+    table = paper_table(make_study(planned, seeds=1, dataset={"name": "diabetes"}, config=config))
     assert lines(table)[2:4] == ["| ERM | 60.0 |", "| MLP, published | 61.2 |"]

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from jaxdgp.config.overrides import flatten
@@ -29,11 +31,11 @@ def test_every_value_has_a_method_and_a_source(setting):
 
 @pytest.mark.parametrize(
     "setting",
-    [s for s in SETTINGS if s["config"] and ("differences" in s or "in_turn" not in s["domains"])],
+    [s for s in SETTINGS if "differences" in s or "in_turn" not in s["domains"]],
     ids=lambda s: s["dataset"],
 )
 def test_our_configs_are_the_published_settings(setting):
-    ours = flatten(get_config(setting["dataset"]))
+    ours = json.loads(json.dumps(flatten(get_config(setting["dataset"]))))
     differing = {key for key, value in setting["config"].items() if ours[key] != value}
     # We split X-rays by patient on purpose.
     assert differing <= {"data.split_by"}

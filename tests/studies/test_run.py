@@ -18,6 +18,7 @@ from jaxdgp.reports.render import figures
 from jaxdgp.results.rows import read_results
 from jaxdgp.storage import files
 from jaxdgp.storage.locks import lock_for
+from jaxdgp.studies.study import Study
 from tests import support
 from tests.models.checkpoints import write_dinov2
 
@@ -284,7 +285,14 @@ def test_a_study_takes_the_plain_baselines(tmp_path, capsys, monkeypatch):
     scores = {row["Method"]: float(row["c"]) for row in table(tmp_path / "out/tables/paper.csv")}
     assert scores["Majority"] < 65 < 95 < scores["Random forest"]
     assert not (tmp_path / "out/figures/training.pdf").exists()
-    assert "MLP" not in (tmp_path / "out/report.html").read_text().partition("Findings")[0]
+    page = (tmp_path / "out/report.html").read_text()
+    assert "MLP" not in page.partition("Findings")[0]
+    assert "No plain baseline" not in page
+
+    config = get_study_config("custom", settings | {"methods": "erm", "search.trials": 0})
+    advice = Study(config, tmp_path / "alone").record.advice
+    assert "--config.methods=boosting,forest,logistic,majority`" in advice
+    assert not Study(config, tmp_path / "out").record.advice
 
 
 def test_a_dry_run_on_a_frozen_backbone_keeps_the_baselines_and_computes_no_features(

@@ -28,6 +28,8 @@ def notices(study: StudyResults) -> Iterator[Notice]:
             "Nobody has that accuracy before deployment, so these results are an upper bound, "
             "and no estimate of how a method would do.",
         )
+    if study.record.advice:
+        yield Notice("No plain baseline was compared.", study.record.advice, "note")
     means = study.means.headline
     compared = {(each.method, each.setting) for each in means.candidates}
     lacking = {
