@@ -60,10 +60,11 @@ def paper_table(study: StudyResults) -> Table | None:
     spread = f"mean \N{PLUS-MINUS SIGN} standard error over {seeds} seeds"
     if seeds == "1":
         spread = "one seed, so no standard error"
+    titles = ("Mean" if c is None else "Target " * c.isdigit() + c for c in columns)
     theirs, remark = published_rows(study, columns)
     return Table(
         "paper",
         f"Accuracy in percent on each target: {spread}. {remark}".strip(),
-        ["Method", *("Mean" if name is None else name for name in columns)],
+        ["Method", *titles],
         [*([label, *(show(row.get(c)) for c in columns)] for label, row in rows.items()), *theirs],
     )
