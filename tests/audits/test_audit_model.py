@@ -181,6 +181,7 @@ def test_references_unlike_the_model_draw_a_warning(prepared):
     )
 
 
+@pytest.mark.slow
 def test_worker_processes_give_the_same_references(prepared, monkeypatch):
     class Marked(RandomForestClassifier):
         def predict_proba(self, x):
