@@ -7,11 +7,16 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import jaxdgp
+from jaxdgp.benchmarks.step import BareStep
 from jaxdgp.config.defaults import section_defaults
+from jaxdgp.config.run import resolve
 from jaxdgp.nn import pretrained
 from jaxdgp.nn.classifier import build_model, init_variables
+from jaxdgp.runtime.mesh import fetch
 from jaxdgp.transforms.images import prepare
 from jaxdgp.types import DataSpec, ImageFormat
+from tests.support import make_setup
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -143,3 +148,43 @@ def test_real_weights_give_the_same_features_of_real_images(
     features, expected = ours(name, source, images).features, their_features(model, images, colours)
     print(source, size, "largest error", np.abs(features - expected).max(), "of", expected.max())
     np.testing.assert_allclose(features, expected, rtol=0, atol=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("pacs_folder")
+def test_ten_steps_of_pacs_follow_a_pytorch_twin():
+    keys = {"train.steps": 10, "train.validate_every": 10, "train.augment": "none"}
+    keys |= {"train.batch_size": 2, "data.per_domain": 100}
+    setup = make_setup(resolve(jaxdgp.get_config("pacs", keys)))
+    group, batches, found, losses = BareStep(setup).group, [], [], []
+    start = jax.tree.map(lambda array: array[0], fetch(group.state.params["model"]["head"]))
+    for plan, loaded in group.stretches(10):
+        count = np.int32(plan.inputs.shape[1])
+        group.state, metrics = group.program.run(
+            group.state, group.feed.store, loaded, count, group.numbers
+        )
+        batches += list(plan.inputs[0])
+        found += metrics["loss"][0, :count].tolist()
+    # In evaluation mode batch norm is frozen, and this network has no dropout.
+    twin, head = timms_resnet50().eval(), torch.nn.Linear(2048, 7)
+    head.load_state_dict(
+        {"weight": torch.tensor(start["kernel"].T), "bias": torch.tensor(start["bias"])}
+    )
+    optimiser = torch.optim.Adam([*twin.parameters(), *head.parameters()], lr=5e-5)
+
+    def loss_of(index):
+        rows = setup.rows[batches[index].ravel()]
+        features = twin(pixels(setup.dataset.take(rows), pretrained.IMAGENET)).pooler_output
+        labels = torch.tensor(setup.dataset.labels[rows]).long()
+        return torch.nn.functional.cross_entropy(head(features.flatten(1)), labels)
+
+    untrained = loss_of(9).item()
+    for index in range(10):
+        optimiser.zero_grad()
+        (loss := loss_of(index)).backward()
+        optimiser.step()
+        losses.append(loss.item())
+    error = np.abs(np.subtract(found, losses)).max()
+    print("losses", found, "largest error", error, "the last batch, untrained", untrained)
+    assert abs(untrained - losses[-1]) > 0.01, "training must show in the losses"
+    np.testing.assert_allclose(found, losses, rtol=0, atol=5e-4)
