@@ -7,8 +7,8 @@ references.
 from jaxdgp.attacks.arrays import Array, namespace, sigmoid
 
 # With fewer models than this on a side, a row's own variance is noisier than the pooled one.
-_MODELS_FOR_OWN_VARIANCE = 32
-_VARIANCE_FLOOR = 1e-6
+MODELS_FOR_OWN_VARIANCE = 32
+VARIANCE_FLOOR = 1e-6
 
 
 def lira(margins: Array, reference_margins: Array, reference_member: Array) -> Array:
@@ -111,4 +111,4 @@ def _variance(values: Array, side: Array, mean: Array) -> Array:
     # One model a side shows no spread. Any common variance then ranks the rows alike.
     pooled = xp.where(freedom.sum() > 0, squares.sum() / xp.maximum(freedom.sum(), 1), 1.0)
     own = squares / xp.maximum(freedom, 1)
-    return xp.maximum(xp.where(count >= _MODELS_FOR_OWN_VARIANCE, own, pooled), _VARIANCE_FLOOR)
+    return xp.maximum(xp.where(count >= MODELS_FOR_OWN_VARIANCE, own, pooled), VARIANCE_FLOOR)

@@ -165,10 +165,12 @@ def design_contrasts(
     size: int,
     seed: int,
     random_split: bool = False,
+    fitting: np.ndarray | None = None,
 ) -> Design:
     """Builds ``ood``, ``iid`` and ``shift`` where rows exist for them.
 
     Without domains there is only ``all``, or ``iid`` if the sides are a ``random_split``.
+    ``fitting`` marks the fitting half, where several models must share one.
     """
     notes: list[str] = []
     classes, units = _class_codes(predictions.labels, notes), unit_codes(predictions)
@@ -187,8 +189,9 @@ def design_contrasts(
             "iid": (members, unseen, cells),
             "shift": (unseen, shifted, classes),
         }
-    entering = np.any([side for pair in sides.values() for side in pair[:2]], axis=0)
-    fitting = _halves(units, cells, predictions.member, entering, generator(seed, "halves"))
+    if fitting is None:
+        entering = np.any([side for pair in sides.values() for side in pair[:2]], axis=0)
+        fitting = _halves(units, cells, predictions.member, entering, generator(seed, "halves"))
     contrasts = {}
     for name, (positive, negative, strata) in sides.items():
         if not (positive.any() and negative.any()):

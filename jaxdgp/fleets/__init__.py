@@ -1,0 +1,1 @@
+"""Many models on complementary halves of one pool, each attacked with the others."""
