@@ -74,7 +74,7 @@ class Extractor:
         }
         self.width: int = len(whole["params"]["neck1" if model.neck else "head"]["kernel"])
         self.digest = _digest(config, spec, self.variables)
-        self._backbone, self._image = model.backbone, spec.image
+        self.backbone, self._image = model.backbone, spec.image
         self._mesh = Mesh(np.array(jax.local_devices()), ("rows",))
         self.batch = _batch_per_device(spec) * self._mesh.size
         self._programs: dict[str | None, Callable[..., Array]] = {}
@@ -84,7 +84,7 @@ class Extractor:
         if view is not None:
             keys = jax.vmap(lambda seed: jax.random.fold_in(jax.random.key(seed[0]), seed[1]))
             x = jax.vmap(view.transform)(keys(seeds), x)
-        return self._backbone.apply(variables, x, False).astype(jnp.float32)
+        return self.backbone.apply(variables, x, False).astype(jnp.float32)
 
     def __call__(
         self,

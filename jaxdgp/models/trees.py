@@ -11,7 +11,7 @@ from jaxdgp.errors import InputError
 from jaxdgp.types import DataSpec
 
 # A forest gives 0 to a class that no tree votes for. Logits must be finite.
-_LEAST_PROBABILITY = 1e-7
+LEAST_PROBABILITY = 1e-7
 
 
 def default_config() -> ConfigDict:
@@ -64,4 +64,4 @@ class Trees(nn.Module):
         nodes = jnp.broadcast_to(roots.ravel(), (len(x), roots.size))
         nodes = jax.lax.while_loop(lambda nodes: (nodes >= 0).any(), descend, nodes)
         sums = values[~nodes].reshape(len(x), len(roots), -1).sum(1)
-        return jnp.where(probabilities, jnp.log(jnp.maximum(sums, _LEAST_PROBABILITY)), sums)
+        return jnp.where(probabilities, jnp.log(jnp.maximum(sums, LEAST_PROBABILITY)), sums)

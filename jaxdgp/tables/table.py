@@ -14,7 +14,7 @@ from jaxdgp.errors import InputError, unknown
 
 TEXT = np.dtypes.StringDType()
 
-_MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "NULL", "<NA>", "?")
+MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "NULL", "<NA>", "?")
 # Blanks as SAS, Stata, SPSS, Excel, SQL, Python and people write them among numbers.
 _PLACEHOLDER = r"\.+|\.[a-z]|\p{Pd}+|none|null|nan|n[./]?[ad]\.?|missing|unknown|\\n|#[a-z/0]+[!?]"
 _UNIT = re.compile(r"(?:^|(?<=^[+\-\N{MINUS SIGN}]))[$€£¥₹₽₩]\s?|\s?[%$€£¥₹₽₩]$")
@@ -102,7 +102,7 @@ class Table:
 
     def missing(self, name: str) -> np.ndarray:
         """Which cells are blank, or say so: ``NA``, ``NaN``, ``null``, ``?``."""
-        return pc.is_in(self._cells[self.column(name)], pa.array(_MISSING)).to_numpy()
+        return pc.is_in(self._cells[self.column(name)], pa.array(MISSING)).to_numpy()
 
     def blank_numbers(self, name: str) -> np.ndarray:
         """As `missing`, and what stands for a blank only among numbers: ``.``, ``-``, ``None``."""

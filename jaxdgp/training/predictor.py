@@ -32,7 +32,7 @@ class Predictor:
 
     def __init__(self, config: ConfigDict, spec: DataSpec) -> None:
         # The variables are given, so the weights that training started from need not be at hand.
-        self._model = build_model(ConfigDict({**config, "pretrained": None}), spec)
+        self.model = build_model(ConfigDict({**config, "pretrained": None}), spec)
         self._image = spec.image
         self._mesh = make_mesh(1, jax.device_count())
         on_cpu = jax.default_backend() == "cpu"
@@ -66,7 +66,7 @@ class Predictor:
             flip = self._image.flip
             keys = jax.vmap(jax.random.key)(views)
             inputs = jax.vmap(lambda key, image: augment(key, image, flip=flip))(keys, inputs)
-        return self._model.apply(variables, inputs, False)
+        return self.model.apply(variables, inputs, False)
 
     def __call__(
         self,
