@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import mmap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,8 @@ TRAIN, VAL, TEST = "train", "val", "test"
 PERMUTED = "permuted"
 # The splits of a target that count for OOD accuracy, by `Dataset.target_objects`.
 TARGET_SPLITS = {"same": (TRAIN,), "fresh": (TEST,), "all": (TRAIN, VAL, TEST)}
+# Of `Errors`. Stored results depend on it.
+GROUPS = 128
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -193,6 +195,18 @@ class References:
     member: np.ndarray
 
 
+class Errors(NamedTuple):
+    """What the choice of records adds to a measure, in a form that models can be paired on.
+
+    Attributes:
+      by_group: the records' shares of its error, summed within each of `GROUPS` fixed groups.
+      units: how many independent patients, objects or rows it rests on.
+    """
+
+    by_group: Sequence[float]
+    units: int
+
+
 class Measure(NamedTuple):
     """One number of ``results.csv``, with its 95% interval where it has one."""
 
@@ -201,3 +215,4 @@ class Measure(NamedTuple):
     ci_low: float | None = None
     ci_high: float | None = None
     slice: str = ""
+    errors: Errors | None = None

@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,9 +18,19 @@ from jaxdgp.audits.reference_input import check_references
 from jaxdgp.errors import InputError
 from jaxdgp.storage import files
 from jaxdgp.storage.swap import LockedFolder
-from jaxdgp.types import Measure, Predictions, References
+from jaxdgp.types import Predictions, References
 
 _LOG = logging.getLogger(__name__)
+
+
+class AuditMeasure(NamedTuple):
+    """A row of an audit's ``results.csv``. Programs may unpack it, so it keeps its five fields."""
+
+    metric: str
+    value: float
+    ci_low: float | None
+    ci_high: float | None
+    slice: str
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -46,7 +56,7 @@ class Audit:
     summary: str
     misread: str | None = dataclasses.field(default=None, repr=False)
     metrics: Mapping[str, float] = dataclasses.field(repr=False)
-    measures: Sequence[Measure] = dataclasses.field(repr=False)
+    measures: Sequence[AuditMeasure] = dataclasses.field(repr=False)
     notes: Sequence[str] = dataclasses.field(repr=False)
     records: Mapping[str, np.ndarray] = dataclasses.field(repr=False)
     report: files.Path | None
@@ -187,7 +197,7 @@ def run_audit(
         summary=f"{warning} {verdict.summary}".lstrip(),
         misread=misread,
         metrics={each.metric: each.value for each in findings.measures if not each.slice},
-        measures=findings.measures,
+        measures=[AuditMeasure(*each[:5]) for each in findings.measures],
         notes=[*filter(None, [warning]), *findings.notes],
         records=scores,
         report=None if folder is None else write_folder(folder, name, findings, scores, misread),

@@ -15,6 +15,8 @@ THRESHOLD_RULES = ("best", "paper", "class_mean")
 CONTRASTS = ("ood", "iid", "shift", "all", "matched")
 # The strongest attack at hand. It has no file, since it picks among the others.
 BEST = "best"
+# In an evaluation's identity: how recent its LiRA and RMIA are.
+REVISION = "the attacks with references"
 # What an attack's ``NEEDS`` may name, and the parts of its `Evidence` that each brings.
 NEEDS = {
     "outputs": ("logits", "margins"),
@@ -147,5 +149,5 @@ def attack_identity(config: ConfigDict) -> dict[str, Any]:
         identity["attacks.extra"].append(f"{name} (sha256:{code})")
     if config.reference_models:
         # Results from before RMIA's ties were broken must not be averaged with later ones.
-        identity["the attacks with references"] = "revision 2"
+        identity[REVISION] = "revision 2"
     return identity

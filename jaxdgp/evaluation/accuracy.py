@@ -7,7 +7,7 @@ from scipy import special
 
 from jaxdgp import attacks
 from jaxdgp.evaluation import intervals
-from jaxdgp.evaluation.columns import unit_codes
+from jaxdgp.evaluation.columns import groups_of_units, record_groups, unit_codes
 from jaxdgp.evaluation.intervals import Estimate
 from jaxdgp.types import PERMUTED, TARGET_SPLITS, TEST, TRAIN, VAL, Measure, Predictions
 
@@ -25,12 +25,13 @@ def accuracy_measures(
     if domains is None or splits is None:
         raise ValueError("Accuracy by split needs predictions with domains and splits.")
     units = unit_codes(predictions)
+    groups = groups_of_units(record_groups(predictions), units)
     measures: list[Measure] = []
 
     def score(name: str, chosen: np.ndarray) -> dict[str, Estimate]:
         found = _estimates(predictions, np.flatnonzero(chosen), units)
         if name:
-            measures.extend(each.measure(f"{kind}/{name}") for kind, each in found.items())
+            measures.extend(e.measure(f"{kind}/{name}", "", groups) for kind, e in found.items())
         return found
 
     def mean_of_targets(name: str, chosen: np.ndarray, parts: list[dict[str, Estimate]]) -> None:
@@ -39,7 +40,7 @@ def accuracy_measures(
             found = [part[kind] for part in parts if kind in part]
             if not found:
                 continue
-            measures.append(intervals.average(found, count).measure(f"{kind}/{name}"))
+            measures.append(intervals.average(found, count).measure(f"{kind}/{name}", "", groups))
             if name == "ood":
                 # Any of the domains may be the truly worst, so each bound is the least of its kind.
                 each = np.array([estimate.measure("")[1:4] for estimate in found])

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from jaxdgp.evaluation import intervals
-from jaxdgp.evaluation.columns import MOST_NUMBERS, encode
+from jaxdgp.evaluation.columns import MOST_NUMBERS, encode, groups_of_units
 from jaxdgp.evaluation.contrasts import Design
 from jaxdgp.evaluation.learners import Learner, Task
 from jaxdgp.results.metrics import ATTRIBUTE_ATTACKS, LOGIT_ACCURACY
@@ -88,7 +88,10 @@ class Inference:
         """An attacker's name, which also draws its first weights."""
         return f"{mix}{' logits' * (kind == LOGIT_ACCURACY)}/{self.name}"
 
-    def measures(self, learners: Mapping[str, Learner], design: Design) -> list[Measure]:
+    def measures(
+        self, learners: Mapping[str, Learner], design: Design, groups: np.ndarray
+    ) -> list[Measure]:
+        groups = groups_of_units(groups, design.units)
         rows, count = self.score_rows, self.codes.max() + 1
         truth, units = self.codes[rows], design.units[rows]
         table = np.zeros((design.classes.max() + 1, count))
@@ -111,7 +114,9 @@ class Inference:
         }
         return [
             *(
-                intervals.balanced_mean(guess == truth, truth, units).measure(f"{prefix}/{kind}")
+                intervals.balanced_mean(guess == truth, truth, units).measure(
+                    f"{prefix}/{kind}", "", groups
+                )
                 for kind, guess in even.items()
             ),
             Measure(f"{prefix}/chance", chance, chance, chance),

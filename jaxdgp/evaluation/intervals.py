@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from jaxdgp.attacks import Roc, roc_curve
-from jaxdgp.types import Measure
+from jaxdgp.types import GROUPS, Errors, Measure
 
 _WIDER_TAIL = 50
 
@@ -39,9 +39,16 @@ class Estimate:
         # A perfect or constant result shows no variance, yet proves only so much.
         return spread / variance if min(variance, spread) > 1e-15 else self.units
 
-    def measure(self, metric: str, slice: str = "") -> Measure:
+    def measure(self, metric: str, slice: str = "", groups: np.ndarray | None = None) -> Measure:
+        """With its `Errors`, if ``groups`` gives each unit's group."""
         low, high = wilson(self.value, self.effective_rows, self.units)
-        return Measure(metric, self.value, low, high, slice)
+        errors = None if groups is None else grouped(self.errors, groups, self.units)
+        return Measure(metric, self.value, low, high, slice, errors)
+
+
+def grouped(errors: np.ndarray, groups: np.ndarray, units: int) -> Errors:
+    """Sums the units' ``errors`` within their ``groups``."""
+    return Errors(np.bincount(groups[: len(errors)], errors, GROUPS).tolist(), int(units))
 
 
 def _quantile(units: int) -> float:
@@ -148,6 +155,19 @@ class Ranking:
         below = math.hypot(value - low, value - self.roc.at(strict).tpr)
         above = math.hypot(high - value, self.roc.at(lax).tpr - value)
         return Rate(value, max(value - below, 0.0), min(value + above, 1.0), _share(point.fpr))
+
+    def tpr_errors(self, rate: float, groups: np.ndarray) -> Errors:
+        """A non-member above the cut moves it up, and so costs members by the curve's slope."""
+        point, positive, weights = self.roc.at(rate), self._positive, self._weights
+        slope = (self.roc.at(2 * rate).tpr - self.roc.at(rate / 2).tpr) / (1.5 * rate)
+        above = self._scores >= point.thresholds
+        terms = np.where(
+            positive,
+            (above - point.tpr) / weights[positive].sum(),
+            -slope * (above - point.fpr) / weights[~positive].sum(),
+        )
+        fewer = min(count_units(self._units[side]) for side in (positive, ~positive))
+        return grouped(np.bincount(self._units, weights * terms), groups, fewer)
 
     def _precision(self, side: np.ndarray, cuts: Sequence[float]) -> tuple[float, int]:
         """The worth of one side in independent rows, at the worst of the cuts, and its units."""

@@ -8,6 +8,7 @@ import numpy as np
 from jaxdgp.config.attacks import BEST
 from jaxdgp.evaluation import intervals, thresholds
 from jaxdgp.evaluation.attackers import Attack
+from jaxdgp.evaluation.columns import groups_of_units
 from jaxdgp.evaluation.contrasts import Contrast, Sample
 from jaxdgp.seeding import generator
 from jaxdgp.types import Measure
@@ -29,14 +30,23 @@ def judged_on(contrast: Contrast, attack: Attack) -> Sample:
 
 
 def ranking_measures(
-    prefix: str, sample: Sample, scores: np.ndarray, slice: str = ""
+    prefix: str,
+    sample: Sample,
+    scores: np.ndarray,
+    slice: str = "",
+    groups: np.ndarray | None = None,
 ) -> Iterator[Measure]:
-    """The AUC, and for each rate the TPR, the false-positive rate achieved and the flag."""
+    """The AUC, and for each rate the TPR, the false-positive rate achieved and the flag.
+
+    With ``groups``, the `record_groups` of the predictions, they come with their `Errors`.
+    """
+    groups = None if groups is None else groups_of_units(groups[sample.rows], sample.units)
     ranking = sample.ranking(scores)
-    yield ranking.auc().measure(f"{prefix}/auc", slice)
+    yield ranking.auc().measure(f"{prefix}/auc", slice, groups)
     for rate in RATES:
         found = ranking.tpr(rate)
-        yield Measure(f"{prefix}/tpr@{rate}", found.tpr, found.low, found.high, slice)
+        errors = None if groups is None else ranking.tpr_errors(rate, groups)
+        yield Measure(f"{prefix}/tpr@{rate}", found.tpr, found.low, found.high, slice, errors)
         yield Measure(f"{prefix}/fpr@{rate}", found.fpr, slice=slice)
         yield Measure(f"{prefix}/flagged@{rate}", float(is_flagged(sample, rate)), slice=slice)
 
@@ -67,19 +77,20 @@ def membership_measures(
     best: Mapping[str, Attack],
     classes: np.ndarray,
     seed: int,
+    groups: np.ndarray,
 ) -> list[Measure]:
     """``scores`` holds one for every row of the predictions, and ``best`` is `pick_best`'s."""
     known: dict[tuple[Sample, int], list[Measure]] = {}
 
     def ranked(sample: Sample, attack: Attack) -> list[Measure]:
         if (key := (sample, id(scores[attack]))) not in known:
-            known[key] = list(ranking_measures("", sample, scores[attack]))
+            known[key] = list(ranking_measures("", sample, scores[attack], groups=groups))
         return known[key]
 
     def decided(attack: Attack) -> list[Measure]:
         if not contrast.has_halves:
             return []
-        return _accuracy_measures(contrast, attack, scores[attack], classes, seed)
+        return decision_measures(contrast, attack, scores[attack], classes, seed, groups)
 
     found = {
         attack.name: decided(attack) + ranked(sample, attack)
@@ -98,9 +109,15 @@ def membership_measures(
     ]
 
 
-def _accuracy_measures(
-    contrast: Contrast, attack: Attack, scores: np.ndarray, classes: np.ndarray, seed: int
+def decision_measures(
+    contrast: Contrast,
+    attack: Attack,
+    scores: np.ndarray,
+    classes: np.ndarray,
+    seed: int,
+    groups: np.ndarray,
 ) -> list[Measure]:
+    """``/accuracy`` and ``/advantage``, of a cut that is fitted on one half."""
     fit, sample = contrast.fit_set, contrast.score_set
     rows = np.concatenate([fit.rows, sample.rows])
     rng = generator(seed, f"{contrast.name} {attack.name} cut")
@@ -111,5 +128,9 @@ def _accuracy_measures(
         intervals.mean(right[side], sample.units[side], sample.weights[side])
         for side in (sample.positive, ~sample.positive)
     ]
-    measure = intervals.average(sides, min(side.units for side in sides)).measure("/accuracy")
-    return [measure, Measure("/advantage", *(2 * np.array(measure[1:4]) - 1).round(14).tolist())]
+    groups = groups_of_units(groups[sample.rows], sample.units)
+    accuracy = intervals.average(sides, min(side.units for side in sides))
+    measure = accuracy.measure("/accuracy", groups=groups)
+    value, low, high = (2 * np.array(measure[1:4]) - 1).round(14).tolist()
+    errors = intervals.grouped(2 * accuracy.errors, groups, accuracy.units)
+    return [measure, Measure("/advantage", value, low, high, errors=errors)]

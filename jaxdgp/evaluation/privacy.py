@@ -12,6 +12,7 @@ from jaxdgp.errors import RunFailed
 from jaxdgp.evaluation import membership
 from jaxdgp.evaluation.attackers import Attack, load_attacks, read_only, score_contrasts
 from jaxdgp.evaluation.attributes import Attribute, categorise, plan_inference
+from jaxdgp.evaluation.columns import record_groups
 from jaxdgp.evaluation.contrasts import Contrast, Design, design_contrasts
 from jaxdgp.evaluation.epsilon import epsilon_lower_bound
 from jaxdgp.evaluation.learners import Task, fit_learners
@@ -122,15 +123,15 @@ def evaluate_privacy(
         if matched := match(design.home, home, evidence["covariates"], design.classes, seed, notes):
             design.contrasts[matched.name], scores[matched.name] = matched, home
 
-    measures, best = [], {}
+    measures, best, groups = [], {}, record_groups(predictions)
     for name, contrast in design.contrasts.items():
         if contrast.has_halves and (audit or "reference_member" in evidence):
             best[name] = membership.pick_best(contrast, trusted(scores[name], biased))
         measures += membership.membership_measures(
-            contrast, scores[name], best.get(name, {}), design.classes, seed
+            contrast, scores[name], best.get(name, {}), design.classes, seed, groups
         )
     for inference in inferences:
-        measures += inference.measures(learners, design)
+        measures += inference.measures(learners, design, groups)
     if "iid" in design.contrasts:
         # The learnt attacker looks better on the rows that it was fitted on, and would be picked.
         fair = {a: v for a, v in trusted(scores["iid"], biased).items() if "learner" not in a.needs}

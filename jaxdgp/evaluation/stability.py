@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from jaxdgp.evaluation.columns import unit_codes
+from jaxdgp.evaluation.columns import groups_of_units, record_groups, unit_codes
+from jaxdgp.evaluation.intervals import grouped
 from jaxdgp.matching.by_class import ranks_by_class
 from jaxdgp.types import TARGET_SPLITS, TEST, Measure, Predictions
 
@@ -81,21 +82,27 @@ def _measures(predictions: Predictions, pairs: list[_Pair]) -> list[Measure]:
         parts.append((ranks[scored], chance[scored], rows[scored]))
     ranks, chance, rows = map(np.concatenate, zip(*parts, strict=True))
     _, units = np.unique(unit_codes(predictions)[rows], return_inverse=True)
+    groups = groups_of_units(record_groups(predictions)[rows], units)
     return [
-        _mean("match/mean_rank", ranks, units, (1.0, np.inf)),
+        _mean("match/mean_rank", ranks, units, groups, (1.0, np.inf)),
         Measure("match/chance_rank", float(chance.mean())),
-        _mean("match/top1", ranks <= 1, units, (0.0, 1.0)),
-        _mean("match/top10", ranks <= 10, units, (0.0, 1.0)),
+        _mean("match/top1", ranks <= 1, units, groups, (0.0, 1.0)),
+        _mean("match/top10", ranks <= 10, units, groups, (0.0, 1.0)),
     ]
 
 
 def _mean(
-    metric: str, values: np.ndarray, units: np.ndarray, limits: tuple[float, float]
+    metric: str,
+    values: np.ndarray,
+    units: np.ndarray,
+    groups: np.ndarray,
+    limits: tuple[float, float],
 ) -> Measure:
     """A mean, with an interval that takes objects, not rows, as independent."""
     mean, count = float(values.mean()), units.max() + 1
     if count < 2:
         return Measure(metric, mean)
-    spread = np.sqrt(np.sum(np.bincount(units, values - mean) ** 2) * count / (count - 1))
-    low, high = np.clip(mean + np.array([-1.96, 1.96]) * spread / len(values), *limits)
-    return Measure(metric, mean, float(low), float(high))
+    errors = np.bincount(units, values - mean) / len(values)
+    spread = np.sqrt(np.sum(errors**2) * count / (count - 1))
+    low, high = np.clip(mean + np.array([-1.96, 1.96]) * spread, *limits)
+    return Measure(metric, mean, float(low), float(high), errors=grouped(errors, groups, count))

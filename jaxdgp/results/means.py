@@ -1,4 +1,4 @@
-"""Means over seeds and over targets: the one place where results are averaged."""
+"""Means over models and over targets: the one place where results are averaged."""
 
 import dataclasses
 import functools
@@ -7,15 +7,21 @@ import statistics
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from jaxdgp.results.errors import StoredErrors
+from jaxdgp.results.margins import Margins
 from jaxdgp.results.metrics import Metric
 from jaxdgp.results.record import PlannedRun
-from jaxdgp.results.rows import MEAN_TARGET, ResultRow, SummaryRow, estimates_of
-from jaxdgp.statistics.comparisons import BySeed, t_test
+from jaxdgp.results.rows import MEAN_TARGET, ResultRow, SummaryRow
+from jaxdgp.statistics import comparisons
+from jaxdgp.statistics.draws import Draw, Draws, blend, draws_of
 from jaxdgp.statistics.estimate import Estimate
+from jaxdgp.statistics.noise import Mean, weighted_sum
+from jaxdgp.statistics.verdicts import Difference, Verdict, judge_interval
+from jaxdgp.types import Errors
 
 
 class Candidate(NamedTuple):
-    """One thing that a study compares: all seeds of a method in a variant."""
+    """One thing that a study compares: all models of a method in a variant."""
 
     method: str
     variant: str
@@ -32,22 +38,28 @@ class Candidate(NamedTuple):
         return Candidate(self.method, self.setting, MEAN_TARGET)
 
 
-Seeds = dict[Candidate, dict[Metric, dict[int, Estimate]]]
+ByCandidate = dict[Candidate, dict[Metric, dict[int, Draw]]]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Means:
-    """By candidate and metric: the mean, how many seeds it is of, and each seed's own estimate."""
+    """By candidate and metric: the mean, how many models it is of, and its draws.
+
+    Attributes:
+      fleet: whether a draw is a pair of a fleet's models, and not a seed.
+    """
 
     estimates: dict[Candidate, dict[Metric, Estimate]]
     counts: dict[Candidate, dict[Metric, int]]
-    seeds: Seeds
+    all_draws: ByCandidate
+    fleet: bool = False
+    margins: Margins = dataclasses.field(default_factory=Margins)
 
     @staticmethod
     def of_rows(rows: Iterable[SummaryRow], results: Iterable[ResultRow] = ()) -> "Means":
         """Stored means, and those of any ``results`` that the stored ones lack."""
-        runs = ((Candidate(r.method, r.variant, r.target), r.seed, [r]) for r in results)
-        means = _of_seeds(_regroup(runs))
+        runs = ((Candidate(r.method, r.variant, r.target), [r], StoredErrors()) for r in results)
+        means = _of_draws(*_regroup(runs))
         for row in rows:
             if not math.isnan(row.mean):
                 key, metric = Candidate(row.method, row.variant, row.target), Metric(row.metric)
@@ -82,12 +94,43 @@ class Means:
     def having(self, *metrics: Metric) -> list[Candidate]:
         return [key for key, each in self.estimates.items() if all(m in each for m in metrics)]
 
-    def by_seed(self, candidate: Candidate, metric: Metric) -> BySeed:
-        return self.seeds.get(candidate, {}).get(metric, {})
+    def draws(self, candidate: Candidate, metric: Metric) -> Mapping[int, Draw]:
+        return self.all_draws.get(candidate, {}).get(metric, {})
 
     def standard_error(self, candidate: Candidate, metric: Metric) -> float | None:
-        values = [each.value for each in self.by_seed(candidate, metric).values()]
+        """Over the draws alone, as papers give it."""
+        values = [each.value for each in self.draws(candidate, metric).values()]
         return statistics.stdev(values) / math.sqrt(len(values)) if len(values) > 1 else None
+
+    def is_flagged(self, candidate: Candidate, metric: Metric) -> bool:
+        """Whether it is a rate that rests on too few non-members to drive a verdict."""
+        flag = self.get(candidate, metric.flag) if metric.flag else None
+        return bool(flag and flag.value)
+
+    def difference(self, one: Candidate, other: Candidate, metric: Metric) -> Mean | None:
+        return weighted_sum([(1, self.draws(one, metric)), (-1, self.draws(other, metric))])
+
+    def margin(self, one: Candidate, other: Candidate, metric: Metric) -> float:
+        return self.margins.between(metric, self.value(one, metric), self.value(other, metric))
+
+    def compare(self, one: Candidate, other: Candidate, metric: Metric) -> Difference | None:
+        """``one`` minus ``other``, for `judge`. None if they share no draw."""
+        if (mean := self.difference(one, other, metric)) is None:
+            return None
+        if self.is_flagged(one, metric) or self.is_flagged(other, metric):
+            return Difference(mean.estimate, 1.0)
+        return comparisons.against_zero(mean, self.margin(one, other, metric))
+
+    def verdict(
+        self, one: Candidate, other: Candidate, metric: Metric
+    ) -> tuple[Estimate, Verdict] | None:
+        """`compare`, judged alone."""
+        if (mean := self.difference(one, other, metric)) is None:
+            return None
+        estimate = mean.estimate
+        if self.is_flagged(one, metric) or self.is_flagged(other, metric):
+            return estimate, "open"
+        return estimate, judge_interval(estimate, self.margin(one, other, metric))
 
     def seed_count(self, candidate: Candidate) -> int:
         return max(self.counts[candidate].values())
@@ -101,47 +144,57 @@ class Means:
         return dataclasses.replace(self, estimates={key: self.estimates[key] for key in candidates})
 
 
-def average(runs: Sequence[PlannedRun], results: Mapping[str, Sequence[ResultRow]]) -> Means:
-    """The means of ``results``, which are by run name. ``runs`` holds the unfinished ones too."""
-    seeds = _regroup(
-        (Candidate(run.method, run.searched_variant, rows[0].target), run.seed, rows)
+def average(
+    runs: Sequence[PlannedRun],
+    results: Mapping[str, Sequence[ResultRow]],
+    errors: Mapping[str, StoredErrors],
+    margins: Margins,
+) -> Means:
+    """The means of ``results``. They and ``errors`` are by run name. ``runs`` holds all runs."""
+    stored = {name: errors.get(name, StoredErrors()) for name in results}
+    draws, counts = _regroup(
+        (Candidate(run.method, run.searched_variant, rows[0].target), rows, stored[run.name])
         for run in runs
         if (rows := results.get(run.name))
     )
-    return _of_seeds(seeds | _over_targets(runs, seeds))
+    fleet = any(each.paired for each in stored.values())
+    overall = _over_targets(runs, draws)
+    for key, own in overall.items():
+        counts[key] = {metric: (2 if fleet else 1) * len(each) for metric, each in own.items()}
+    return dataclasses.replace(_of_draws(draws | overall, counts), fleet=fleet, margins=margins)
 
 
-def _of_seeds(seeds: Seeds) -> Means:
-    return Means(
-        {
-            key: {metric: mean_of(metric, list(each.values())) for metric, each in own.items()}
-            for key, own in seeds.items()
-        },
-        {key: {metric: len(each) for metric, each in own.items()} for key, own in seeds.items()},
-        seeds,
-    )
+def _of_draws(draws: ByCandidate, counts: dict[Candidate, dict[Metric, int]]) -> Means:
+    estimates = {
+        key: {metric: mean_of(metric, each) for metric, each in own.items()}
+        for key, own in draws.items()
+    }
+    return Means(estimates, counts, draws)
 
 
-def mean_of(metric: Metric, seeds: Sequence[Estimate]) -> Estimate:
-    """The mean with Student's interval, or a single seed's own estimate."""
-    if len(seeds) == 1:
-        return seeds[0]
-    values = [each.value for each in seeds]
-    if not all(map(math.isfinite, values)):
-        return Estimate(sum(values))
-    estimate, (least, most) = t_test(values).estimate, metric.limits
+def mean_of(metric: Metric, draws: Draws) -> Estimate:
+    """The mean and its interval, within the values that the metric can take."""
+    estimate, (least, most) = comparisons.mean_of(draws), metric.limits
+    if len(draws) == 1 or estimate.low is None:
+        return estimate
     mean, (low, high) = estimate.value, estimate.span()
     return Estimate(mean, min(max(low, least), mean), max(min(high, most), mean))
 
 
+def datasets_of(
+    runs: Sequence[PlannedRun], results: Mapping[str, Sequence[ResultRow]]
+) -> dict[tuple[str, str], str]:
+    """The name of the data, by method and setting."""
+    return {(r.method, r.setting): results[r.name][0].dataset for r in runs if results.get(r.name)}
+
+
 def summarise(
-    runs: Sequence[PlannedRun], results: Mapping[str, Sequence[ResultRow]], selection: str
+    means: Means,
+    runs: Sequence[PlannedRun],
+    datasets: Mapping[tuple[str, str], str],
+    selection: str,
 ) -> Iterator[SummaryRow]:
-    """`average` as the rows of ``summary.csv``. ``selection`` is the rule that chose the runs."""
-    means = average(runs, results)
-    datasets = {
-        (r.method, r.setting): results[r.name][0].dataset for r in runs if results.get(r.name)
-    }
+    """The rows of ``summary.csv``. ``selection`` is the rule that chose the runs."""
     in_turn = {Candidate(r.method, r.setting, MEAN_TARGET) for r in runs if r.target is not None}
     for key, values in means.estimates.items():
         labels = datasets[key.method, key.setting], key.target, key.method, key.variant, selection
@@ -153,29 +206,52 @@ def summarise(
                 yield SummaryRow(*labels, metric.name, *shown, n)
 
 
-def _regroup(runs: Iterable[tuple[Candidate, int, Sequence[ResultRow]]]) -> Seeds:
-    seeds: Seeds = {}
-    for candidate, seed, rows in runs:
-        for metric, estimate in estimates_of(rows).items():
-            seeds.setdefault(candidate, {}).setdefault(metric, {})[seed] = estimate
-    return seeds
+def _regroup(
+    runs: Iterable[tuple[Candidate, Sequence[ResultRow], StoredErrors]],
+) -> tuple[ByCandidate, dict[Candidate, dict[Metric, int]]]:
+    """The draws, and how many models they hold."""
+    values: dict[tuple[Candidate, Metric], dict[int, Estimate]] = {}
+    errors: dict[tuple[Candidate, Metric], dict[int, Errors]] = {}
+    last: dict[Candidate, StoredErrors] = {}
+    for key, rows, stored in runs:
+        last[key] = stored
+        for row in rows:
+            if not math.isnan(row.value):
+                place = key, Metric(row.metric, row.slice)
+                estimate = Estimate(row.value, row.ci_low, row.ci_high)
+                values.setdefault(place, {})[row.seed] = estimate
+                if own := stored.errors.get(place[1], {}).get(row.seed):
+                    errors.setdefault(place, {})[row.seed] = own
+    draws: ByCandidate = {}
+    counts: dict[Candidate, dict[Metric, int]] = {}
+    for (key, metric), each in values.items():
+        fleet = last[key].left_out.get(metric, ()), last[key].paired
+        draws.setdefault(key, {})[metric] = draws_of(each, errors.get((key, metric)), *fleet)
+        counts.setdefault(key, {})[metric] = len(each)
+    return draws, counts
 
 
-def _over_targets(runs: Sequence[PlannedRun], seeds: Seeds) -> Seeds:
-    """Each seed's mean over the domains left out in turn, of what it has for every one of them."""
-    parts: dict[Candidate, dict[str, dict[Metric, dict[int, Estimate]]]] = {}
+def _over_targets(runs: Sequence[PlannedRun], draws: ByCandidate) -> ByCandidate:
+    """Each draw's mean over the domains left out in turn, of what it has for every one of them."""
+    parts: dict[Candidate, dict[str, dict[Metric, dict[int, Draw]]]] = {}
     for run in runs:
         if run.target is not None:
             key = Candidate(run.method, run.searched_variant, run.target)
-            parts.setdefault(key.over_targets, {})[run.target] = seeds.get(key, {})
-    means: Seeds = {}
+            parts.setdefault(key.over_targets, {})[run.target] = draws.get(key, {})
+    means: ByCandidate = {}
     for key, by_target in parts.items():
         for metric, first in next(iter(by_target.values())).items():
             found = [each.get(metric, {}) for each in by_target.values()]
             for seed in (seed for seed in first if all(seed in each for each in found)):
-                # The runs share rows. The mean of their bounds is wide enough whatever that does.
-                columns = zip(*((e[seed].value, *e[seed].span()) for e in found), strict=True)
-                combine = min if metric.split_name == "ood_worst" else statistics.fmean
-                mean = Estimate(*(combine(column) for column in columns))
+                own = [each[seed] for each in found]
+                mean = _worst(own, metric) if metric.split_name == "ood_worst" else blend(own)
                 means.setdefault(key, {}).setdefault(metric, {})[seed] = mean
     return means
+
+
+def _worst(draws: Sequence[Draw], metric: Metric) -> Draw:
+    """Any of the domains may be the truly worst, so each bound is the worst of its kind."""
+    worst = max if metric.startswith("calibration/") else min
+    columns = zip(*((each.value, *each.estimate.span()) for each in draws), strict=True)
+    estimate = Estimate(*map(worst, columns))
+    return worst(draws, key=lambda each: each.value)._replace(estimate=estimate)

@@ -1,4 +1,4 @@
-"""The rows of ``results.csv``, ``summary.csv``, ``runs.csv`` and ``selected.csv``."""
+"""The rows of ``results.csv`` and of a study's other tables."""
 
 import csv
 import io
@@ -11,6 +11,7 @@ from jaxdgp.results.metrics import Metric
 from jaxdgp.statistics.estimate import Estimate
 from jaxdgp.storage import files
 from jaxdgp.tables.write import unguard, write_csv
+from jaxdgp.types import Measure
 
 # In ``summary.csv``: the target of a mean over targets, and the selection that sees them.
 MEAN_TARGET, TARGET_ORACLE = "mean", "target_oracle"
@@ -47,6 +48,21 @@ class SummaryRow(NamedTuple):
     n: int
 
 
+class ComparisonRow(NamedTuple):
+    """``method`` minus ``other`` on one metric. The verdict is of this row, taken alone."""
+
+    dataset: str
+    target: str
+    variant: str
+    metric: str
+    method: str
+    other: str
+    difference: float
+    ci_low: float | None
+    ci_high: float | None
+    verdict: str
+
+
 class StatusRow(NamedTuple):
     """Where a run of a study stands. In the file, the keys that vary follow."""
 
@@ -71,7 +87,7 @@ class SelectedRow(NamedTuple):
     left_out: str
 
 
-Row = TypeVar("Row", ResultRow, SummaryRow, StatusRow, SelectedRow)
+Row = TypeVar("Row", ResultRow, SummaryRow, ComparisonRow, StatusRow, SelectedRow)
 Values = Mapping[Metric, Estimate]
 
 
@@ -82,6 +98,13 @@ def estimates_of(rows: Iterable[ResultRow]) -> dict[Metric, Estimate]:
         for row in rows
         if not math.isnan(row.value)
     }
+
+
+def result_rows(
+    measures: Iterable[Measure], labels: tuple[str, str, str, str, str, int]
+) -> list[ResultRow]:
+    """``labels`` are the run, dataset, target, method, variant and seed."""
+    return [ResultRow(*labels, m.metric, m.slice, m.value, m.ci_low, m.ci_high) for m in measures]
 
 
 def _value(text: str) -> float:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxdgp.config.attacks import REVISION
 from jaxdgp.errors import InputError
 from jaxdgp.results.rows import Values, estimates_of, read_results
 from jaxdgp.storage import files
@@ -41,6 +42,12 @@ class RunResults:
         if own.get("freeze") == "backbone" or not path.exists():
             return own
         return files.read_json(path).get("trained") or own
+
+    @property
+    def has_tied_rmia(self) -> bool:
+        """Whether its RMIA is from before the ties at the top were broken, and may read too low."""
+        evaluation = self.record.get("evaluation", {})
+        return bool(evaluation.get("attacks.reference_models")) and REVISION not in evaluation
 
     @property
     def shows_examples(self) -> bool:

@@ -3,9 +3,12 @@
 import dataclasses
 import functools
 import json
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from jaxdgp.results import rows
+from jaxdgp.results.errors import StoredErrors, read_errors
+from jaxdgp.results.margins import Margins
 from jaxdgp.results.means import Candidate, Means, average
 from jaxdgp.results.record import PlannedRun, Record, join, part, read_record
 from jaxdgp.results.run import RunResults
@@ -18,6 +21,17 @@ class StudyRun(RunResults):
 
     plan: PlannedRun
     candidate: Candidate
+
+
+def read_config(folder: files.Path) -> dict[str, Any]:
+    """A study's config, or nothing."""
+    return files.read_json(path) if (path := folder / "config.json").exists() else {}
+
+
+def errors_of(folder: files.Path, runs: Iterable[PlannedRun]) -> dict[str, StoredErrors]:
+    """By run name."""
+    read = functools.cache(read_errors)
+    return {run.name: read(run.folder(folder)) for run in runs}
 
 
 class Trials(NamedTuple):
@@ -39,8 +53,7 @@ class StudyResults:
 
     @functools.cached_property
     def config(self) -> dict[str, Any]:
-        path = self.folder / "config.json"
-        return files.read_json(path) if path.exists() else {}
+        return read_config(self.folder)
 
     @functools.cached_property
     def unfinished(self) -> list[rows.StatusRow]:
@@ -93,9 +106,17 @@ class StudyResults:
         return [r for r in self.selected if candidate in (r.candidate, r.candidate.over_targets)]
 
     @functools.cached_property
+    def _errors(self) -> dict[str, StoredErrors]:
+        return errors_of(self.folder, (run.plan for run in self.finished))
+
+    @property
+    def lacks_errors(self) -> bool:
+        return not all(each.errors for each in self._errors.values())
+
+    @functools.cached_property
     def means(self) -> Means:
         results = {run.plan.name: self._rows[run.plan.name] for run in self.selected}
-        return average(self.record.runs, results)
+        return average(self.record.runs, results, self._errors, Margins.of_config(self.config))
 
     @functools.cached_property
     def trials(self) -> Trials:
@@ -104,7 +125,7 @@ class StudyResults:
             run.name: dataclasses.replace(run, setting=join(run.setting, part("trial", run.trial)))
             for run in self.record.runs
         }
-        means = average(list(apart.values()), self._rows).headline
+        means = average(list(apart.values()), self._rows, self._errors, self.means.margins).headline
         runs = {(r.plan.method, apart[r.plan.name].setting): r for r in reversed(self.finished)}
         return Trials(means, {key: runs[key.method, key.setting] for key in means.candidates})
 

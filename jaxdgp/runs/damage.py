@@ -11,7 +11,10 @@ from jaxdgp.storage import files
 from jaxdgp.types import TEST
 
 # A checkpoint has a digest of its own, and a user may edit config.json to run it again.
-_CHECKED = ("results.csv", "predictions.npz", "examples.npz", "metrics.jsonl", "model.json")
+_CHECKED = (
+    *("results.csv", "errors.npz", "predictions.npz"),
+    *("examples.npz", "metrics.jsonl", "model.json"),
+)
 
 
 def digests(folder: files.Path) -> dict[str, str]:
@@ -37,7 +40,7 @@ def _looks_whole(path: files.Path, record: Mapping[str, Any]) -> bool:
     """For a run that stored no digests: whether the file can be read, and ends where it should."""
     data = files.read_if_there(path)
     if data is None:
-        return path.name == "examples.npz"
+        return path.name in ("examples.npz", "errors.npz")
     try:
         if path.suffix == ".npz":
             return bool(files.read_arrays(path))

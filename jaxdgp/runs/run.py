@@ -16,7 +16,8 @@ from jaxdgp import __version__, registry
 from jaxdgp.datasets.load import load_dataset
 from jaxdgp.evaluation.predictions import write_predictions
 from jaxdgp.reports.run.report import write_run_report
-from jaxdgp.results.rows import ResultRow, write_results
+from jaxdgp.results.errors import write_errors
+from jaxdgp.results.rows import result_rows, write_results
 from jaxdgp.runs import folder
 from jaxdgp.runs.damage import damage, digests
 from jaxdgp.runs.evaluate import Evaluation, evaluate
@@ -206,16 +207,12 @@ class Run:
             files.write_arrays(self.folder / "examples.npz", example_images(dataset))
         else:
             (self.folder / "examples.npz").unlink(missing_ok=True)
-        labels = {
-            "run": job.name,
-            "dataset": registry.short_name(job.config.data.name),
-            "target": "+".join(dataset.targets),
-            "method": registry.short_name(job.config.method.name),
-            "variant": job.variant,
-            "seed": job.config.seed,
-        }
-        rows = [ResultRow(**labels, **measure._asdict()) for measure in evaluation.measures]
-        write_results(self.folder / "results.csv", rows)
+        data, method = (registry.short_name(job.config[part].name) for part in ("data", "method"))
+        seed = job.config.seed
+        labels = job.name, data, "+".join(dataset.targets), method, job.variant, seed
+        measures = evaluation.measures
+        write_errors(self.folder, {(seed, m.metric): m.errors for m in measures if m.errors})
+        write_results(self.folder / "results.csv", result_rows(measures, labels))
 
     def _write_record(self, status: str, error: str | None = None) -> None:
         self._lock.check()

@@ -1,63 +1,69 @@
-"""Differences between methods, and from chance, with the noise between seeds."""
+"""Differences between methods, and from chance, with the noise of models and of records."""
 
 import math
-import statistics
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy import special
 
+from jaxdgp.statistics.draws import Draws, as_draw, blend
 from jaxdgp.statistics.estimate import Estimate
-from jaxdgp.statistics.verdicts import LEVEL, Difference, Key, Verdict, judge_alone
+from jaxdgp.statistics.noise import Mean, weighted_sum
+from jaxdgp.statistics.verdicts import Difference, Key, Verdict, judge_alone
 
 _Z = 1.959964
+_NOTHING = 1e-12
 
-BySeed = Mapping[int, Estimate]
+
+def mean_of(draws: Draws) -> Estimate:
+    """The mean, with an interval over models and records. One draw's is over records alone."""
+    mean = weighted_sum([(1, draws)])
+    assert mean is not None
+    return mean.estimate if mean.count > 1 else as_draw(*draws.values()).estimate
 
 
-def t_test(values: Sequence[float], least_spread: float = 0.0) -> Difference:
-    """Student's test and interval for the mean of one value a seed.
+def against_zero(mean: Mean, margin: float = 0.0) -> Difference:
+    """Tests whether a difference is zero, and whether it is as large as ``margin``."""
+    size = abs(mean.value)
+    if mean.count > 1 and mean.reach() < _NOTHING:
+        # Values without intervals can agree by luck. Only the agreement of signs is evidence.
+        return Difference(Estimate(mean.value), 2.0 ** (1 - mean.count) if size > _NOTHING else 1.0)
+    return Difference(mean.estimate, mean.p(size), mean.p(margin - size))
+
+
+def paired(first: Draws, second: Draws, margin: float = 0.0) -> Difference | None:
+    """``first`` minus ``second`` on the draws that both have. A draw fixes the data's split.
 
     Args:
-      least_spread: a floor on the deviation, for values that move in coarse steps.
+      margin: the largest difference that is too small to matter.
     """
-    n, mean = len(values), statistics.mean(values)
-    if n < 2 or not math.isfinite(mean):
-        return Difference(Estimate(mean), 1.0)
-    spread = max(statistics.stdev(values), least_spread)
-    if spread < 1e-12:
-        # Accuracies are counts, and can agree by luck. Only the agreement of signs is evidence.
-        return Difference(Estimate(mean), 1.0 if abs(mean) < 1e-12 else 2.0 ** (1 - n))
-    error = spread / math.sqrt(n)
-    half = float(special.stdtrit(n - 1, 1 - LEVEL / 2)) * error
-    p = 2 * float(special.stdtr(n - 1, -abs(mean) / error))
-    return Difference(Estimate(mean, mean - half, mean + half), p)
+    mean = weighted_sum([(1, first), (-1, second)])
+    return mean and against_zero(mean, margin)
 
 
-def paired(first: BySeed, second: BySeed) -> Difference | None:
-    """``first`` minus ``second`` on the seeds that both have. A seed fixes the data's split."""
-    differences = [first[seed].value - second[seed].value for seed in first if seed in second]
-    return t_test(differences) if differences else None
-
-
-def excess(values: BySeed, floor: BySeed | float) -> Difference | None:
+def excess(values: Draws, floor: Draws | float) -> Difference | None:
     """How far an attack is above its floor.
 
-    Unlike a comparison of methods, this is a fact about a trained model, so a single seed can
-    show it: through the intervals over examples.
+    Unlike a comparison of methods, this is a fact about the models that were trained. So only the
+    records make it uncertain: one model can show it, and so can models that differ widely.
     """
     floors = dict.fromkeys(values, Estimate(floor)) if isinstance(floor, float) else floor
-    test, seeds = paired(values, floors), [seed for seed in values if seed in floors]
-    if test is None or len(seeds) > 1:
-        return test
-    own, other = values[seeds[0]], floors[seeds[0]]
-    half = math.hypot(own.value - own.span()[0], other.span()[1] - other.value)
-    if own.low is None or half <= 0:
-        return test
-    return Difference(test.estimate, 2 * float(special.ndtr(-abs(test.estimate.value) * _Z / half)))
+    if (mean := weighted_sum([(1, values), (-1, floors)])) is None:
+        return None
+    seeds = [seed for seed in values if seed in floors]
+    own, other = (blend([side[seed] for seed in seeds]).estimate for side in (values, floors))
+    error, freedom = math.hypot(mean.own, mean.shared), mean.freedom
+    if own.low is not None and (mean.bounded or mean.count == 1):
+        error = math.hypot(own.value - own.span()[0], other.span()[1] - other.value) / _Z
+        freedom = 1e9
+    if error < _NOTHING:
+        return against_zero(mean)
+    reach = -float(special.stdtrit(freedom, 0.025)) * error
+    p = 2 * float(special.stdtr(freedom, -abs(mean.value) / error))
+    return Difference(Estimate(mean.value, mean.value - reach, mean.value + reach), p)
 
 
-def not_beaten(leader: Key, values: Mapping[Key, BySeed], verdict: Verdict) -> list[Key]:
+def not_beaten(leader: Key, values: Mapping[Key, Draws], verdict: Verdict) -> list[Key]:
     """The others that ``leader`` is not shown to be higher than, or lower than.
 
     A winner must pass every one of these two-sided tests, and that is what keeps false winners
@@ -72,6 +78,11 @@ def rank_correlation(x: Sequence[float], y: Sequence[float]) -> float | None:
     """Spearman's correlation. None for under three points, or where one side is constant."""
     if len(x) < 3 or len(set(x)) < 2 or len(set(y)) < 2:
         return None
-    # Twice the mean rank among ties, up to a constant. Importing scipy.stats costs half a second.
-    ranks = [np.sign(np.subtract.outer(each, each)).sum(1) for each in (x, y)]
-    return float(np.corrcoef(ranks)[0, 1])
+    return float(rank_correlations(np.array(x), np.array(y)))
+
+
+def rank_correlations(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Spearman's correlation along the last axis, and 0 where one side is constant."""
+    # Twice the mean rank among ties, centred. Importing scipy.stats costs half a second.
+    a, b = (np.sign(each[..., None] - each[..., None, :]).sum(-1) for each in (x, y))
+    return (a * b).sum(-1) / np.sqrt(np.maximum((a * a).sum(-1) * (b * b).sum(-1), 1))

@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import logging
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,6 +16,7 @@ from jaxdgp.config.overrides import apply_overrides, flatten, unknown_key
 from jaxdgp.config.run import get_config
 from jaxdgp.config.values import convert
 from jaxdgp.errors import InputError, require_choice, require_range, unknown
+from jaxdgp.results.margins import Margins
 from jaxdgp.studies import per_method
 from jaxdgp.studies.selection import RULES, SOURCE_VALIDATION
 
@@ -42,6 +44,7 @@ def _defaults() -> ConfigDict:
     # Ranges that suit this study's model, in place of the methods' own. Idle without a search.
     config.search.default_space = ()
     config.selection = SOURCE_VALIDATION
+    config.margins = Margins()._asdict()
     config.run = ConfigDict()
     config.per_method = ConfigDict()
     return config
@@ -108,6 +111,7 @@ def resolve_study(config: ConfigDict) -> ConfigDict:
         for name in map(registry.short_name, config.methods)
     }
     _check_search(config)
+    _check_margins(config.margins)
     return config
 
 
@@ -256,6 +260,20 @@ def _overridden(
                 *(name, key, settings[key], name, key),
             )
     return settings | {key: "None" if value is None else value for key, value in changes.items()}
+
+
+def _check_margins(margins: ConfigDict) -> None:
+    for key in ("accuracy", "auc"):
+        if not 0 <= margins[key] < 1:
+            raise InputError(
+                f"margins.{key} is a difference of fractions, at least 0 and under 1, not "
+                f"{margins[key]}. One point is 0.01."
+            )
+    for key in ("tpr", "mean_rank"):
+        if not 1 <= margins[key] < math.inf:
+            raise InputError(
+                f"margins.{key} is a ratio of at least 1, not {margins[key]}. A tenth more is 1.1."
+            )
 
 
 def _check_search(config: ConfigDict) -> None:

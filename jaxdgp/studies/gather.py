@@ -6,11 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxdgp.config.attacks import BEST
 from jaxdgp.errors import InputError
 from jaxdgp.evaluation.predictions import read_predictions
-from jaxdgp.results.means import summarise
+from jaxdgp.results.comparisons import comparison_rows
+from jaxdgp.results.margins import Margins
+from jaxdgp.results.means import average, datasets_of, summarise
+from jaxdgp.results.metrics import Metric
 from jaxdgp.results.record import PlannedRun, Record, show
 from jaxdgp.results.rows import (
+    ComparisonRow,
     ResultRow,
     SelectedRow,
     StatusRow,
@@ -18,6 +23,8 @@ from jaxdgp.results.rows import (
     write_results,
     write_summary,
 )
+from jaxdgp.results.run import RunResults
+from jaxdgp.results.study import errors_of, read_config
 from jaxdgp.runs.damage import damage
 from jaxdgp.storage import files
 from jaxdgp.studies.selection import HELD_OUT_ACCURACY, Choice, select
@@ -83,7 +90,25 @@ def read_runs(folder: files.Path, record: Record) -> Gathered:
                 metrics[run.name] = {HELD_OUT_ACCURACY: _held_out_accuracy(folder, run)}
         except InputError as error:
             statuses[run.name] = RunStatus("failed", error=str(error))
+    _drop_tied_rmia(folder, record, results)
     return Gathered(statuses, results, select(record.runs, metrics, record.selection))
+
+
+def _drop_tied_rmia(
+    folder: files.Path, record: Record, results: dict[str, list[ResultRow]]
+) -> None:
+    """Keeps the figures of RMIA with ties from being averaged with later ones, or compared."""
+    runs = [
+        r for r in record.runs if any("/rmia/" in row.metric for row in results.get(r.name, ()))
+    ]
+    tied = [run.name for run in runs if RunResults(run.folder(folder)).has_tied_rmia]
+    for name in tied if len(tied) < len(runs) else ():
+        results[name] = [
+            row
+            for row in results[name]
+            if Metric(row.metric).attack not in ("rmia", BEST)
+            and row.metric != "privacy/epsilon_lower_bound"
+        ]
 
 
 def _held_out_accuracy(folder: files.Path, run: PlannedRun) -> float:
@@ -96,19 +121,28 @@ def _held_out_accuracy(folder: files.Path, run: PlannedRun) -> float:
 
 
 def gather(folder: files.Path, record: Record) -> Gathered:
-    """Writes ``runs.csv``, ``results.csv``, ``summary.csv`` and a search's ``selected.csv``."""
+    """Writes the study's tables: runs, results, summary, comparisons and a search's choices."""
     found = read_runs(folder, record)
     selected = {
         c.selected.name: found.results[c.selected.name] for c in found.choices if c.selected
     }
     _write_runs(folder / "runs.csv", record.runs, found.statuses)
     write_results(folder / "results.csv", (row for rows in found.results.values() for row in rows))
-    write_summary(folder / "summary.csv", summarise(record.runs, selected, record.selection))
+    _write_means(folder, record, selected)
     if record.has_search:
         _write_choices(folder / "selected.csv", found.choices, record.selection)
     else:
         (folder / "selected.csv").unlink(missing_ok=True)
     return found
+
+
+def _write_means(folder: files.Path, record: Record, selected: dict[str, list[ResultRow]]) -> None:
+    runs, margins = record.runs, Margins.of_config(read_config(folder))
+    errors = errors_of(folder, (run for run in runs if run.name in selected))
+    means, datasets = average(runs, selected, errors, margins), datasets_of(runs, selected)
+    write_summary(folder / "summary.csv", summarise(means, runs, datasets, record.selection))
+    compared = comparison_rows(means, runs, datasets)
+    write_csv(folder / "comparisons.csv", ComparisonRow._fields, compared)
 
 
 def warn_of_gaps(statuses: Mapping[str, RunStatus]) -> None:

@@ -7,12 +7,14 @@ import zlib
 import numpy as np
 import pytest
 
+from jaxdgp.results.errors import write_errors
 from jaxdgp.results.record import PlannedRun, Record, write_record
 from jaxdgp.results.rows import ResultRow, write_results
 from jaxdgp.results.study import StudyResults
 from jaxdgp.runs.damage import digests
 from jaxdgp.storage import files
 from jaxdgp.studies.gather import gather
+from jaxdgp.types import GROUPS, Errors
 
 TYPICAL = {
     "accuracy/train": 0.99,
@@ -63,6 +65,10 @@ def write_run(folder, method="erm", seed=0, values=None, *, dataset=None, config
             numbers = value if isinstance(value, tuple) else (value, value - 0.02, value + 0.02)
             rows.append(ResultRow(*labels, metric, part, *numbers))
     write_results(folder / "results.csv", rows)
+    # Every model errs on the same records, so these widen a mean and cancel in a difference.
+    reach = {r.metric: r.ci_high - r.value for r in rows if r.ci_high is not None and not r.slice}
+    unit = np.resize([1, -1], GROUPS) / GROUPS**0.5 / 1.98
+    write_errors(folder, {(seed, m): Errors(unit * each, 10**6) for m, each in reach.items()})
     record = {**defaults, "dataset": dataset, "files": digests(folder), **record}
     files.write_record(folder / "run.json", record)
     return folder

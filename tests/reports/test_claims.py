@@ -2,9 +2,10 @@ import pytest
 
 from jaxdgp.reports.papers import claims
 from jaxdgp.reports.papers.claims import FAILS, HOLDS, NOISY
-from jaxdgp.reports.papers.claims_section import verdict_table
+from jaxdgp.reports.papers.claims_section import claims_section, verdict_table
+from jaxdgp.results.metrics import Metric
 
-OOD, IID, RANK = "mi/ood/loss/accuracy", "mi/iid/loss/accuracy", "match/mean_rank"
+OOD, IID, RANK = map(Metric, ("mi/ood/loss/accuracy", "mi/iid/loss/accuracy", "match/mean_rank"))
 METHODS = ("erm", "random_match", "irm", "csd", "matchdg", "perfect_match")
 # A world in which the paper is right on its own contrast, and exactly wrong on `iid`.
 WORLD = {
@@ -49,7 +50,7 @@ def test_attribute_claims_can_fail(make_study):
 
 @pytest.mark.parametrize(("world", "seeds"), [(WORLD, 1), ({m: [0.6] * 6 for m in WORLD}, 3)])
 def test_one_seed_or_pure_noise_gives_no_verdict(make_study, world, seeds):
-    found = outcomes(study_of(make_study, world, seeds=seeds))
+    found = outcomes(study_of(make_study, world, seeds=seeds, noise=0.03))
     assert found == [(NOISY, NOISY)] * 4 + [(NOISY,)] * 2
 
 
@@ -73,3 +74,24 @@ def test_a_claim_about_an_absent_method_is_left_out(make_study):
     statements = [claim.statement for claim in claims.judge(means)]
     assert statements[0] == "Hybrid leaks least"
     assert not any("Random-Match" in each or "CSD" in each for each in statements)
+
+
+def test_where_all_methods_leak_the_same_no_claim_about_leakage_holds(make_study):
+    study = study_of(make_study, WORLD | {IID: [0.5] * 6}, noise=0.0002)
+    assert outcomes(study)[:4] == [(HOLDS, FAILS)] * 4
+
+
+def test_an_order_that_every_seed_repeats_is_no_proof_where_the_records_could_explain_it(
+    make_study,
+):
+    study = study_of(make_study, WORLD | {OOD: [0.6 + x / 20 for x in WORLD[OOD]]}, noise=1e-5)
+    assert outcomes(study)[2][0] == HOLDS
+    for run in study.finished:
+        (run.folder / "errors.npz").unlink()
+    assert outcomes(type(study)(study.folder))[2][0] == NOISY
+
+
+def test_no_claim_is_judged_among_canaries(make_study):
+    study = study_of(make_study, WORLD, config={"data": {"name": "toy", "canaries": 5}})
+    (why,) = claims_section(study).blocks
+    assert "not judged" in why

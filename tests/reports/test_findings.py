@@ -1,9 +1,8 @@
 from jaxdgp.reports.run.report import write_run_report
 from jaxdgp.reports.study.contests import against_baseline
 from jaxdgp.reports.study.findings import findings
+from jaxdgp.results.metrics import ACCURACY, Metric
 from jaxdgp.statistics.verdicts import judge
-
-ACCURACY = "accuracy/ood"
 
 
 def candidates(metric=ACCURACY, **values):
@@ -65,11 +64,9 @@ def test_shift_and_memorisation_are_told_apart(make_study):
 
 
 def test_a_leak_too_noisy_in_each_method_can_show_in_their_mean(make_study):
-    study = make_study(
-        candidates("mi/iid/loss/accuracy", erm=[0.5, 0.53, 0.56], irm=[0.56, 0.532, 0.498])
-    )
+    study = make_study(candidates("mi/iid/loss/accuracy", erm=[0.521] * 3, irm=[0.521] * 3))
     assert "detects memorisation, on average over the methods." in said(study)
-    assert "above chance by 3.0 points (2.8 to 3.2)." in said(study)
+    assert "above chance by 2.1 points (0.1 to 4.1)." in said(study)
 
 
 def test_one_seeds_mean_over_targets_has_an_interval(make_study):
@@ -152,21 +149,20 @@ def test_logits_and_probabilities_are_judged_apart(make_study):
 
 
 def test_no_opening_singles_out_a_method_while_another_scores_higher(make_study):
-    logits = {"erm": 1 / 3, "hybrid": 0.45, "csd": [0.4, 0.6, 0.8]}
+    logits = {"erm": 1 / 3, "hybrid": 0.45, "csd": [(0.6, 0.2, 1.0)] * 3}
     found = findings(make_study(candidates("ai/domain/logit_accuracy", **logits)))
     ((opening, detail),) = (each for each in found if "logits" in each[0])
     assert opening == "The logits reveal `domain` in at least 1 of 3 methods."
     assert "beyond the noise for Hybrid" in detail
-    assert detail.endswith("Above Hybrid, but with noisier seeds: CSD.")
+    assert detail.endswith("Above Hybrid, but less surely: CSD.")
 
 
 def test_with_references_the_best_attack_speaks_first_and_never_on_a_flagged_rate(make_study):
     best = {"mi/iid/best/tpr@0.01": [0.2] * 2 + [0.21], "mi/iid/best/auc": [0.45, 0.5, 0.55]}
     study = make_study([{"method": "erm", "values": best}])
-    assert findings(study)[1] == (
-        "The best attack detects memorisation in ERM.",
-        "On `iid`, the share of members that it finds at 1% false positives is 20.3%; "
-        "chance is 1%.",
+    assert findings(study)[0] == (
+        "The best attack finds 20.3% of the members at 1% false positives.",
+        "That is on `iid`, where chance is 1%. It is above chance beyond the noise for ERM.",
     )
     assert (
         "The best attack detects memorisation."
@@ -175,4 +171,36 @@ def test_with_references_the_best_attack_speaks_first_and_never_on_a_flagged_rat
     flagged = make_study(
         [{"method": "erm", "values": best | {"mi/iid/best/flagged@0.01": [0, 1, 0]}}]
     )
-    assert "no memorisation beyond the noise. On `iid`, its AUC is 50.0%" in said(flagged)
+    assert "with an AUC of 50.0%, which is not shown to be above chance." in said(flagged)
+
+
+def test_shift_is_shown_when_every_run_is_far_above_chance(make_study):
+    planned = [
+        {"method": method, "values": {"mi/shift/loss/accuracy": [0.63, 0.65]}}
+        for method in ("erm", "irm", "csd", "mmd", "coral", "dann", "vrex")
+    ]
+    assert "above chance for all 7 methods" in said(make_study(planned, seeds=2))
+
+
+def test_a_sure_lead_that_is_too_small_to_matter_wins_nothing(make_study):
+    text = said(make_study(candidates(erm=[0.8, 0.7, 0.6], irm=[0.804, 0.7041, 0.6039])))
+    assert "No single method generalises best." in text
+    assert "IRM leads ERM by too little to matter." in text
+
+
+def test_an_open_lead_comes_with_the_fleet_that_would_settle_it(make_study):
+    # A gap of 2 with a deviation of 4: 16 pairs reach 2.13 points, and 32 reach 1.44.
+    text = said(make_study(candidates(erm=[0.8] * 3, irm=[0.78, 0.82, 0.86])))
+    assert "A fleet of about 64 would settle that" in text
+    few = candidates(erm=[0.8] * 3, irm=[(value, 0.7, value + 0.1) for value in (0.81, 0.82, 0.83)])
+    assert "No fleet would settle all of that" in said(make_study(few))
+
+
+def test_a_flagged_rate_decides_no_comparison(make_study):
+    found, flag = "mi/iid/best/tpr@0.01", "mi/iid/best/flagged@0.01"
+    for flagged, verdict in ((0, "higher"), (1, "open")):
+        planned = [
+            {"method": method, "values": {found: rate, flag: [flagged] * 3}}
+            for method, rate in (("erm", 0.05), ("irm", 0.3))
+        ]
+        assert [*judge(against_baseline(make_study(planned), Metric(found))).values()] == [verdict]

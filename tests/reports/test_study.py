@@ -41,10 +41,10 @@ def test_files_are_whole_and_the_same_every_time(make_study):
     assert first["contrasts.png"].startswith(b"\x89PNG")
     assert {"summary.md", "summary.tex", "attribute_domain.csv"} <= first.keys()
     irm = rows_of(study, "summary")[1]
-    # 80 plus or minus 4.303 * 10 / sqrt(3), cut at 100.
+    # 80 plus or minus hypot(4.303 * 10 / sqrt(3), 2), cut at 100.
     assert [irm[f"Target accuracy{end}"] for end in ("", " low", " high")] == [
         "80.0",
-        "55.2",
+        "55.1",
         "100.0",
     ]
     assert (write_study_report(study.folder).read_bytes(), exported(study)) == (page, first)

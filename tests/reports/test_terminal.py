@@ -42,3 +42,12 @@ def test_no_rows():
 def test_seeds_are_those_behind_each_printed_mean():
     rows = [row("erm", "accuracy/ood", 0.8), row("erm", "match/mean_rank", 2.0)._replace(n=2)]
     assert "2 to 3" in summary_table(rows)
+
+
+def test_the_best_attack_leads_and_a_weak_one_is_called_weak():
+    rows = [row("erm", "mi/iid/loss/accuracy", 0.51)]
+    assert "That attack is weak." in summary_table(rows)
+    printed = summary_table([*rows, row("erm", "mi/iid/best/tpr@0.01", 0.176)], fleet=True)
+    assert printed.split()[:5] == ["Method", "Models", "Found", "at", "1%"]
+    assert "17.6" in printed
+    assert "weak" not in printed

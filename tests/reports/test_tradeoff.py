@@ -1,6 +1,9 @@
 import numpy as np
+from matplotlib.figure import Figure
 
 from jaxdgp.reports.render.tables import Table
+from jaxdgp.reports.study.answer import answer_section
+from jaxdgp.reports.study.coverage import notices
 from jaxdgp.reports.study.tradeoff import pareto_front, tradeoff_section
 
 OOD = "mi/ood/loss/accuracy"
@@ -49,3 +52,21 @@ def test_a_search_that_attacked_only_its_selection_has_one_point_a_method(make_s
 
 def test_a_plain_study_has_no_trade_off(make_study):
     assert tradeoff_section(make_study([{"method": "erm"}, {"method": "irm"}], seeds=1)) is None
+
+
+def test_the_answer_rings_the_best_trade_offs_by_the_strongest_attack(make_study):
+    points = {"erm": (0.8, 0.05), "irm": (0.78, 0.1), "csd": (0.85, 0.2)}
+    planned = [
+        {"method": method, "values": {"accuracy/ood": accuracy, "mi/iid/best/tpr@0.01": found}}
+        for method, (accuracy, found) in points.items()
+    ]
+    strong, weak = make_study(planned), make_study([{"method": method} for method in points])
+    (figure,) = answer_section(strong).blocks
+    assert "the best trade-offs, ERM and CSD:" in figure.caption
+    figure.panels[0].draw(axes := Figure().add_subplot())
+    assert axes.get_ylabel() == "Members found at 1% false positives (%)"
+    assert {each.get_text() for each in axes.texts} == {"ERM", "IRM", "CSD", "chance"}
+    assert axes.get_xlim()[0] < 76 < 87 < axes.get_xlim()[1]
+    assert not list(notices(strong))
+    assert "This attack is weak" in answer_section(weak).blocks[0].caption
+    assert "--config.run.attacks.reference_models" in next(notices(weak)).body

@@ -33,8 +33,9 @@ def test_one_seed_separates_no_methods_however_tight_its_intervals():
 
 
 def test_equal_differences_count_only_as_equal_signs():
-    assert comparisons.t_test([0.1] * 3).p == stats.binomtest(3, 3).pvalue
-    assert comparisons.t_test([0.0] * 30).p == 1
+    zeros = by_seed([0] * 30)
+    assert comparisons.paired(by_seed([0.1] * 3), zeros).p == stats.binomtest(3, 3).pvalue
+    assert comparisons.paired(zeros, zeros).p == 1
 
 
 def test_one_model_can_be_shown_above_chance():

@@ -161,11 +161,11 @@ def test_a_value_that_is_not_a_number_lowers_n(folder):
 
 
 def interval(metric, values):
-    return mean_of(Metric(metric), [Estimate(v, 0.1, 0.7) for v in values])
+    return mean_of(Metric(metric), dict(enumerate(map(Estimate, values))))
 
 
 @pytest.mark.parametrize("count", [2, 3, 10])
-def test_intervals_are_students(count):
+def test_intervals_of_values_that_no_records_enter_are_students(count):
     values = np.random.default_rng(count).normal(50, 1, count).tolist()
     expected = stats.ttest_1samp(values, 0).confidence_interval()
     assert interval("match/mean_rank", values) == pytest.approx((np.mean(values), *expected))
@@ -174,8 +174,7 @@ def test_intervals_are_students(count):
 @pytest.mark.parametrize(
     ("metric", "values", "expected"),
     [
-        ("accuracy/ood", [0.5], (0.5, 0.1, 0.7)),
-        ("accuracy/ood", [0.1, 0.1, 0.1], (0.1, 0.1, 0.1)),
+        ("accuracy/ood", [0.5, 0.5, 0.5], (0.5, 0.5, 0.5)),
         ("accuracy/ood", [0.25, 0.75], (0.5, 0, 1)),
         ("mi/iid/loss/advantage", [-0.25, 0.25], (0, -1, 1)),
         ("match/mean_rank", [2, 4], (3, 1, pytest.approx(15.7062, abs=1e-4))),

@@ -1,8 +1,10 @@
 """The claims of the stable-features paper, each judged on a study's results by a fixed rule."""
 
-import statistics
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from jaxdgp.reports import names
 from jaxdgp.reports.render import text
@@ -17,9 +19,9 @@ from jaxdgp.results.metrics import (
     leakage,
 )
 from jaxdgp.statistics import verdicts
-from jaxdgp.statistics.comparisons import not_beaten, paired, rank_correlation, t_test
-from jaxdgp.statistics.estimate import Estimate
-from jaxdgp.statistics.verdicts import LEVEL, Difference, judge_alone
+from jaxdgp.statistics.comparisons import against_zero, rank_correlations
+from jaxdgp.statistics.noise import plausible_means, weighted_sum
+from jaxdgp.statistics.verdicts import LEVEL, judge_alone
 
 HOLDS, FAILS, NOISY = "holds", "does not hold", "too noisy to say"
 # The measures of leakage on which a claim is judged, in turn.
@@ -29,6 +31,7 @@ _COMPARED = ("erm", "random_match", "irm", "csd", "matchdg")
 # The paper uses Hybrid where the data has no perfect matches, and gives the two one column.
 _PERFECT = ("perfect_match", "hybrid")
 _LEAST_TO_CORRELATE = 4
+_ALIKE = "the methods leak the same"
 _DOMAIN, _COLOUR = (inference(name, LOGIT_ACCURACY) for name in ("domain", "color"))
 
 
@@ -77,7 +80,7 @@ def _claims(means: Means) -> Iterator[Claim]:
     matching = [key for key in (by_method.get("matchdg"), perfect) if key]
     extreme = (
         "Holds if it is {} each other method beyond the noise; does not hold if one other is {} "
-        "it, after Holm's correction."
+        "it or the same, after Holm's correction."
     )
     yield Claim(
         f"{names.method(perfect.method) if perfect else ''} leaks least",
@@ -91,28 +94,29 @@ def _claims(means: Means) -> Iterator[Claim]:
     )
     yield Claim(
         "Mean rank predicts leakage better than target accuracy does",
-        "For each seed, take the rank correlation over methods of leakage with mean rank, minus "
-        "that with target error. Holds if the mean difference is above zero beyond the noise and "
-        "the first correlation is positive; does not hold if either is below zero beyond it.",
+        "Take the rank correlation over methods of leakage with mean rank, minus that with target "
+        "error. Holds if it is above zero beyond the noise and the first correlation is positive; "
+        "does not hold if either is at most zero beyond the noise, or all methods leak the same.",
         on_contrasts(lambda metric: _better_predictor(means, metric)),
     )
     yield Claim(
         "The methods with stable features are the private ones",
         "Holds if every method has the same firm mark for stable features and for privacy in the "
-        "table of marks; does not hold if one has opposite firm marks.",
+        "table of marks; does not hold if one has opposite firm marks, or they all leak the same "
+        "although their features differ.",
         on_contrasts(lambda metric: _marks_agree(means, metric)),
     )
     yield Claim(
         "CSD gives the domain away",
         "Holds if domain inference from logits is higher on CSD than on each method with learnt or "
-        "perfect matches beyond the noise; does not hold if one of them is above it.",
+        "perfect matches beyond the noise; does not hold if one of them is above it or the same.",
         alone(_extreme(means, by_method.get("csd"), matching, _DOMAIN, 1)),
     )
     yield Claim(
         "Colour leakage goes with the drop on permuted colours",
-        "For each seed, take the rank correlation over methods of colour inference from logits "
-        "with the accuracy lost by permuting. Holds if its mean is above zero beyond the noise; "
-        "does not hold if it is below.",
+        "Take the rank correlation over methods of colour inference from logits with the accuracy "
+        "lost by permuting. Holds if it is above zero beyond the noise; does not hold if it is at "
+        "most zero.",
         alone(_colour(means)),
     )
 
@@ -124,89 +128,86 @@ def _extreme(
     rivals = [key for key in means.having(metric) if key in others and key != subject]
     if subject is None or means.get(subject, metric) is None or not rivals:
         return None
-    values = {key: means.by_seed(key, metric) for key in (subject, *rivals)}
-    side: verdicts.Verdict = "higher" if sign > 0 else "lower"
-    found = verdicts.judge({c: paired(values[c], values[subject]) for c in rivals})
-    beyond = [each for each in rivals if found[each] == side]
-    rival = max(beyond or rivals, key=lambda candidate: sign * means.value(candidate, metric))
+    side, opposite = ("higher", "lower") if sign > 0 else ("lower", "higher")
+    tests = {key: means.compare(subject, key, metric) for key in rivals}
+    found = verdicts.judge(tests)
+    refuting = [key for key in rivals if found[key] in (opposite, "same")]
+    rival = max(refuting or rivals, key=lambda candidate: sign * means.value(candidate, metric))
     own, other = (text.percent(means.value(key, metric)) for key in (subject, rival))
     evidence = f"{own}, against {other} for {names.labels(means)[rival]}"
-    if beyond:
-        return Verdict(FAILS, evidence)
-    return Verdict(NOISY if not_beaten(subject, values, side) else HOLDS, evidence)
-
-
-def _columns_by_seed(means: Means, *metrics: Metric) -> dict[int, list[list[float]]]:
-    """For each seed that every candidate has finished, each metric's values over the candidates."""
-    columns = [[means.by_seed(key, metric) for key in means.having(*metrics)] for metric in metrics]
-    if not columns[0]:
-        return {}
-    seeds = set.intersection(*(set(each) for column in columns for each in column))
-    return {s: [[each[s].value for each in column] for column in columns] for s in sorted(seeds)}
-
-
-def _correlation_test(values: Sequence[float], methods: int) -> Difference:
-    # Over few methods a rank correlation moves in coarse steps, so seeds often agree exactly.
-    return t_test(values, least_spread=12 / (methods**3 - methods))
-
-
-def _correlation(x: Sequence[float], y: Sequence[float]) -> float:
-    return rank_correlation(x, y) or 0.0
-
-
-def _signed(value: float) -> str:
-    return text.number(value, 2, signed=True)
-
-
-def _better_predictor(means: Means, metric: Metric) -> Verdict | None:
-    seeds = list(_columns_by_seed(means, metric, RANK, ACCURACY).values())
-    if not seeds or (methods := len(seeds[0][0])) < _LEAST_TO_CORRELATE:
-        return None
-    by_rank = [_correlation(leaked, rank) for leaked, rank, _ in seeds]
-    by_error = [-_correlation(leaked, accuracy) for leaked, _, accuracy in seeds]
-    own = _correlation_test(by_rank, methods)
-    lead = _correlation_test([a - b for a, b in zip(by_rank, by_error, strict=True)], methods)
-    evidence = (
-        f"correlation {_signed(own.estimate.value)} with mean rank, "
-        f"{_signed(statistics.fmean(by_error))} with target error"
-    )
-    if "lower" in (judge_alone(lead), judge_alone(own)):
-        return Verdict(FAILS, evidence)
-    holds = judge_alone(lead) == "higher" and own.estimate.value > 0
+    if refuting:
+        return Verdict(FAILS, evidence + ": the same" * (found[rival] == "same"))
+    # It must pass every test, so the tests need no correction.
+    holds = all(judge_alone(test) == side for test in tests.values())
     return Verdict(HOLDS if holds else NOISY, evidence)
 
 
-def _colour(means: Means) -> Verdict | None:
-    seeds = list(_columns_by_seed(means, _COLOUR, ACCURACY, PERMUTED).values())
-    if not seeds or (methods := len(seeds[0][0])) < _LEAST_TO_CORRELATE:
+def _alike(means: Means, metric: Metric) -> bool:
+    """Whether no two methods differ by enough to matter."""
+    pairs = itertools.combinations(means.having(metric), 2)
+    return all(judge_alone(means.compare(*pair, metric)) == "same" for pair in pairs)
+
+
+def _by_method(means: Means, *metrics: Metric) -> np.ndarray | None:
+    """``[metrics, samples, methods]``: the means, then any others that the noise allows."""
+    if len(field := means.having(*metrics)) < _LEAST_TO_CORRELATE:
         return None
-    correlations = [
-        _correlation(leaked, [a - b for a, b in zip(plain, permuted, strict=True)])
-        for leaked, plain, permuted in seeds
-    ]
-    test = _correlation_test(correlations, methods)
-    outcome = {"higher": HOLDS, "lower": FAILS, "open": NOISY}[judge_alone(test)]
-    return Verdict(outcome, f"correlation {_signed(test.estimate.value)}")
+    places = list(itertools.product(field, metrics))
+    samples = np.array([[means.value(*place) for place in places]])
+    if (others := plausible_means([means.draws(*place) for place in places])) is not None:
+        samples = np.concatenate([samples, others])
+    return samples.reshape(len(samples), len(field), len(metrics)).transpose(2, 0, 1)
+
+
+def _surely(holds: np.ndarray, tests: int = 1) -> bool:
+    """Whether a statement is true of the means, and of nearly all that the noise allows."""
+    return len(holds) > 1 and bool(holds[0] and holds.mean() >= 1 - LEVEL / 2 / tests)
+
+
+def _signed(value: float) -> str:
+    return text.number(float(value), 2, signed=True)
+
+
+def _better_predictor(means: Means, metric: Metric) -> Verdict | None:
+    if (found := _by_method(means, metric, RANK, ACCURACY)) is None:
+        return None
+    if _alike(means, metric):
+        return Verdict(FAILS, _ALIKE)
+    leaked, rank, accuracy = found
+    by_rank, by_error = rank_correlations(leaked, rank), rank_correlations(leaked, -accuracy)
+    evidence = f"correlation {_signed(by_rank[0])} with mean rank, "
+    evidence += f"{_signed(by_error[0])} with target error"
+    if _surely(by_rank <= by_error, 2) or _surely(by_rank <= 0, 2):
+        return Verdict(FAILS, evidence)
+    return Verdict(HOLDS if _surely(by_rank > by_error) and by_rank[0] > 0 else NOISY, evidence)
+
+
+def _colour(means: Means) -> Verdict | None:
+    if (found := _by_method(means, _COLOUR, ACCURACY, PERMUTED)) is None:
+        return None
+    leaked, plain, permuted = found
+    rho = rank_correlations(leaked, plain - permuted)
+    outcome = HOLDS if _surely(rho > 0) else FAILS if _surely(rho <= 0) else NOISY
+    return Verdict(outcome, f"correlation {_signed(rho[0])}")
 
 
 def marks(means: Means, metric: Metric, sign: int) -> dict[Candidate, Mark]:
     """Good means nearer the best method than the worst. ``sign`` is 1 where higher is better."""
-    candidates = means.having(metric)
-    seeds = _columns_by_seed(means, metric)
-    if len(candidates) < 2 or not seeds:
+    if len(field := means.having(metric)) < 2:
         return {}
-    own = [statistics.fmean(each[0][i] for each in seeds.values()) for i in range(len(candidates))]
-    ends = own.index(min(own)), own.index(max(own))
-    midpoint = {s: Estimate(sum(each[0][end] for end in ends) / 2) for s, each in seeds.items()}
-    tests = {key: paired(means.by_seed(key, metric), midpoint) for key in candidates}
+    least, *_, most = sorted(field, key=lambda key: means.value(key, metric))
     # The two ends were picked from all pairs, and would otherwise often look apart by luck.
-    apart = paired(*(means.by_seed(candidates[end], metric) for end in ends))
-    spread = apart is not None and apart.p * len(candidates) * (len(candidates) - 1) / 2 < LEVEL
-    return {
-        key: Mark(sign * test.estimate.value >= 0, spread and judge_alone(test) != "open")
-        for key, test in tests.items()
-        if test
-    }
+    pairs = {pair: means.compare(*pair, metric) for pair in itertools.combinations(field, 2)}
+    found = verdicts.judge(pairs)
+    spread = found.get((least, most), found.get((most, least))) in ("higher", "lower")
+    marked = {}
+    for key in field:
+        weights = {least: -0.5, most: -0.5}
+        weights[key] = weights.get(key, 0) + 1
+        if mean := weighted_sum([(w, means.draws(each, metric)) for each, w in weights.items()]):
+            firm = spread and judge_alone(against_zero(mean)) != "open"
+            marked[key] = Mark(sign * mean.value >= 0, firm)
+    return marked
 
 
 def _marks_agree(means: Means, metric: Metric) -> Verdict | None:
@@ -214,6 +215,8 @@ def _marks_agree(means: Means, metric: Metric) -> Verdict | None:
     both = [key for key in stable if key in private]
     if not both:
         return None
+    if any(mark.firm for mark in stable.values()) and _alike(means, metric):
+        return Verdict(FAILS, _ALIKE)
     firm = [key for key in both if stable[key].firm and private[key].firm]
     differing = [key for key in both if stable[key].good != private[key].good]
     if refuting := [names.labels(means)[key] for key in differing if key in firm]:

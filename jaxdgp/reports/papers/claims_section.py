@@ -25,6 +25,9 @@ def claims_section(study: StudyResults) -> Section | None:
     judged = claims.judge(means) if means else []
     if means is None or not judged:
         return None
+    if any(run.config["data"].get("canaries") for run in study.selected):
+        why = "They are not judged here: canaries are label noise, which the paper's data lacks."
+        return Section("The paper's claims", [why])
     found = setting_of(study)
     return Section(
         "The paper's claims",
@@ -32,7 +35,8 @@ def claims_section(study: StudyResults) -> Section | None:
             "Mahajan, Tople and Sharma ask whether stable features bring privacy. Their claims are "
             f"judged here among {text.listing(names.labels(means).values())}: on their own "
             "contrast, `ood`, and then on `iid`, which has no shift. A verdict is about this "
-            "study's data and model.",
+            "study's data and model, and rests on the paired differences of `comparisons.csv`. "
+            "Each is corrected for the comparisons behind it.",
             verdict_table(judged),
             Details("The rules", [Bullets([f"{c.statement}. {c.rule}" for c in judged])]),
             marks_table(means, found[0] if found else {}),
@@ -86,7 +90,7 @@ def marks_table(means: Means, setting: Setting) -> Table:
     caption = (
         f"The paper's Table 3, which gives no rule, rebuilt under ours: {_SIGNS[True]} is nearer "
         f"the best of these methods than the worst, and {_SIGNS[False]} the reverse. A question "
-        "mark says that the seeds leave the mark in doubt. The paper's marks need not follow "
+        "mark says that the noise leaves the mark in doubt. The paper's marks need not follow "
         "this rule."
     )
     return Table("marks", caption, ["Property", *names.labels(means).values()], rows)

@@ -64,7 +64,7 @@ def published_rows(
             break
     else:
         return [], ""
-    differences = _differences(setting, study.selected)
+    differences = _differences(setting, study.selected, study.means.fleet)
     if differences or study.is_oracle:
         cause = differences or "trials are selected on the targets here"
         return [], f"Published rows are left out, since the protocol differs: {cause}."
@@ -103,7 +103,7 @@ def published_section(study: StudyResults) -> Section | None:
         f"{'; '.join(titles) if len(by_source) > 1 else 'All values'}: {sources[source]}"
         for source, titles in by_source.items()
     ]
-    differences = _differences(setting, runs)
+    differences = _differences(setting, runs, study.means.fleet)
     table = published_table(study.means, setting, differences)
     warning = Notice(
         "This is not the published setting.",
@@ -141,9 +141,9 @@ def _compare(means: Means, candidates: Sequence[Candidate], column: Setting, ind
     return Cell(text.number(ours), f"({text.number(theirs)}, {difference})")
 
 
-def _differences(setting: Setting, runs: Sequence[StudyRun]) -> str:
+def _differences(setting: Setting, runs: Sequence[StudyRun], fleet: bool) -> str:
     configs = [flatten(run.config) for run in runs]
-    found = []
+    found = ["a fleet's models train on half of the training and test examples"] * fleet
     for key, wanted in setting["config"].items():
         others = {
             provenance.show_value(key, config.get(key)).strip('"'): None

@@ -1,17 +1,18 @@
-"""Which method is best on a metric, in sentences that claim no more than the seeds show."""
+"""Which method is best on a metric, in sentences that claim no more than the results show."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from jaxdgp.reports import names
 from jaxdgp.reports.papers import BASELINE
 from jaxdgp.reports.render.estimates import spoken
-from jaxdgp.reports.study.phrases import Finding, named, noun, runs
+from jaxdgp.reports.study.pairs import fleet_to_settle
+from jaxdgp.reports.study.phrases import Finding, counted, named, noun, runs
 from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import ACCURACY, Metric
 from jaxdgp.results.study import StudyResults
-from jaxdgp.statistics.comparisons import not_beaten, paired
-from jaxdgp.statistics.verdicts import Difference, Verdict, judge
+from jaxdgp.statistics.verdicts import Difference, Verdict, judge, judge_alone
 
 
 class Contest(NamedTuple):
@@ -33,7 +34,7 @@ def against_baseline(study: StudyResults, metric: Metric) -> dict[Candidate, Dif
             fitting = [each for each in baselines if set(each.setting.split(",")) <= parts]
             if fitting and own.method != BASELINE:
                 baseline = max(fitting, key=lambda each: len(each.setting))
-                found[own] = paired(means.by_seed(own, metric), means.by_seed(baseline, metric))
+                found[own] = means.compare(own, baseline, metric)
     return {own: each for own in study.means.candidates if (each := found.get(own))}
 
 
@@ -58,28 +59,59 @@ def contest_finding(study: StudyResults, contest: Contest, remark: str) -> Itera
         )
     elif winners:
         opening = f"{labels[winners[0]]} {contest.wins}."
-        detail += f" The lead over each other {noun(field)} exceeds the noise between seeds."
+        detail += f" The lead over each other {noun(field)} is beyond the noise."
     elif max(map(means.seed_count, field)) < 2:
         opening = f"One seed cannot say which {noun(field)} {contest.wins}."
     else:
-        leader, level = results[0]
-        opening = f"The seeds do not settle which {noun(field)} {contest.wins}."
-        detail += f" {labels[leader]} leads, within the noise of {named(means, level)}."
+        opening, more = _undecided(means, contest, *results[0])
+        detail += more
     if metric == ACCURACY and any(noun(rivals) == "setting" for rivals in groups):
         detail += " To choose a setting by these figures is to tune on the target."
     verdicts = judge(against_baseline(study, metric))
-    for side, word in (("higher", "Above"), ("lower", "Below")):
-        beyond = [each for each, verdict in verdicts.items() if verdict == side]
-        if any(each not in winners for each in beyond):
-            detail += f" {word} {names.method(BASELINE)} beyond the noise: {named(means, beyond)}."
+    sides = {
+        "higher": "Above {} beyond the noise",
+        "lower": "Below {} beyond the noise",
+        "same": "Too near {} to matter",
+    }
+    for side, words in sides.items():
+        found = [each for each, verdict in verdicts.items() if verdict == side]
+        if any(each not in winners for each in found):
+            detail += f" {words.format(names.method(BASELINE))}: {named(means, found)}."
     yield opening, detail
+
+
+def _undecided(
+    means: Means, contest: Contest, leader: Candidate, level: Sequence[Candidate]
+) -> Finding:
+    """An opening, and the end of its evidence, where ``leader`` is not shown to beat ``level``."""
+    kind, metric = noun(means.having(contest.metric)), contest.metric
+    verdicts = judge({each: means.compare(leader, each, metric) for each in level})
+    same = [each for each in level if verdicts[each] == "same"]
+    ahead = f" {names.labels(means)[leader]} leads"
+    if same:
+        too_little = f"{ahead} {named(means, same)} by too little to matter"
+        rest = [each for each in level if each not in same]
+        noisy = f", and is within the noise of {named(means, rest)}" if rest else ""
+        return f"No single {kind} {contest.wins}.", f"{too_little}{noisy}."
+    detail = f"{ahead}, within the noise of {named(means, level)}."
+    sizes = [size for each in level if (size := fleet_to_settle(means, leader, each, metric))]
+    if sizes and max(sizes) == math.inf:
+        detail += " No fleet would settle all of that: the records are too few."
+    elif sizes:
+        detail += f" A fleet of about {max(sizes):,.0f} would settle that, if the gaps stay."
+    return f"The {counted(means)} do not settle which {kind} {contest.wins}.", detail
 
 
 def _leader(
     means: Means, rivals: Sequence[Candidate], contest: Contest
 ) -> tuple[Candidate, list[Candidate]]:
-    """The one with the best mean, and the rivals that it is not shown to beat."""
+    """The one with the best mean, and the rivals that it is not shown to beat.
+
+    A winner must pass every one of these two-sided tests, and that is what keeps false winners
+    under 5% although the leader is picked after the fact. A correction on top would only cost
+    power.
+    """
     best = max if contest.better == "higher" else min
     leader = best(rivals, key=lambda each: means.value(each, contest.metric))
-    values = {each: means.by_seed(each, contest.metric) for each in rivals}
-    return leader, not_beaten(leader, values, contest.better)
+    tests = {each: means.compare(leader, each, contest.metric) for each in rivals if each != leader}
+    return leader, [each for each, test in tests.items() if judge_alone(test) != contest.better]

@@ -8,6 +8,7 @@ from jaxdgp.reports.names import short_setting
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.page import Details, Notice, Section
 from jaxdgp.reports.render.tables import Table
+from jaxdgp.reports.study.leak import STRONGER, has_references
 from jaxdgp.results.study import StudyResults
 
 _MOST_OPEN_ROWS = 15
@@ -31,6 +32,19 @@ def notices(study: StudyResults) -> Iterator[Notice]:
     if study.record.advice:
         yield Notice("No plain baseline was compared.", study.record.advice, "note")
     means = study.means.headline
+    if any(metric.attack for metric in means.metrics) and not has_references(means):
+        yield Notice(
+            "The attacks here are weak.",
+            "They have no reference models, and often find nothing where LiRA finds plenty. "
+            + STRONGER,
+        )
+    if tied := [run for run in study.finished if run.has_tied_rmia]:
+        yield Notice(
+            f"RMIA is out of date in {text.count(len(tied), 'run')}.",
+            "Its highest scores tied, so it found too few members at low false-positive rates. "
+            "Those figures are never averaged with later ones. Run the study's command again to "
+            "redo the attacks; nothing is trained again.",
+        )
     compared = {(each.method, each.setting) for each in means.candidates}
     lacking = {
         a.method: None for a in study.means.candidates if (a.method, a.setting) not in compared
@@ -52,11 +66,21 @@ def intervals_explained(study: StudyResults) -> str:
         return f"With one seed, an interval {single}, so no method is named a winner." + advice * (
             len(planned) == 1
         )
-    return (
-        "Intervals are Student's 95% intervals over seeds. Methods are compared seed by seed, "
-        "with allowance for the number of comparisons."
-        + (f" Where a method has one seed, its interval {single}." if 1 in counts else "")
+    explained = (
+        "Intervals are 95%, and allow for the luck of training and for the choice of records. "
+        f"Methods are compared {'on the same halves' if means.fleet else 'seed by seed'}. Each "
+        "finding above is corrected for the number of comparisons behind it."
     )
+    if means.fleet:
+        explained += " Each model of a fleet trained on half of the training and test examples."
+    if 1 in counts:
+        explained += f" Where a method has one seed, its interval {single}."
+    if study.lacks_errors:
+        explained += (
+            " Some runs have no `errors.npz`, so the records' part is an upper bound, and a fleet "
+            "may have to be larger than is said here."
+        )
+    return explained
 
 
 def unfinished_section(study: StudyResults) -> Section | None:

@@ -1,6 +1,5 @@
 """A study's findings. Each opening sentence must hold for a reader who reads nothing else."""
 
-import statistics
 from collections.abc import Iterator, Sequence
 from itertools import product
 
@@ -8,6 +7,7 @@ from jaxdgp.reports import names
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.estimates import spoken
 from jaxdgp.reports.study.contests import Contest, contest_finding
+from jaxdgp.reports.study.leak import Leak, headline_leak
 from jaxdgp.reports.study.phrases import Finding, ends, named, noun, runs, share, span
 from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import (
@@ -24,7 +24,8 @@ from jaxdgp.results.metrics import (
     on_split,
 )
 from jaxdgp.results.study import StudyResults
-from jaxdgp.statistics.comparisons import excess, t_test
+from jaxdgp.statistics.comparisons import excess
+from jaxdgp.statistics.draws import blend
 from jaxdgp.statistics.verdicts import Difference, judge, judge_alone
 
 _ACCURACY = Contest(ACCURACY, "higher", "Target accuracy", "generalises best")
@@ -41,8 +42,8 @@ def findings(study: StudyResults) -> list[Finding]:
     means = study.means.headline
     sides = " It tells training examples from target ones; chance is 50%."
     found = [
+        *_strongest(study),
         *contest_finding(study, _ACCURACY, _accuracy_caveats(means)),
-        *_strongest(means),
         *contest_finding(study, _PAPERS, sides),
         *_shift(means),
         *_memorisation(means),
@@ -64,14 +65,27 @@ def _accuracy_caveats(means: Means) -> str:
     return remark
 
 
-def _strongest(means: Means) -> Iterator[Finding]:
-    metric, chance, name = names.strongest(means.estimates.values())
-    if field := means.having(metric):
-        detail = f"On `iid`, {name} {runs(means, metric)}; chance is {text.percent(chance, 0)}."
-        if leaking := _above(means, metric, field, chance):
-            yield _shown_in(means, metric, leaking, "The best attack detects memorisation", detail)
-        else:
-            yield "The best attack shows no memorisation beyond the noise.", detail
+def _strongest(study: StudyResults) -> Iterator[Finding]:
+    means = study.means.headline
+    if (leak := headline_leak(means)) is None or leak.is_weak:
+        return
+    yield _headline(means, leak)
+    name = "The share found" if leak.metric.rate else f"The {leak.title}"
+    contest = Contest(leak.metric, "lower", name, f"leaks least to {leak.attack_within}")
+    yield from contest_finding(study, contest, "")
+
+
+def _headline(means: Means, leak: Leak) -> Finding:
+    field, figures = means.having(leak.metric), ends(means, leak.metric)
+    opening = f"{leak.attack} finds {figures} of the members at 1% false positives"
+    detail = f"That is on `iid`, where chance is {text.percent(leak.chance, 0)}."
+    if not leak.metric.rate:
+        opening = f"{leak.attack} tells members from others with an AUC of {figures}"
+        detail += " The non-members are too few to trust the share found at 1% false positives."
+    if not (leaking := _above(means, leak.metric, field, leak.chance)):
+        return f"{opening}, which is not shown to be above chance.", detail
+    detail += f" It is above chance beyond the noise for {share(means, leaking, field)}"
+    return f"{opening}.", detail + (", and may be for the others." if leaking != field else ".")
 
 
 def _shift(means: Means) -> Iterator[Finding]:
@@ -120,16 +134,15 @@ def _memorisation(means: Means) -> Iterator[Finding]:
     elif leaking:
         yield _shown_in(means, metric, leaking, "The loss attack detects memorisation", detail)
     else:
-        caveat = "That is no proof of privacy: more seeds or a stronger attack may find some."
+        caveat = "That is no proof of privacy: a stronger attack may find some."
         yield "The loss attack shows no memorisation beyond the noise.", f"{detail} {caveat}"
 
 
 def _pooled(means: Means, metric: Metric, field: Sequence[Candidate]) -> Difference | None:
-    """How far above chance an attack is, from each seed's mean over the candidates."""
-    values = [means.by_seed(each, metric) for each in field]
+    """How far above chance an attack is, from each draw's mean over the candidates."""
+    values = [means.draws(each, metric) for each in field]
     seeds = [seed for seed in values[0] if all(seed in each for each in values)]
-    gaps = [statistics.fmean(each[seed].value for each in values) - 0.5 for seed in seeds]
-    return t_test(gaps) if gaps else None
+    return excess({seed: blend([each[seed] for each in values]) for seed in seeds}, 0.5)
 
 
 def _attributes(means: Means) -> Iterator[Finding]:
@@ -162,7 +175,7 @@ def _shown_in(
     if higher := [
         c for c in field if c not in shown and means.value(c, metric) > means.value(least, metric)
     ]:
-        detail += f" Above {named(means, [least])}, but with noisier seeds: {named(means, higher)}."
+        detail += f" Above {named(means, [least])}, but less surely: {named(means, higher)}."
     return f"{claim} in at least {len(shown)} of {len(field)} {noun(field)}s.", detail
 
 
@@ -180,6 +193,6 @@ def _above(
     means: Means, metric: Metric, field: Sequence[Candidate], floor: Metric | float
 ) -> list[Candidate]:
     """Those shown to be above a floor, which is a level or another metric."""
-    floors = {c: means.by_seed(c, floor) if isinstance(floor, Metric) else floor for c in field}
-    verdicts = judge({c: excess(means.by_seed(c, metric), floors[c]) for c in field})
+    floors = {c: means.draws(c, floor) if isinstance(floor, Metric) else floor for c in field}
+    verdicts = judge({c: excess(means.draws(c, metric), floors[c]) for c in field})
     return [each for each in field if verdicts[each] == "higher"]

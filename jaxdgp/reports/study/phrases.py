@@ -12,6 +12,11 @@ from jaxdgp.results.metrics import Metric
 Finding = tuple[str, str]
 
 
+def counted(means: Means) -> str:
+    """What a mean is over."""
+    return "models" if means.fleet else "seeds"
+
+
 def _shown(metric: Metric, value: float) -> str:
     return text.percent(value) if metric.is_fraction else text.number(value)
 

@@ -11,8 +11,10 @@ from jaxdgp.reports.render.figures import Figure
 from jaxdgp.reports.render.page import Block, Bullets, Details, Findings, Section, write_page
 from jaxdgp.reports.render.tables import Table
 from jaxdgp.reports.study import coverage, figures, tables, target_tables
+from jaxdgp.reports.study.answer import answer_section
 from jaxdgp.reports.study.findings import findings
 from jaxdgp.reports.study.notes import notes_section
+from jaxdgp.reports.study.pairs import pairs_section
 from jaxdgp.reports.study.tradeoff import tradeoff_section
 from jaxdgp.results.means import Means
 from jaxdgp.results.metrics import leakage
@@ -37,7 +39,7 @@ def _heading(study: StudyResults) -> tuple[str, str]:
     facts = [
         f"Study `{name}`",
         text.listing(dict.fromkeys(map(provenance.model_name, runs))),
-        f"{seeds} seed{'s' * (seeds != '1')}",
+        f"fleets of {seeds}" if means.fleet else f"{seeds} seed{'s' * (seeds != '1')}",
         f"{len(entries) - lacking} of " * bool(lacking) + text.count(len(entries), "run"),
         "oracle selection" if study.is_oracle else "",
     ]
@@ -64,6 +66,7 @@ def _sections(study: StudyResults) -> list[Section | None]:
         first = Section("Findings", [*coverage.notices(study), layout[0]])
         return [first, coverage.unfinished_section(study), *layout[1], *closing]
     results = [
+        answer_section(study),
         Section(
             "Overview",
             [
@@ -81,6 +84,7 @@ def _sections(study: StudyResults) -> list[Section | None]:
                 ),
             ],
         ),
+        pairs_section(study),
         tradeoff_section(study),
         _membership(means),
         Section("What predicts leakage", [figures.relations(means)]),
@@ -99,8 +103,9 @@ def _sections(study: StudyResults) -> list[Section | None]:
     return [
         Section("Findings", opening),
         coverage.unfinished_section(study),
+        results[0],
         provenance.data_section(runs, in_turn=study.in_turn),
-        *results,
+        *results[1:],
         *closing,
     ]
 

@@ -9,6 +9,7 @@ from jaxdgp.reports.render import text
 from jaxdgp.reports.render.estimates import cell, flagged_cell
 from jaxdgp.reports.render.tables import Cell, Table
 from jaxdgp.reports.study.contests import against_baseline
+from jaxdgp.reports.study.phrases import counted
 from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import (
     ACCURACY,
@@ -57,7 +58,7 @@ def summary(means: Means) -> Table:
     for key, label in names.labels(means).items():
         cells = (flagged_cell(means.estimates[key], metric) for metric in columns)
         rows.append([label, text.extent(means.seed_counts(key, columns)), *cells])
-    return Table("summary", caption, ["Method", "Seeds", *columns.values()], rows)
+    return Table("summary", caption, ["Method", counted(means).title(), *columns.values()], rows)
 
 
 def accuracy(means: Means) -> Iterator[Table | None]:
@@ -117,13 +118,14 @@ def differences(study: StudyResults) -> Table | None:
     def show(candidate: Candidate, metric: Metric) -> Cell:
         if (test := tests[metric].get(candidate)) is None:
             return Cell(text.MISSING)
-        real = verdicts[metric][candidate] != "open"
+        real = verdicts[metric][candidate] in ("higher", "lower")
         return cell(test.estimate, metric, signed=True)._replace(strong=real)
 
     listed = [key for key in means.candidates if any(key in found for found in tests.values())]
     caption = (
-        f"Each method minus {baseline}, seed by seed, in points and ranks, with 95% intervals. "
-        "Bold differences stand after Holm's correction for the comparisons in their column."
+        f"Each method minus {baseline}, in points and ranks, with 95% intervals. "
+        "Bold differences stand after Holm's correction for the comparisons in their column, and "
+        "are not within the margin of what is too small to matter."
     )
     if all(means.seed_count(key) < 2 for key in listed):
         caption = f"Each method minus {baseline}, in points and ranks. One seed gives no interval."

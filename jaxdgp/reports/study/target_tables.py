@@ -56,10 +56,11 @@ def paper_table(study: StudyResults) -> Table | None:
         error = means.standard_error(*place)
         return error_cell(100 * means.value(*place), error and 100 * error)
 
-    seeds = text.extent(len(means.by_seed(*at)) for row in rows.values() for at in row.values())
-    spread = f"mean \N{PLUS-MINUS SIGN} standard error over {seeds} seeds"
+    seeds = text.extent(len(means.draws(*at)) for row in rows.values() for at in row.values())
+    unit = "pair" if means.fleet else "seed"
+    spread = f"mean \N{PLUS-MINUS SIGN} standard error over {seeds} {unit}s"
     if seeds == "1":
-        spread = "one seed, so no standard error"
+        spread = f"one {unit}, so no standard error"
     titles = ("Mean" if c is None else "Target " * c.isdigit() + c for c in columns)
     theirs, remark = published_rows(study, columns)
     return Table(

@@ -1,9 +1,11 @@
 """The table that a study prints when it ends."""
 
+import textwrap
 from collections.abc import Iterable
 
 from jaxdgp.reports import names
 from jaxdgp.reports.render import text
+from jaxdgp.reports.study.leak import STRONGER, has_references, headline_leak
 from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import ACCURACY, RANK, Metric, leakage
 from jaxdgp.results.rows import TARGET_ORACLE, SummaryRow
@@ -15,7 +17,7 @@ _COLUMNS = {
 }
 
 
-def summary_table(rows: Iterable[SummaryRow]) -> str:
+def summary_table(rows: Iterable[SummaryRow], fleet: bool = False) -> str:
     """Each method's headline numbers as plain text, in ASCII apart from the user's own names."""
     rows = list(rows)
     whole = Means.of_rows(rows)
@@ -23,7 +25,9 @@ def summary_table(rows: Iterable[SummaryRow]) -> str:
     if not means.candidates:
         return "No run has finished, so there are no results."
     columns = {metric: title for metric, title in _COLUMNS.items() if metric in means.metrics}
-    table = [["Method", "Seeds", *columns.values()]]
+    if (leak := headline_leak(means)) and not leak.is_weak:
+        columns = {leak.metric: "Found at 1%" if leak.metric.rate else "AUC"} | columns
+    table = [["Method", "Models" if fleet else "Seeds", *columns.values()]]
     for key, label in names.labels(means).items():
         seeds = text.extent(means.seed_counts(key, columns))
         table.append([text.one_line(label), seeds, *(_show(means, key, m) for m in columns)])
@@ -36,9 +40,19 @@ def summary_table(rows: Iterable[SummaryRow]) -> str:
     notes = ["Accuracies in percent. The report has their intervals."]
     if means is not whole:
         notes.append("Each is the mean over the domains left out in turn.")
-    if any(metric.attack for metric in columns):
+    if leak and not leak.is_weak:
+        what = (
+            "members found at 1% false positives" if leak.metric.rate else "too few rows for a rate"
+        )
+        chance = f"chance is {100 * leak.chance:g}"
+        notes.append(f"{columns[leak.metric]}: by {leak.attack_within} on iid; {what}; {chance}.")
+    if any(metric.attack == "loss" for metric in columns):
         notes.append("MI: membership inference by the loss attack; chance is 50.")
         notes.append("iid is memorisation, shift is the change of domain, ood mixes both.")
+        if not has_references(means):
+            notes += textwrap.wrap(
+                f"That attack is weak. {STRONGER.replace('`', '')}", 80, break_on_hyphens=False
+            )
     if any(row.selection == TARGET_ORACLE for row in rows):
         notes.append(names.ORACLE_WARNING)
     return "\n".join([*lines, "", *notes])

@@ -9,8 +9,9 @@ from jaxdgp.reports.render.figures import Figure, Panel
 from jaxdgp.reports.render.page import Section
 from jaxdgp.reports.render.tables import Cell, Table
 from jaxdgp.reports.study.figures import by_method, method_styles
+from jaxdgp.reports.study.phrases import counted
 from jaxdgp.results.means import Candidate, Means
-from jaxdgp.results.metrics import ACCURACY, leakage
+from jaxdgp.results.metrics import ACCURACY, Metric, leakage
 from jaxdgp.results.study import StudyResults
 from jaxdgp.statistics.estimate import Estimate
 
@@ -20,7 +21,7 @@ _AXES = {
     **{leakage(contrast): "Loss attack accuracy (%)" for contrast in _CONTRASTS},
 }
 # The accuracy and the attack of each candidate on a front.
-_Front = dict[Candidate, tuple[float, float]]
+Front = dict[Candidate, tuple[float, float]]
 
 
 def pareto_front(points: Sequence[tuple[float, float]]) -> list[int]:
@@ -42,13 +43,15 @@ def tradeoff_section(study: StudyResults) -> Section | None:
         return None
     sweep = _sweep_figure(study, key, positions) if positions else None
     # Settings with different data solve different problems, and share no front.
-    fronts = {name: _front(means, name) for name in _CONTRASTS if len(study.by_data) == 1}
+    fronts = {
+        name: front_of(means, leakage(name)) for name in _CONTRASTS if len(study.by_data) == 1
+    }
     fronts = {name: front for name, front in fronts.items() if front}
     if not fronts:
         return Section("Trade-off", [sweep])
     labels, along = (_trial_labels(study), {}) if every_trial else (names.labels(means), positions)
     caption = (
-        f"Each point is one {'trial' if every_trial else 'setting'}, as the mean of its seeds; "
+        f"Each point is one {'trial' if every_trial else 'setting'}, as the mean of its models; "
         "on `iid` the lower right is best. Rings mark the Pareto front: no other point is "
         "both more accurate and lower in the attack. Intervals may run off the axes."
     )
@@ -73,14 +76,14 @@ def _trial_labels(study: StudyResults) -> dict[Candidate, str]:
     return labels
 
 
-def _front(means: Means, contrast: str) -> _Front:
-    axes = ACCURACY, leakage(contrast)
+def front_of(means: Means, leak: Metric) -> Front:
+    axes = ACCURACY, leak
     keys = means.having(*axes)
     places = [(means.value(key, axes[0]), means.value(key, axes[1])) for key in keys]
     return {keys[index]: places[index] for index in pareto_front(places)}
 
 
-def _panel(means: Means, along: Mapping[Candidate, float], contrast: str, front: _Front) -> Panel:
+def _panel(means: Means, along: Mapping[Candidate, float], contrast: str, front: Front) -> Panel:
     ordered = means.only(sorted(means.candidates, key=lambda key: along.get(key, 0)))
     return panels.scatter(
         names.titled_contrast(contrast),
@@ -94,7 +97,7 @@ def _panel(means: Means, along: Mapping[Candidate, float], contrast: str, front:
     )
 
 
-def _front_table(means: Means, labels: dict[Candidate, str], fronts: dict[str, _Front]) -> Table:
+def _front_table(means: Means, labels: dict[Candidate, str], fronts: dict[str, Front]) -> Table:
     def row(key: Candidate) -> list[str | Cell]:
         attacks = [
             flagged_cell(means.estimates[key], leakage(name))._replace(strong=key in front)
@@ -107,7 +110,12 @@ def _front_table(means: Means, labels: dict[Candidate, str], fronts: dict[str, _
     return Table(
         "front",
         "The points of the fronts, in percent. Bold marks the contrast on whose front each lies.",
-        ["Method", "Seeds", "Target accuracy", *(f"Attack, {name}" for name in fronts)],
+        [
+            "Method",
+            counted(means).title(),
+            "Target accuracy",
+            *(f"Attack, {name}" for name in fronts),
+        ],
         [row(key) for key in sorted(listed, key=lambda key: -means.value(key, ACCURACY))],
     )
 

@@ -1,0 +1,113 @@
+"""One picture of the answer: target accuracy against leakage."""
+
+import dataclasses
+import itertools
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from jaxdgp.reports import names
+from jaxdgp.reports.render import panels, text
+from jaxdgp.reports.render.figures import GREY, Figure, Panel, Style
+from jaxdgp.reports.render.page import Section
+from jaxdgp.reports.study.figures import by_method, method_styles
+from jaxdgp.reports.study.leak import Leak, headline_leak
+from jaxdgp.reports.study.phrases import named
+from jaxdgp.reports.study.tradeoff import Front, front_of
+from jaxdgp.results.means import Means
+from jaxdgp.results.metrics import ACCURACY
+from jaxdgp.results.study import StudyResults
+
+_MOST_PANELS, _MOST_NAMED = 6, 12
+# The width of a letter and the height of a line, as shares of the axes.
+_LETTER, _LINE = 0.021, 0.05
+
+
+def answer_section(study: StudyResults) -> Section | None:
+    means = study.means.headline
+    if (leak := headline_leak(means)) is None:
+        return None
+    # Settings with different data solve different problems, and share no front.
+    groups = [
+        each.only(field) for each in study.by_data if (field := each.having(ACCURACY, leak.metric))
+    ]
+    if len(groups) > 1:
+        groups = [each for each in groups if len(each.candidates) > 1]
+    if not groups:
+        return None
+    shown, styles = groups[:_MOST_PANELS], method_styles(means)
+    fronts = [front_of(each, leak.metric) if len(each.candidates) > 1 else {} for each in shown]
+    found = [
+        _panel(each, leak, front, styles, len(study.by_data) > 1)
+        for each, front in zip(shown, fronts, strict=True)
+    ]
+    caption = (
+        f"Target accuracy against leakage to {leak.attack_within} on `iid`, with 95% intervals. "
+        "The lower right is best."
+    )
+    if best := [key for front in fronts for key in front]:
+        caption += (
+            f" Rings mark the best trade-offs, {named(means, best)}: by the means, nothing else is "
+            "both more accurate and leaks less. Where intervals overlap, noise can move a ring."
+        )
+    if leak.is_weak:
+        caption += " This attack is weak, and a strong one may order the methods otherwise."
+    if len(shown) < len(groups):
+        caption += f" Only the first {len(shown)} of {len(groups)} variants of the data are drawn."
+    return Section("Accuracy against leakage", [Figure("answer", caption, found)])
+
+
+def _panel(
+    means: Means, leak: Leak, front: Front, styles: Mapping[str, Style], in_variant: bool
+) -> Panel:
+    points = [
+        (means.estimates[k][ACCURACY], means.estimates[k][leak.metric]) for k in means.candidates
+    ]
+    subtitle = f"{leak.attack_within}, on iid" + ": a weak attack" * leak.is_weak
+    setting = names.short_setting(min((key.setting for key in means.candidates), key=len))
+    base = panels.scatter(
+        (setting if in_variant else "") or "Accuracy against leakage",
+        by_method(means, ACCURACY, leak.metric),
+        subtitle=subtitle,
+        x_axis="Target accuracy (%)",
+        y_axis=f"{leak.title} (%)",
+        styles=styles,
+        front=list(front.values()),
+    )
+
+    def draw(axes: Axes) -> None:
+        base.draw(axes)
+        xs, ys = (np.array([point[side].span(100) for point in points]) for side in (0, 1))
+        axes.set(xlim=_limits(xs), ylim=_limits(np.append(ys, 100 * leak.chance)))
+        axes.axhline(100 * leak.chance, color=GREY, lw=0.8, ls=(0, (3, 2)), zorder=1)
+        beside = axes.get_yaxis_transform()
+        axes.text(0.01, 100 * leak.chance, "chance", transform=beside, va="top", color=GREY, size=7)
+        if len(points) <= _MOST_NAMED:
+            places = [(100 * x.value, 100 * y.value) for x, y in points]
+            _name_points(axes, dict(zip(names.labels(means).values(), places, strict=True)))
+
+    return dataclasses.replace(base, draw=draw, height=2.7)
+
+
+def _limits(values: np.ndarray) -> tuple[float, float]:
+    room = 0.08 * np.ptp(values) or 1.0
+    return values.min() - room, values.max() + room
+
+
+def _name_points(axes: Axes, places: Mapping[str, tuple[float, float]]) -> None:
+    """Writes each name at a corner of its point. One that fits nowhere is left to the legend."""
+    points = axes.transLimits.transform(list(places.values()))
+    taken = [(x - 0.02, y - 0.02, x + 0.02, y + 0.02) for x, y in points]
+    for name, (x, y) in zip(places, points, strict=True):
+        width = _LETTER * len(short := text.shorten(name, 24))
+        corners = itertools.product((y + 0.021, y - 0.021 - _LINE), (x + 0.021, x - 0.021 - width))
+        for bottom, left in corners:
+            right, top = left + width, bottom + _LINE
+            free = all(a > right or c < left or b > top or d < bottom for a, b, c, d in taken)
+            if free and left > 0 and right < 1.05:
+                taken.append((left, bottom, right, top))
+                side = {"x": left, "ha": "left"} if left > x else {"x": right, "ha": "right"}
+                label = text.for_figure(short)
+                axes.text(**side, y=bottom, s=label, transform=axes.transAxes, va="bottom", size=7)
+                break

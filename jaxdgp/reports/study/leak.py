@@ -1,0 +1,51 @@
+"""The one figure of leakage that a study leads with."""
+
+from typing import NamedTuple
+
+from jaxdgp.config.attacks import BEST
+from jaxdgp.results.means import Means
+from jaxdgp.results.metrics import Metric, leakage
+
+STRONGER = (
+    "Add `--config.run.attacks.reference_models=8` to this command, or `--config.fleet=16` in a "
+    "new folder, which settles more for its cost."
+)
+
+
+class Leak(NamedTuple):
+    """A metric on `iid`, what chance scores, and the attack's name at the start of a sentence."""
+
+    metric: Metric
+    chance: float
+    attack: str
+
+    @property
+    def title(self) -> str:
+        """For an axis or a column."""
+        titles = {"accuracy": "Loss attack accuracy", "auc": f"AUC of {self.attack_within}"}
+        return titles.get(self.metric.statistic, "Members found at 1% false positives")
+
+    @property
+    def attack_within(self) -> str:
+        return self.attack.replace("The ", "the ")
+
+    @property
+    def is_weak(self) -> bool:
+        return self.metric.attack == "loss"
+
+
+def has_references(means: Means) -> bool:
+    return any(metric.attack in (BEST, "lira", "lira_offline") for metric in means.metrics)
+
+
+def headline_leak(means: Means) -> Leak | None:
+    """The share of members found by the best attack, or the nearest that the study has."""
+    # Runs of the first release have LiRA, and no best attack.
+    attacks = {BEST: "The best attack", "lira": "LiRA"}
+    attack = max(attacks, key=lambda name: len(means.having(leakage("iid", name, "tpr@0.01"))))
+    found = leakage("iid", attack, "tpr@0.01")
+    if (field := means.having(found)) and not any(means.is_flagged(key, found) for key in field):
+        return Leak(found, 0.01, attacks[attack])
+    if means.having(auc := leakage("iid", attack, "auc")):
+        return Leak(auc, 0.5, attacks[attack])
+    return Leak(leakage("iid"), 0.5, "The loss attack") if means.having(leakage("iid")) else None

@@ -1,0 +1,71 @@
+"""Every pair of methods on the main measures, and what would settle the open ones."""
+
+import math
+from collections.abc import Mapping
+
+from jaxdgp.reports import names
+from jaxdgp.reports.render import text
+from jaxdgp.reports.render.estimates import cell
+from jaxdgp.reports.render.page import Details, Section
+from jaxdgp.reports.render.tables import Cell, Table
+from jaxdgp.reports.study.leak import headline_leak
+from jaxdgp.results.comparisons import rivals
+from jaxdgp.results.means import Candidate, Means
+from jaxdgp.results.metrics import ACCURACY, RANK, Metric, leakage
+from jaxdgp.results.study import StudyResults
+
+_MOST_OPEN_ROWS = 10
+
+
+def pairs_section(study: StudyResults) -> Section | None:
+    means = study.means.headline
+    columns, labels = _columns(means), names.labels(means)
+    rows = [
+        [labels[one], labels[other], *(_cell(means, one, other, metric) for metric in columns)]
+        for _, other, one in rivals(means.candidates, study.record.runs)
+    ]
+    if not rows or not columns or max(map(means.seed_count, means.candidates)) < 2:
+        return None
+    margins = means.margins
+    caption = (
+        "The first method minus the second, in points and ranks, with 95% intervals. These "
+        "verdicts, like those of `comparisons.csv`, are not corrected for their number: up to one "
+        "in twenty of the pairs that do not differ is called higher or lower."
+    )
+    header = ["Method", "Against", *columns.values()]
+    table = Table("pairs", caption, header, rows, text_columns=len(header))
+    return Section(
+        "Every pair",
+        [
+            f"Two methods are the same if their interval is within {100 * margins.accuracy:g} in "
+            f"points of accuracy, {100 * margins.auc:g} of AUC, a ratio of {margins.tpr:g} in "
+            f"members found, or of {margins.mean_rank:g} in mean rank. An open verdict comes with "
+            "about the fleet that would settle it if the difference stayed as it is, or says that "
+            "none would because the records are too few.",
+            Details(f"{len(rows)} pairs", [table]) if len(rows) > _MOST_OPEN_ROWS else table,
+        ],
+    )
+
+
+def _columns(means: Means) -> Mapping[Metric, str]:
+    columns = {ACCURACY: "Target accuracy"}
+    if (leak := headline_leak(means)) is not None:
+        columns[leak.metric] = f"{leak.title}, iid"
+    columns[leakage("iid", "lira", "auc")] = "AUC of LiRA, iid"
+    columns |= {RANK: "Mean rank", leakage("ood"): "Loss attack accuracy, ood"}
+    return {metric: title for metric, title in columns.items() if metric in means.metrics}
+
+
+def _cell(means: Means, one: Candidate, other: Candidate, metric: Metric) -> Cell:
+    if (found := means.verdict(one, other, metric)) is None:
+        return Cell(text.MISSING)
+    shown = cell(found[0], metric, signed=True)
+    detail = f"{shown.value} {shown.detail}".strip()
+    if found[1] == "open" and (size := fleet_to_settle(means, one, other, metric)):
+        detail += "; too few records" if size == math.inf else f"; a fleet of {size:,.0f}"
+    return Cell(found[1], f"({detail})", found[1] != "open")
+
+
+def fleet_to_settle(means: Means, one: Candidate, other: Candidate, metric: Metric) -> float | None:
+    mean = means.difference(one, other, metric)
+    return None if mean is None else mean.fleet_to_settle(means.margin(one, other, metric))

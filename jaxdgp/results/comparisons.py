@@ -1,0 +1,83 @@
+"""``comparisons.csv``: every method against every other, wherever they are rivals."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from jaxdgp.results.means import Candidate, Means
+from jaxdgp.results.metrics import ACCURACY, ATTRIBUTE_ATTACKS, HOLDOUT, RANK, Metric
+from jaxdgp.results.record import PlannedRun
+from jaxdgp.results.rows import ComparisonRow
+from jaxdgp.statistics.verdicts import Verdict
+
+_REVERSED: Mapping[Verdict, Verdict] = {"higher": "lower", "lower": "higher"}
+
+
+def is_compared(metric: Metric) -> bool:
+    if metric.slice:
+        return False
+    if metric.attack:
+        by_loss = (metric.attack, metric.statistic) == ("loss", "accuracy")
+        return by_loss or metric.statistic in ("auc", "tpr@0.01")
+    if metric.attribute:
+        return metric.statistic in ATTRIBUTE_ATTACKS
+    on_targets = metric.split_name in (ACCURACY.split_name, "ood_permuted") and not metric.domain
+    return on_targets or metric in (HOLDOUT, RANK)
+
+
+def rivals(
+    candidates: Sequence[Candidate], runs: Sequence[PlannedRun]
+) -> Iterator[tuple[str, Candidate, Candidate]]:
+    """Each pair of methods in each variant, after that variant's name.
+
+    A method that lacks a swept key stands in every variant of that key. Methods on different data
+    are no rivals.
+    """
+    data = _data_by_setting(runs)
+    parts = {key: set(key.variant.split(",")) - {""} for key in candidates}
+    for target, variant in dict.fromkeys((key.target, key.variant) for key in candidates):
+        fitting = [
+            key
+            for key in candidates
+            if key.target == target and parts[key] <= set(variant.split(","))
+        ]
+        field = [
+            max((key for key in fitting if key.method == method), key=lambda key: len(parts[key]))
+            for method in dict.fromkeys(key.method for key in fitting)
+        ]
+        for one, other in itertools.combinations(field, 2):
+            alike = data.get((one.method, one.setting)) == data.get((other.method, other.setting))
+            if alike and variant in (one.variant, other.variant):
+                yield variant, one, other
+
+
+def _data_by_setting(runs: Sequence[PlannedRun]) -> dict[tuple[str, str], dict[str, Any]]:
+    """The ``data`` keys that all runs of a method and setting share."""
+    shared: dict[tuple[str, str], dict[str, Any]] = {}
+    for run in runs:
+        own = {key: repr(value) for key, value in run.overrides.items() if key.startswith("data.")}
+        so_far = shared.get((run.method, run.setting), own)
+        shared[run.method, run.setting] = {k: v for k, v in so_far.items() if own.get(k) == v}
+    return shared
+
+
+def comparison_rows(
+    means: Means, runs: Sequence[PlannedRun], datasets: Mapping[tuple[str, str], str]
+) -> Iterator[ComparisonRow]:
+    """In both orders. No verdict is corrected for the others.
+
+    Args:
+      datasets: the name of the data, by method and setting.
+    """
+    metrics = list(filter(is_compared, means.metrics))
+    for variant, one, other in rivals(means.candidates, runs):
+        for metric in metrics:
+            if (found := means.verdict(one, other, metric)) is None:
+                continue
+            (value, low, high), verdict = found
+            labels = datasets[one.method, one.setting], one.target, variant, metric.name
+            yield ComparisonRow(*labels, one.method, other.method, value, low, high, verdict)
+            # From zero, so that no difference is written as -0.0.
+            back = (None if end is None else 0 - end for end in (high, low))
+            opposite = _REVERSED.get(verdict, verdict)
+            yield ComparisonRow(*labels, other.method, one.method, 0 - value, *back, opposite)
