@@ -12,7 +12,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import optimize, special, stats
 
-from jaxdgp.attacks.regression import regress
+from jaxdgp.attacks.regression import regress_many
 from jaxdgp.evaluation.attackers import Attack
 from jaxdgp.evaluation.columns import encode
 from jaxdgp.evaluation.contrasts import Contrast, Sample
@@ -91,8 +91,9 @@ def match(
     mass = np.zeros(len(classes))
     for half, other in ((contrast.fitting, contrast.scoring), (contrast.scoring, contrast.fitting)):
         known = np.bincount(other.rows, minlength=len(classes)) > 0
-        expected = [regress(covariates, classes, rank, known) for rank in ranks]
-        features = np.column_stack([*blind, *expected])[half.rows]
+        targets = np.reshape(ranks, (len(ranks), len(classes))).T
+        expected = regress_many(covariates, classes, targets, known, half.rows)
+        features = np.column_stack([*(values[half.rows] for values in blind), expected])
         mass[half.rows] = _weights(half, features, covariates[half.rows])
 
     def weighted(sample: Sample) -> Sample:
@@ -147,7 +148,8 @@ def _weights(half: Sample, features: np.ndarray, covariates: np.ndarray) -> np.n
         """Weights that give each stratum its members' count, and the log of their normaliser."""
         raw = np.exp(np.clip(log_odds[others] + features[others] @ tilt, -30, 30))
         totals = np.bincount(strata, raw, len(counts))
-        return raw * counts[strata] / totals[strata], counts[present] @ np.log(totals[present])
+        normaliser = float(counts[present] @ np.log(totals[present]))
+        return raw * counts[strata] / totals[strata], normaliser
 
     def dual(tilt: np.ndarray) -> tuple[float, np.ndarray]:
         weights, normaliser = tilted(tilt)
