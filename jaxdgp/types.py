@@ -12,6 +12,8 @@ import numpy as np
 TRAIN, VAL, TEST = "train", "val", "test"
 # Target rows with a spurious attribute permuted. They count for `accuracy/ood_permuted` alone.
 PERMUTED = "permuted"
+# A canary's rows, by the toss of its coin. They count in the contrast `canary` alone.
+CANARY = CANARY_TRAIN, CANARY_TEST = "canary_train", "canary_test"
 # The splits of a target that count for OOD accuracy, by `Dataset.target_objects`.
 TARGET_SPLITS = {"same": (TRAIN,), "fresh": (TEST,), "all": (TRAIN, VAL, TEST)}
 # Of `Errors`. Stored results depend on it.
@@ -115,6 +117,10 @@ class Dataset:
         """The indices of all source domains' rows in one split."""
         return np.flatnonzero(np.isin(self.domains, self.sources) & (self.splits == split))
 
+    def training_rows(self) -> np.ndarray:
+        """The indices of the sources' training split, and of the canaries that join it."""
+        return np.union1d(self.source_rows(TRAIN), self.source_rows(CANARY_TRAIN))
+
     def take(self, rows: np.ndarray) -> np.ndarray:
         """A copy of some rows' inputs. Reading memory-mapped data this way keeps memory flat."""
         inputs = np.asarray(self.inputs)[rows]
@@ -203,7 +209,7 @@ class Errors(NamedTuple):
       units: how many independent patients, objects or rows it rests on.
     """
 
-    by_group: Sequence[float]
+    by_group: Sequence[float] | np.ndarray
     units: int
 
 
@@ -216,3 +222,13 @@ class Measure(NamedTuple):
     ci_high: float | None = None
     slice: str = ""
     errors: Errors | None = None
+
+
+class AuditMeasure(NamedTuple):
+    """A row of an audit's ``results.csv``. Programs may unpack it, so it keeps its five fields."""
+
+    metric: str
+    value: float
+    ci_low: float | None
+    ci_high: float | None
+    slice: str

@@ -34,6 +34,7 @@ PUBLIC = {
     "attacks.lira_offline": "margins reference_margins reference_member",
     "attacks.margin": "logits labels",
     "attacks.modified_entropy": "logits labels",
+    "attacks.one_run_epsilon": "canaries guesses correct * delta confidence",
     "attacks.rmia": "margins reference_margins reference_member population * offline a",
     "attacks.roc_curve": "scores member weights",
     "extend.Batch": "* inputs labels mask domains",

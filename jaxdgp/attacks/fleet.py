@@ -4,7 +4,7 @@ The formulas are those of `jaxdgp.attacks.references`. They need only sums over 
 one matrix product gives those sums for every pair.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,47 +20,57 @@ class ReferenceScores(NamedTuple):
     beat does, with no ties and no rows set aside.
     """
 
-    lira: Array
-    lira_offline: Array
-    rmia: Array
-    rmia_offline: Array
+    lira: Any
+    lira_offline: Any
+    rmia: Any
+    rmia_offline: Any
 
 
 @jax.jit
-def reference_scores(margins: Array, member: Array, usable: Array, a: float) -> ReferenceScores:
-    """Attacks each model with the usable pairs other than its own.
+def pair_sums(margins: Array, member: Array) -> tuple[Array, Array]:
+    """The margins less each row's mean, and all that the attacks need of the references.
 
     Args:
       margins: ``[models, n]``. Models ``2k`` and ``2k + 1`` are a pair.
       member: ``[models, n]`` whether each was trained on each row.
-      usable: ``[pairs]`` whether a pair may serve as references.
-      a: of offline RMIA.
+
+    Returns:
+      ``[models, n]``, and ``[pairs, 5, 2, n]``: five sums over the models of a pair that were
+      trained with a row, and over those trained without.
     """
-    pairs = len(usable)
-    margins, member = margins.reshape(pairs, 2, -1), member.reshape(pairs, 2, -1)
-    chosen = (usable & ~jnp.eye(pairs, dtype=bool)).astype(margins.dtype)
+    centred = margins - margins.mean(0)
 
     def sums(values: Array | float) -> Array:
-        """``[pairs, 2, n]``: over the references trained with a row, and those trained without."""
-        # Not the total less a pair's own part: its rounding error would depend on membership.
-        sides = jnp.stack([jnp.where(side, values, 0.0).sum(1) for side in (member, ~member)], 1)
-        return jnp.einsum("pq,qsn->psn", chosen, sides, precision="highest")
-
-    counts = sums(1.0)
-    centred = margins - margins.mean((0, 1))
-    totals = sums(centred)
-    means = jax.vmap(_means)(totals, counts)
-    squares = jnp.maximum(sums(centred**2) - totals * means, 0)
-    variances = jax.vmap(jax.vmap(_variance))(squares, counts)
+        sides = (jnp.where(side, values, 0.0) for side in (member, ~member))
+        return jnp.stack([each[::2] + each[1::2] for each in sides], 1)
 
     # The chances of being right and wrong are kept apart: near 1, float32 would tie the rows.
-    right, wrong = (
-        jax.vmap(_means)(sums(jax.nn.sigmoid(sign * margins)), counts) for sign in (1, -1)
-    )
-    scores = jax.vmap(_scores, (0, 0, 0, 0, 0, 0, 0, None))(
-        margins, centred, counts, means, variances, right, wrong, a
-    )
-    return ReferenceScores(*(each.reshape(2 * pairs, -1) for each in scores))
+    terms = 1.0, centred, centred**2, jax.nn.sigmoid(margins), jax.nn.sigmoid(-margins)
+    return centred, jnp.stack([sums(each) for each in terms], 1)
+
+
+@jax.jit
+def reference_scores(
+    margins: Array, centred: Array, sums: Array, chosen: Array, a: float
+) -> ReferenceScores:
+    """Attacks the models of some pairs. ``centred`` and ``sums`` are from `pair_sums`.
+
+    Args:
+      chosen: ``[attacked pairs, all pairs]``, true where the second is a reference of the first.
+      a: of offline RMIA.
+    """
+    # Not the total less a pair's own part: its rounding error would depend on membership.
+    summed = jnp.tensordot(chosen.astype(sums.dtype), sums, 1, precision="highest")
+
+    def of_pair(margins: Array, centred: Array, summed: Array) -> tuple[Array, ...]:
+        counts, totals, squares, right, wrong = summed
+        means, right, wrong = (_means(each, counts) for each in (totals, right, wrong))
+        variances = jax.vmap(_variance)(jnp.maximum(squares - totals * means, 0), counts)
+        return _scores(margins, centred, counts, means, variances, right, wrong, a)
+
+    by_pair = (each.reshape(len(chosen), 2, -1) for each in (margins, centred))
+    scores = jax.vmap(of_pair)(*by_pair, summed)
+    return ReferenceScores(*(each.reshape(margins.shape) for each in scores))
 
 
 def _scores(

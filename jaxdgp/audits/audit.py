@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,19 +18,9 @@ from jaxdgp.audits.reference_input import check_references
 from jaxdgp.errors import InputError
 from jaxdgp.storage import files
 from jaxdgp.storage.swap import LockedFolder
-from jaxdgp.types import Predictions, References
+from jaxdgp.types import AuditMeasure, Predictions, References
 
 _LOG = logging.getLogger(__name__)
-
-
-class AuditMeasure(NamedTuple):
-    """A row of an audit's ``results.csv``. Programs may unpack it, so it keeps its five fields."""
-
-    metric: str
-    value: float
-    ci_low: float | None
-    ci_high: float | None
-    slice: str
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)

@@ -17,7 +17,7 @@ from jaxdgp.datasets.tabular.kinds import spelling
 from jaxdgp.errors import InputError
 from jaxdgp.evaluation.columns import encode, first_rows
 from jaxdgp.evaluation.predictions import COLUMNS
-from jaxdgp.types import TEST, TRAIN, Predictions
+from jaxdgp.types import CANARY, TEST, TRAIN, Predictions
 
 
 def check_predictions(given: AuditInput) -> Predictions:
@@ -107,7 +107,7 @@ def _spelling_notes(name: str, column: np.ndarray) -> list[str]:
 def _check_sides(member: np.ndarray, splits: np.ndarray | None, notes: list[str]) -> None:
     among = ""
     if splits is not None:
-        usable = np.isin(splits, (TRAIN, TEST))
+        usable = np.isin(splits, (TRAIN, TEST, *CANARY))
         if not usable.all():
             others = ", ".join(repr(name[:30]) for name in np.unique(splits[~usable])[:5].tolist())
             among = f" among the train and test rows (those of {others} enter no contrast)"

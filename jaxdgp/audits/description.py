@@ -9,12 +9,13 @@ from jaxdgp import __version__
 from jaxdgp.audits.findings import TRAINING_KEYS, Findings
 from jaxdgp.config.attacks import attack_identity
 from jaxdgp.evaluation.contrasts import Contrast, Sample
+from jaxdgp.evaluation.curves import curve_of
 from jaxdgp.evaluation.intervals import count_units
 from jaxdgp.evaluation.membership import judged_on
 from jaxdgp.evaluation.privacy import Privacy
+from jaxdgp.results.curves import RATES
 
 _VERDICT = ("kind", "headline", "explanation", "level", "alarm", "contrast", "sides_differ", "size")
-_CURVE_POINTS, _LOWEST_RATE = 151, 1e-5
 
 
 def describe_audit(name: str, findings: Findings, ranked_by: str) -> dict[str, Any]:
@@ -106,7 +107,4 @@ def _describe(contrast: Contrast, privacy: Privacy) -> dict[str, Any]:
 
 def _curve(sample: Sample, scores: np.ndarray) -> dict[str, list[float]]:
     """The ROC curve at false-positive rates that are evenly spread on a logarithmic axis."""
-    roc = sample.ranking(scores).roc
-    rates = np.geomspace(_LOWEST_RATE, 1, _CURVE_POINTS)
-    found = np.interp(rates, roc.fpr, roc.tpr)
-    return {"fpr": rates.round(9).tolist(), "tpr": found.round(9).tolist()}
+    return {"fpr": RATES.round(9).tolist(), "tpr": curve_of(sample, scores).tpr.round(9).tolist()}

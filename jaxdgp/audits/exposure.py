@@ -66,6 +66,8 @@ def in_words(exposure: Exposure, detected: bool, who: str) -> list[tuple[str, st
     """Pairs of an opening and its sentences. ``who`` is what a row stands for, in the plural."""
     found, low, high, wrong = (f"{1000 * share:,.0f}" for share in exposure.found)
     size = (
+        f"At {exposure.found.fpr:.1%} false positives, the best attack finds "
+        f"{exposure.found.tpr:.1%} of the members. "
         f"Of 1,000 {who} that the model was trained on, an attacker finds {found} (between {low} "
         f"and {high}) while wrongly naming {wrong} of 1,000 others. Guessing would find {wrong}."
     )

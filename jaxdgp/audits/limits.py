@@ -8,18 +8,19 @@ from typing import NamedTuple
 from jaxdgp.config.attacks import CONTRASTS
 from jaxdgp.errors import InputError, require_choice, unknown
 from jaxdgp.results.metrics import flag_of
-from jaxdgp.types import Measure
+from jaxdgp.types import AuditMeasure
 
 _LOG = logging.getLogger(__name__)
 
 _STATISTICS = ("accuracy", "advantage", "auc", "tpr@0.01", "tpr@0.001")
 _ENDS = ("ci_low", "ci_high")
 _EPSILON = "privacy/epsilon_lower_bound"
-_OTHERS = (_EPSILON, "verdict/alarm", "verdict/memorisation")
+_BOUNDS = (_EPSILON, "privacy/epsilon_one_run")
+_OTHERS = (*_BOUNDS, "verdict/alarm", "verdict/memorisation")
 
 
 class Limit(NamedTuple):
-    """``field`` is that of the metric's `Measure`: its value, or an end of its interval."""
+    """``field`` is that of the metric's `AuditMeasure`: its value, or an end of its interval."""
 
     metric: str
     value: float
@@ -51,7 +52,7 @@ def parse_limit(text: str) -> Limit:
         raise unknown("metric", limit.metric, forms)
     if limit.metric in _OTHERS and limit.field in _ENDS:
         raise InputError(f"{limit.metric} allows for chance already. Leave out /{end}.")
-    if limit.metric != _EPSILON and value > 1:
+    if limit.metric not in _BOUNDS and value > 1:
         raise InputError(
             f"{limit.metric} is a fraction, so it can never exceed {number}. For 60%, write 0.6."
         )
@@ -66,7 +67,7 @@ def require_attacks(limits: Sequence[Limit], attacks: Collection[str]) -> None:
 
 
 def breaches(
-    limits: Sequence[Limit], measures: Sequence[Measure], misread: str | None = None
+    limits: Sequence[Limit], measures: Sequence[AuditMeasure], misread: str | None = None
 ) -> list[str]:
     """A sentence for each limit that is passed. What cannot be checked never passes quietly."""
     if limits and misread:

@@ -1,45 +1,45 @@
 """Who leaks: the attacks again, within each class, domain, attribute value and correctness."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
-from jaxdgp.evaluation.attackers import Attack
+from jaxdgp.evaluation.attackers import foremost
 from jaxdgp.evaluation.attributes import MOST_VALUES
-from jaxdgp.evaluation.contrasts import Contrast
-from jaxdgp.evaluation.membership import ranking_measures
+from jaxdgp.evaluation.contrasts import Contrast, Sample
+from jaxdgp.evaluation.membership import is_flagged, ranking_measures
 from jaxdgp.evaluation.privacy import Privacy
+from jaxdgp.results.metrics import Metric
 from jaxdgp.types import Measure, Predictions
 
 
-def sliced(attacks: Iterable[Attack]) -> list[Attack]:
-    """The first attack on the model alone, the first with references, and all of the user's."""
-    first: dict[object, Attack] = {}
-    for attack in attacks:
-        if attack.is_users or (attack.sees_model and not attack.is_fitted):
-            first.setdefault(
-                attack.name if attack.is_users else "references" in attack.needs, attack
-            )
-    return list(first.values())
-
-
 def slice_measures(predictions: Predictions, privacy: Privacy, notes: list[str]) -> list[Measure]:
-    """The AUC and true-positive rates of the attacks that are `sliced`."""
+    """The AUC and true-positive rates of the attacks that are `foremost`."""
     if len(predictions.class_names) > MOST_VALUES:
         notes.append(f"Only the {MOST_VALUES} most common classes have a slice of their own.")
     measures: list[Measure] = []
     for name, contrast in privacy.design.contrasts.items():
+        if name == "canary":
+            continue
         scores = privacy.scores[name]
         for title, chosen in _slices(predictions, privacy, contrast, privacy.evidence["correct"]):
             whole = contrast.whole.take(chosen)
-            for attack in sliced(scores):
+            for attack in foremost(scores):
                 fair = (
                     whole.take(~privacy.design.fitting[whole.rows]) if attack.is_fitted else whole
                 )
                 if 0 not in fair.sizes:
                     prefix = f"mi/{name}/{attack.name}"
-                    measures += ranking_measures(prefix, fair, scores[attack], title)
+                    found = ranking_measures(prefix, fair, scores[attack], title)
+                    measures += (_honest(each, fair) for each in found)
     return measures
+
+
+def _honest(measure: Measure, sample: Sample) -> Measure:
+    """One member in n + 1 beats n non-members by luck, so a few prove no rate above chance."""
+    metric = Metric(measure.metric)
+    few = metric.flag and metric.rate and is_flagged(sample, metric.rate)
+    return measure._replace(ci_low=0.0) if few else measure
 
 
 def _slices(

@@ -79,7 +79,7 @@ def reach_verdict(privacy: Privacy, random_split: bool, who: str) -> Verdict:
     checks = [
         check
         for name, contrast in design.contrasts.items()
-        if name != "matched" or differ or not random_split
+        if name != "canary" and (name != "matched" or differ or not random_split)
         for check in checks_of(
             contrast, trusted(privacy.scores[name], privacy.biased), design.classes
         )

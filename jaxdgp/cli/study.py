@@ -69,7 +69,7 @@ def main(args: argparse.Namespace) -> int:
         from jaxdgp.reports.study.terminal import summary_table
 
         if outcome.summary:
-            print(summary_table(outcome.summary))
+            print(summary_table(outcome.summary, bool(config.fleet)))
         print(outcome.report, flush=True)
     outcome.raise_failures()
     return 0

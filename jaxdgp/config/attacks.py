@@ -12,7 +12,7 @@ from jaxdgp import registry
 from jaxdgp.errors import InputError, require_choice, require_positive, require_range, unknown
 
 THRESHOLD_RULES = ("best", "paper", "class_mean")
-CONTRASTS = ("ood", "iid", "shift", "all", "matched")
+CONTRASTS = ("ood", "iid", "shift", "all", "matched", "canary")
 # The strongest attack at hand. It has no file, since it picks among the others.
 BEST = "best"
 # In an evaluation's identity: how recent its LiRA and RMIA are.

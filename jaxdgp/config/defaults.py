@@ -23,7 +23,7 @@ def section_defaults(section: str, name: str) -> ConfigDict:
     config.unlock()
     config.name = name
     shared = {
-        "data": {"seed": placeholder(int)},
+        "data": {"seed": placeholder(int), "canaries": 0},
         "model": {
             "dtype": "float32",
             "pretrained": placeholder(str),

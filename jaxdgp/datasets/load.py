@@ -15,9 +15,10 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxdgp import registry
+from jaxdgp.datasets.canaries import plant_canaries
 from jaxdgp.datasets.checks import check_dataset, warn_once
 from jaxdgp.datasets.folders import data_folder, stamp
-from jaxdgp.types import PERMUTED, TEST, TRAIN, VAL, Dataset
+from jaxdgp.types import CANARY, PERMUTED, TEST, TRAIN, VAL, Dataset
 
 _KEPT_BYTES = 512 << 20
 _KEPT_DATASETS = 16
@@ -37,6 +38,9 @@ def load_dataset(config: ConfigDict) -> Dataset:
     if key not in _kept:
         dataset = module.load(config)
         check_dataset(dataset, config.name)
+        # A user's dataset may have had a key of this name first.
+        if config.get("canaries") and "canaries" not in module.default_config():
+            dataset = plant_canaries(dataset, config.canaries, config.seed)
         _kept[key] = dataset
     _kept.move_to_end(key)
     while len(_kept) > _KEPT_DATASETS or (len(_kept) > 1 and _bytes_held() > _KEPT_BYTES):
@@ -106,4 +110,6 @@ def describe(dataset: Dataset) -> str:
         for row in table
     ]
     heading = f"{dataset.title or 'Data'}: {len(dataset.labels):,} {kind}, by split and by class"
+    if canaries := np.count_nonzero(np.isin(dataset.splits, CANARY)):
+        lines.append(f"{canaries:,} rows of canaries are in none of these splits.")
     return "\n  ".join([heading, *lines])

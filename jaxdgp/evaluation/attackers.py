@@ -1,7 +1,7 @@
 """Loads the attacks' files, and gives each the evidence that it needs."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -89,6 +89,17 @@ def load_attacks(config: ConfigDict, audit: bool) -> list[Attack]:
     for name, module in users_attacks(config).items():
         attacks.append(Attack(name, module, config.options[name], True))
     return [attack for attack in attacks if audit or not attack.audits_only]
+
+
+def foremost(attacks: Iterable[Attack]) -> list[Attack]:
+    """The first attack on the model alone, the first with references, and all of the user's."""
+    first: dict[object, Attack] = {}
+    for attack in attacks:
+        if attack.is_users or (attack.sees_model and not attack.is_fitted):
+            first.setdefault(
+                attack.name if attack.is_users else "references" in attack.needs, attack
+            )
+    return list(first.values())
 
 
 def read_only(parts: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """The ``mi/`` measures of one contrast."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -53,22 +54,28 @@ def ranking_measures(
 
 def pick_best(contrast: Contrast, scores: Mapping[Attack, np.ndarray]) -> dict[str, Attack]:
     """The strongest attack on the fitting half, for ``accuracy``, ``auc`` and each rate."""
-    sample = contrast.picking
-    curves = {attack: sample.ranking(values).roc for attack, values in scores.items()}
-    aucs = {attack: roc.auc() for attack, roc in curves.items()}
-    learnt = [attack for attack in curves if "learner" in attack.needs]
-    to_beat = max(auc for attack, auc in aucs.items() if attack not in learnt)
+    curves = {attack: contrast.picking.ranking(values).roc for attack, values in scores.items()}
+    return strongest(
+        {
+            attack: [roc.auc(), roc.advantage(), *(roc.at(rate).tpr for rate in RATES)]
+            for attack, roc in curves.items()
+        },
+        contrast,
+    )
+
+
+def strongest(found: Mapping[Attack, Sequence[Any]], contrast: Contrast) -> dict[str, Attack]:
+    """`pick_best`, from each attack's AUC, advantage and true-positive rates."""
+    learnt = [attack for attack in found if "learner" in attack.needs]
+    to_beat = max(each[0] for attack, each in found.items() if attack not in learnt)
     flattery = _FLATTERY * np.sqrt(len(contrast.fit_set)) / len(contrast.fitting)
     # In order of AUC, which so breaks ties.
     rivals = sorted(
-        (attack for attack in curves if attack not in learnt or aucs[attack] - flattery > to_beat),
-        key=lambda attack: -aucs[attack],
+        (a for a in found if a not in learnt or found[a][0] - flattery > to_beat),
+        key=lambda attack: -found[attack][0],
     )
-    return {
-        "accuracy": max(rivals, key=lambda attack: curves[attack].advantage()),
-        "auc": rivals[0],
-        **{f"tpr@{r}": max(rivals, key=lambda attack: curves[attack].at(r).tpr) for r in RATES},
-    }
+    places = {"accuracy": 1, "auc": 0, **{f"tpr@{r}": 2 + at for at, r in enumerate(RATES)}}
+    return {name: rivals[np.argmax([found[a][at] for a in rivals])] for name, at in places.items()}
 
 
 def membership_measures(

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,9 @@ from jaxdgp.errors import RunFailed
 from jaxdgp.evaluation import membership
 from jaxdgp.evaluation.attackers import Attack, load_attacks, read_only, score_contrasts
 from jaxdgp.evaluation.attributes import Attribute, categorise, plan_inference
+from jaxdgp.evaluation.canaries import add_canaries, canary_rows, one_run_bound, one_score_each
 from jaxdgp.evaluation.columns import record_groups
-from jaxdgp.evaluation.contrasts import Contrast, Design, design_contrasts
+from jaxdgp.evaluation.contrasts import Design, design_contrasts
 from jaxdgp.evaluation.epsilon import epsilon_lower_bound
 from jaxdgp.evaluation.learners import Task, fit_learners
 from jaxdgp.evaluation.matched import covariate_table, match, scores_to_match
@@ -28,7 +30,7 @@ class Privacy:
     """What the attacks found.
 
     Attributes:
-      measures: ``mi/*``, ``ai/*`` and ``privacy/epsilon_lower_bound``.
+      measures: ``mi/*``, ``ai/*`` and the lower bounds on epsilon.
       notes: sentences that a reader of the measures needs.
       evidence: what the attacks were given, by the names of `Evidence`.
       scores: by contrast and attack, a score for every row, higher for members.
@@ -88,57 +90,29 @@ def evaluate_privacy(
         seed=seed,
         random_split=random_split,
     )
-    notes, attacks = [*design.notes], load_attacks(config, audit)
-    evidence, biased = _gather(predictions, references, design, notes)
-    attributes = categorise(predictions, notes)
-    planned = [plan_inference(each, predictions, design, notes) for each in attributes]
-    inferences = [each for each in planned if each is not None and config.steps]
-
-    tasks = {
-        name: Task(contrast.fit_set.rows, contrast.fit_set.positive)
-        for name, contrast in design.contrasts.items()
-        if contrast.has_halves and "logits" in evidence
-    }
-    for inference in inferences:
-        tasks |= inference.tasks(config.size, seed)
-    learners = fit_learners(tasks, predictions, config, seed)
-
-    def evidence_of(contrast: Contrast) -> dict[str, Any]:
-        parts = dict(evidence)
-        if "online" in parts and contrast is not design.home:
-            parts["online"] = False
-        if contrast.name in learners:
-            parts["learnt"] = learners[contrast.name].membership()
-        return parts
-
-    by_contrast = {contrast: evidence_of(contrast) for contrast in design.contrasts.values()}
-    scores = score_contrasts(attacks, by_contrast, design.fitting)
-    for attack in attacks:
-        if attack.is_users and not any(attack in each for each in scores.values()):
-            lacking = " and ".join(attack.missing(evidence))
-            why = f"it needs {lacking}" if lacking else "it gave no scores on these contrasts"
-            notes.append(f"The attack '{attack.name}' did not run: {why}.")
+    canaries = canary_rows(predictions, sources)
+    add_canaries(design, predictions, canaries, config.size, seed)
+    notes, groups = [*design.notes], record_groups(predictions)
+    attacks, attributes = load_attacks(config, audit), categorise(predictions, notes)
+    evidence, biased = gather_evidence(predictions, references, design, notes)
+    scores, inferred = run_attacks(
+        predictions, design, attacks, attributes, evidence, groups, config, seed, notes
+    )
+    if "canary" in scores:
+        scores["canary"] = one_score_each(scores["canary"], canaries, design.units)
     if "covariates" in evidence and design.home and design.home.has_halves:
         home = scores_to_match(design.home, scores[design.home.name])
         if matched := match(design.home, home, evidence["covariates"], design.classes, seed, notes):
             design.contrasts[matched.name], scores[matched.name] = matched, home
 
-    measures, best, groups = [], {}, record_groups(predictions)
+    measures, best = [], {}
     for name, contrast in design.contrasts.items():
         if contrast.has_halves and (audit or "reference_member" in evidence):
             best[name] = membership.pick_best(contrast, trusted(scores[name], biased))
         measures += membership.membership_measures(
             contrast, scores[name], best.get(name, {}), design.classes, seed, groups
         )
-    for inference in inferences:
-        measures += inference.measures(learners, design, groups)
-    if "iid" in design.contrasts:
-        # The learnt attacker looks better on the rows that it was fitted on, and would be picked.
-        fair = {a: v for a, v in trusted(scores["iid"], biased).items() if "learner" not in a.needs}
-        # Leaving these out where others exist gives a run and its audit one bound.
-        shared = [v for a, v in fair.items() if not a.audits_only] or list(fair.values())
-        bound = epsilon_lower_bound(design.contrasts["iid"], shared, delta, seed)
-        measures.append(Measure("privacy/epsilon_lower_bound", bound))
+    measures += [*inferred, *epsilon_measures(design, scores, biased, delta, seed)]
     return Privacy(
         measures=measures,
         notes=[*notes, *_flag_notes(design)],
@@ -151,7 +125,70 @@ def evaluate_privacy(
     )
 
 
-def _gather(
+def run_attacks(
+    predictions: Predictions,
+    design: Design,
+    attacks: Sequence[Attack],
+    attributes: Sequence[Attribute],
+    evidence: Mapping[str, Any],
+    groups: np.ndarray,
+    config: ConfigDict,
+    seed: int,
+    notes: list[str],
+) -> tuple[dict[str, dict[Attack, np.ndarray]], list[Measure]]:
+    """The scores by contrast and attack, and the ``ai/`` measures: their learners train as one."""
+    planned = [plan_inference(each, predictions, design, notes) for each in attributes]
+    inferences = [each for each in planned if each is not None and config.steps]
+    tasks = {
+        name: Task(contrast.fit_set.rows, contrast.fit_set.positive)
+        for name, contrast in design.contrasts.items()
+        if contrast.has_halves and "logits" in evidence and name != "canary"
+    }
+    for inference in inferences:
+        tasks |= inference.tasks(config.size, seed)
+    by_contrast = {contrast: dict(evidence) for contrast in design.contrasts.values()}
+    for contrast, parts in by_contrast.items():
+        if "online" in parts and contrast is not design.home and contrast.name != "canary":
+            parts["online"] = False
+    # The learners compile and train on one core, while the other attacks take another.
+    with ThreadPoolExecutor(1) as pool:
+        training = pool.submit(fit_learners, tasks, predictions, config, seed)
+        plain = score_contrasts(attacks, by_contrast, design.fitting)
+        learners = training.result()
+    for contrast, parts in by_contrast.items():
+        if contrast.name in learners:
+            parts["learnt"] = learners[contrast.name].membership()
+    learning = [attack for attack in attacks if "learner" in attack.needs]
+    scores = {
+        name: {a: found[a] for a in attacks if a in (found := plain[name] | learnt)}
+        for name, learnt in score_contrasts(learning, by_contrast, design.fitting).items()
+    }
+    for attack in attacks:
+        if attack.is_users and not any(attack in each for each in scores.values()):
+            lacking = " and ".join(attack.missing(evidence))
+            why = f"it needs {lacking}" if lacking else "it gave no scores on these contrasts"
+            notes.append(f"The attack '{attack.name}' did not run: {why}.")
+    return scores, [m for each in inferences for m in each.measures(learners, design, groups)]
+
+
+def epsilon_measures(
+    design: Design, scores: Mapping[str, Scores], biased: bool, delta: float, seed: int
+) -> Iterator[Measure]:
+    """The lower bounds on epsilon, from the canaries and from ``iid``."""
+    if "canary" in design.contrasts:
+        fair = trusted(scores["canary"], biased)
+        bound = one_run_bound(design.contrasts["canary"], fair, delta, seed)
+        yield Measure("privacy/epsilon_one_run", bound)
+    if "iid" in design.contrasts:
+        # The learnt attacker looks better on the rows that it was fitted on, and would be picked.
+        fair = {a: v for a, v in trusted(scores["iid"], biased).items() if "learner" not in a.needs}
+        # Leaving these out where others exist gives a run and its audit one bound.
+        shared = [v for a, v in fair.items() if not a.audits_only] or list(fair.values())
+        bound = epsilon_lower_bound(design.contrasts["iid"], shared, delta, seed)
+        yield Measure("privacy/epsilon_lower_bound", bound)
+
+
+def gather_evidence(
     predictions: Predictions, references: References | None, design: Design, notes: list[str]
 ) -> tuple[dict[str, Any], bool]:
     """The evidence that all contrasts share, and whether the references are biased."""

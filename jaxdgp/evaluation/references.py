@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxdgp.attacks.rows import margins
+from jaxdgp.datasets.canaries import canary_halves
 from jaxdgp.evaluation import intervals
 from jaxdgp.evaluation.columns import encode, first_rows, unit_codes
 from jaxdgp.evaluation.contrasts import Design, Sample
@@ -25,7 +26,7 @@ def reference_members(dataset: Dataset, count: int, seed: int) -> np.ndarray:
     cells = encode(dataset.domains[first])[0] * len(dataset.class_names) + dataset.labels[first]
     member = np.zeros((count, len(dataset.labels)), bool)
     member[:, rows] = paired_halves(cells, count, seed)[:, units]
-    return member
+    return member | canary_halves(dataset, count, seed) & np.isin(dataset.domains, dataset.sources)
 
 
 def paired_halves(cells: np.ndarray, count: int, seed: int) -> np.ndarray:

@@ -12,20 +12,21 @@ from jaxdgp.types import TRAIN, Dataset, Predictions, References
 _MOST_ROWS = 2000
 
 
-def try_attacks(dataset: Dataset, config: ConfigDict) -> None:
+def try_attacks(dataset: Dataset, config: ConfigDict, fleet: bool = False) -> None:
     """Runs them on random outputs for some of the rows. ``config`` is the ``attacks`` section."""
     if not config.extra:
         return
+    count = 2 if fleet else config.reference_models
     wanted = {
         "covariates": "which only an audit has. Set AUDITS_ONLY = True in its file",
-        "references": "" if config.reference_models else "so set attacks.reference_models",
+        "references": "" if count else "so set attacks.reference_models",
         "learner": "" if config.steps else "so set attacks.steps above 0",
     }
     for attack in load_attacks(config, audit=False):
         for need in sorted(attack.needs) if attack.is_users else ():
             if wanted.get(need):
                 raise InputError(f"The attack '{attack.name}' needs '{need}', {wanted[need]}.")
-    rng, count = np.random.default_rng(0), config.reference_models
+    rng = np.random.default_rng(0)
     rows = rng.permutation(len(dataset.labels))[:_MOST_ROWS]
     logits = rng.normal(size=(1 + count, len(rows), len(dataset.class_names))).astype(np.float32)
     domains, splits = dataset.domains[rows], dataset.splits[rows]

@@ -1,16 +1,16 @@
 """One method's fleet in memory: all that its attacks and reports ever see of it. No jax."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxdgp.evaluation.columns import unit_codes
-from jaxdgp.types import TEST, TRAIN, Dataset, Measure, Predictions, References
+from jaxdgp.types import CANARY, TEST, TRAIN, Dataset, Measure, Predictions, References
 
-# With one pair alone, no model would have a reference.
-SMALLEST = 4
+_ROLES = ("sources", "targets", "target_objects")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -36,8 +36,7 @@ class Pool:
             member=np.zeros(len(dataset.labels), bool),
             **{name: getattr(dataset, name) for name in shared},
         )
-        roles = dataset.sources, dataset.targets, dataset.target_objects
-        return Pool(rows=rows, **dict(zip(_ROLES, roles, strict=True)), seed=seed)
+        return Pool(rows=rows, seed=seed, **{name: getattr(dataset, name) for name in _ROLES})
 
     @property
     def roles(self) -> dict[str, Any]:
@@ -50,16 +49,20 @@ class Pool:
         The objects of its half are its training split in every domain, and those of the other
         half its test split. Validation rows, and objects that only targets hold, stay as they are.
         """
-        own, units = np.asarray(self.rows.splits), unit_codes(self.rows)
-        dealt = np.isin(own, (TRAIN, TEST))
+        own, units = np.asarray(self.rows.splits), self.units
+        inside = np.bincount(units, half)[units] > 0
+        dealt = np.where(self._dealt, np.where(inside, TRAIN, TEST), own)
+        return np.where(np.isin(own, CANARY), np.where(inside, *CANARY), dealt)
+
+    @functools.cached_property
+    def units(self) -> np.ndarray:
+        return unit_codes(self.rows)
+
+    @functools.cached_property
+    def _dealt(self) -> np.ndarray:
+        dealt = np.isin(np.asarray(self.rows.splits), (TRAIN, TEST))
         in_source = np.isin(np.asarray(self.rows.domains), self.sources)
-        in_pool, inside = (
-            np.bincount(units, rows)[units] > 0 for rows in (dealt & in_source, half)
-        )
-        return np.where(dealt & in_pool, np.where(inside, TRAIN, TEST), own)
-
-
-_ROLES = ("sources", "targets", "target_objects")
+        return dealt & (np.bincount(self.units, dealt & in_source)[self.units] > 0)
 
 
 class Model(NamedTuple):
@@ -81,15 +84,9 @@ class Model(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Fleet:
-    """Whole pairs of models: those at places ``2k`` and ``2k + 1`` have complementary halves.
-
-    Attributes:
-      seeds: each model's index, which is its ``seed`` in ``results.csv``. Equal indices mean equal
-        halves, whatever the method. A pair that is not finished leaves a gap.
-    """
+    """Models ``2k`` and ``2k + 1`` have complementary halves, the same ones for every method."""
 
     pool: Pool
-    seeds: tuple[int, ...]
     models: Sequence[Model]
 
     def __len__(self) -> int:

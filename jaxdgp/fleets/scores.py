@@ -1,18 +1,18 @@
 """Every model's score for every row, by each attack that fits nothing, on the device."""
 
-import functools
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxdgp.attacks import entropy, margin, modified_entropy
-from jaxdgp.attacks.fleet import reference_scores
+from jaxdgp.attacks.fleet import ReferenceScores, pair_sums, reference_scores
 from jaxdgp.fleets.fleet import Fleet
 
 # No reference was trained on a target's rows, so these contrasts take the offline attacks.
 _OFFLINE = ("ood", "shift")
+WITH_REFERENCES = ("lira", "lira_offline", "rmia")
+ON_DEVICE = ("loss", "bounded_loss", "entropy", "modified_entropy", *WITH_REFERENCES)
 _CELLS_PER_BLOCK = 2**22
 
 
@@ -40,29 +40,36 @@ class FleetScores:
             logits = np.stack([model.logits for model in fleet.models[block]])
             parts.append(jax.device_get(_own_scores(logits, labels)))
         self.margins, self._entropy, self._modified = map(np.concatenate, zip(*parts, strict=True))
-        self._given = jnp.asarray(self.margins), jnp.asarray(fleet.member)
+        self._centred, self._sums = pair_sums(self.margins, fleet.member)
         self._rmia_a = rmia_a
-        self._with_references = functools.lru_cache(2)(self._compare)
+        self._whole = self.compared(len(fleet))
 
-    def _compare(self, without: int | None) -> tuple[np.ndarray, ...]:
-        usable = np.arange(len(self.margins) // 2) != without
-        return tuple(jax.device_get(reference_scores(*self._given, usable, self._rmia_a)))
-
-    def on(self, contrast: str, without: int | None = None) -> dict[str, np.ndarray]:
-        """By the name of each attack that suits a contrast. Equal scores are one array.
+    def compared(self, count: int, without: int | None = None) -> ReferenceScores:
+        """The attacks with references, on the first ``count`` models.
 
         Args:
-          without: a pair that is nobody's reference, for a jackknife. Its own models keep their
-            places, and their scores.
+          without: a pair that is nobody's reference, for a jackknife.
         """
-        lira, lira_offline, rmia, rmia_offline = self._with_references(without)
-        online = contrast not in _OFFLINE
+        pairs, parts = np.arange(len(self._sums)), []
+        chosen = (pairs[:, None] != pairs) & (pairs != without)
+        for block in blocks(count // 2, 10 * self.margins.shape[1]):
+            models = slice(2 * block.start, 2 * block.stop)
+            given = self.margins[models], self._centred[models], self._sums, chosen[block]
+            parts.append(reference_scores(*given, self._rmia_a))
+        return ReferenceScores(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def on(self, contrast: str) -> dict[str, np.ndarray]:
+        """By the name of each attack that suits a contrast. Equal scores are one array."""
         return {
             "loss": self.margins,
             "bounded_loss": self.margins,
             "entropy": self._entropy,
             "modified_entropy": self._modified,
-            **({"lira": lira} if online else {}),
-            "lira_offline": lira_offline,
-            "rmia": rmia if online else rmia_offline,
+            **by_name(self._whole, contrast),
         }
+
+
+def by_name(scores: ReferenceScores, contrast: str) -> dict[str, np.ndarray]:
+    if contrast in _OFFLINE:
+        return {"lira_offline": scores.lira_offline, "rmia": scores.rmia_offline}
+    return {name: getattr(scores, name) for name in WITH_REFERENCES}

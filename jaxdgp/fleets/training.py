@@ -4,40 +4,23 @@ import dataclasses
 from collections.abc import Iterable
 
 import numpy as np
-from ml_collections import ConfigDict
 
-from jaxdgp.datasets.load import load_dataset
-from jaxdgp.errors import InputError
 from jaxdgp.evaluation.accuracy import accuracy_measures
 from jaxdgp.evaluation.references import reference_members
-from jaxdgp.fleets.fleet import SMALLEST, Fleet, Model, Pool
+from jaxdgp.fleets.fleet import Fleet, Model, Pool
 from jaxdgp.runs.notes import exposure_notes, penalty_notes
 from jaxdgp.runs.outputs import measure_stability, predict_all
 from jaxdgp.training.fit import fit_all
 from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.training.run_state import RunState
-from jaxdgp.types import Dataset, Measure
+from jaxdgp.types import Measure
 
 
-def train_fleet(config: ConfigDict, size: int, dataset: Dataset | None = None) -> Fleet:
-    """The fleet of a run's resolved config, with no folder.
-
-    ``config.data.seed`` settles the halves, and ``config.seed`` the weights and the batches.
-    """
-    check_size(size)
-    setup = RunSetup(config, load_dataset(config.data) if dataset is None else dataset)
-    pool = Pool.of(setup.original, config.data.seed)
-    setup.dataset  # noqa: B018  Frozen features are computed now, so that the models share them.
+def train_fleet(setup: RunSetup, size: int) -> Fleet:
+    """With no folder. ``data.seed`` settles the halves, and ``seed`` the weights and batches."""
+    pool = Pool.of(setup.original, setup.config.data.seed)
     runs = fit_all(model_setups(setup, range(size)), "A fleet's model")
-    return Fleet(pool=pool, seeds=tuple(range(size)), models=[keep(run, pool) for run in runs])
-
-
-def check_size(size: int) -> None:
-    if size < SMALLEST or size % 2:
-        raise InputError(
-            f"fleet must be an even number of at least {SMALLEST}, not {size}: models come in "
-            "pairs, and each is attacked with the other pairs. 16 is a good start."
-        )
+    return Fleet(pool=pool, models=[keep(run, pool) for run in runs])
 
 
 def model_setups(setup: RunSetup, seeds: Iterable[int]) -> list[RunSetup]:

@@ -84,7 +84,7 @@ class Extractor:
         if view is not None:
             keys = jax.vmap(lambda seed: jax.random.fold_in(jax.random.key(seed[0]), seed[1]))
             x = jax.vmap(view.transform)(keys(seeds), x)
-        return self.backbone.apply(variables, x, False).astype(jnp.float32)
+        return jnp.asarray(self.backbone.apply(variables, x, False), jnp.float32)
 
     def __call__(
         self,

@@ -10,8 +10,8 @@ from jaxdgp.config.attacks import BEST
 from jaxdgp.reports import papers
 from jaxdgp.reports.render import text
 from jaxdgp.results.means import Candidate, Means
-from jaxdgp.results.metrics import ATTRIBUTE_ATTACKS, FOUND, Metric, attacks_in, leakage
-from jaxdgp.results.rows import TARGET_ORACLE, Values
+from jaxdgp.results.metrics import ATTRIBUTE_ATTACKS, Metric, attacks_in
+from jaxdgp.results.rows import TARGET_ORACLE
 
 # What each contrast measures, and the two sets that the attacker must tell apart.
 CONTRASTS = {
@@ -66,6 +66,7 @@ OTHERS = {
     "sensitivity/control/parameters": "Change of the weights with no row swapped",
     "sensitivity/control/predictions": "Change of one prediction with no row swapped",
     "privacy/epsilon_lower_bound": "Epsilon, lower bound by attack",
+    "privacy/epsilon_one_run": "Epsilon, lower bound by canaries",
 }
 
 ORACLE_WARNING = "Oracle: trials were chosen by their target accuracy."
@@ -138,13 +139,6 @@ def overrides(values: Mapping[str, Any]) -> str:
         for key, value in values.items()
     )
     return text.without_paths(", ".join(shown))
-
-
-def strongest(values: Iterable[Values]) -> tuple[Metric, float, str]:
-    """The best attack's metric on `iid`, its chance level and its name. No flagged rate will do."""
-    if any(each[flag].value for each in values if (flag := FOUND.flag) and flag in each):
-        return leakage("iid", BEST, "auc"), 0.5, "its AUC"
-    return FOUND, 0.01, "the share of members that it finds at 1% false positives"
 
 
 def titled_contrast(name: str) -> str:

@@ -78,6 +78,6 @@ def comparison_rows(
             labels = datasets[one.method, one.setting], one.target, variant, metric.name
             yield ComparisonRow(*labels, one.method, other.method, value, low, high, verdict)
             # From zero, so that no difference is written as -0.0.
-            back = (None if end is None else 0 - end for end in (high, low))
-            opposite = _REVERSED.get(verdict, verdict)
-            yield ComparisonRow(*labels, other.method, one.method, 0 - value, *back, opposite)
+            low, high = (None if end is None else 0 - end for end in (high, low))
+            back = 0 - value, low, high, _REVERSED.get(verdict, verdict)
+            yield ComparisonRow(*labels, other.method, one.method, *back)

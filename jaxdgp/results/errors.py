@@ -49,8 +49,8 @@ def read_errors(folder: files.Path) -> StoredErrors:
     try:
         seeds, metrics, units = (arrays[name].tolist() for name in ("seed", "metric", "units"))
         by_group = arrays["errors"].reshape(len(seeds), GROUPS)
-        for seed, metric, *own in zip(seeds, metrics, by_group, units, strict=True):
-            errors.setdefault(metric, {})[seed] = Errors(*own)
+        for seed, metric, own, count in zip(seeds, metrics, by_group, units, strict=True):
+            errors.setdefault(metric, {})[seed] = Errors(own, count)
         names, values = arrays["left_out_metric"].tolist(), arrays["left_out"].tolist()
         return StoredErrors(errors, dict(zip(names, values, strict=True)), bool(arrays["paired"]))
     except (KeyError, ValueError) as error:

@@ -110,6 +110,10 @@ class Means:
     def difference(self, one: Candidate, other: Candidate, metric: Metric) -> Mean | None:
         return weighted_sum([(1, self.draws(one, metric)), (-1, self.draws(other, metric))])
 
+    def against_zero(self, candidate: Candidate, metric: Metric) -> Difference | None:
+        mean = weighted_sum([(1, self.draws(candidate, metric))])
+        return mean and comparisons.against_zero(mean)
+
     def margin(self, one: Candidate, other: Candidate, metric: Metric) -> float:
         return self.margins.between(metric, self.value(one, metric), self.value(other, metric))
 

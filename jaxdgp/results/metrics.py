@@ -57,7 +57,7 @@ class Metric(str):
             return 0.0, math.inf
         if self.family == "match" and self.statistic.endswith("_rank"):
             return 1.0, math.inf
-        if self.is_fraction:
+        if self.is_fraction or self.name in (NAMED, WRONGLY_NAMED):
             return -1.0 if self.statistic == "advantage" else 0.0, 1.0
         return -math.inf, math.inf
 
@@ -88,6 +88,11 @@ def leakage(contrast: str, attack: str = "loss", statistic: str = "accuracy") ->
 
 
 FOUND = leakage("iid", BEST, "tpr@0.01")
+# In a fleet, each with a group as its slice: the members and the non-members whom that attack
+# names, and how far the gap between the two exceeds that of all other records.
+NAMED, WRONGLY_NAMED, ABOVE_REST = (
+    f"exposure/{s}" for s in ("found", "wrongly_named", "above_rest")
+)
 
 
 def inference(attribute: str, statistic: str, slice: str = "") -> Metric:

@@ -38,6 +38,7 @@ class PlannedRun:
       trial: its number in the search, if there is one.
       held_out: the source that it neither trains nor validates on, if it only serves selection.
       overrides: the run keys that all of these set.
+      fleet: how many models it holds, if it is a fleet.
     """
 
     name: str
@@ -48,6 +49,7 @@ class PlannedRun:
     trial: int | None = None
     held_out: str | None = None
     overrides: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    fleet: int = 0
 
     @property
     def searched_variant(self) -> str:

@@ -87,7 +87,7 @@ class SelectedRow(NamedTuple):
     left_out: str
 
 
-Row = TypeVar("Row", ResultRow, SummaryRow, ComparisonRow, StatusRow, SelectedRow)
+Row = TypeVar("Row", bound=tuple[Any, ...])
 Values = Mapping[Metric, Estimate]
 
 
@@ -139,7 +139,7 @@ def read_summary(path: files.PathLike) -> list[SummaryRow]:
     return read_rows(path, SummaryRow)
 
 
-def read_rows(path: files.PathLike, kind: type[Row]) -> list[Row]:
+def read_rows(path: files.PathLike, kind: Callable[..., Row]) -> list[Row]:
     """Reads a file of ours by column name, so that a later version may add columns."""
     try:
         text = files.as_path(path).read_bytes().decode("utf-8-sig")

@@ -12,6 +12,9 @@ from jaxdgp.errors import InputError
 from jaxdgp.results.rows import Values, estimates_of, read_results
 from jaxdgp.storage import files
 
+# In a fleet's folder. It names records, and its own name says so.
+RISKS = "record_risks.personal.csv"
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class RunResults:

@@ -12,7 +12,7 @@ from jaxdgp.types import TEST
 
 # A checkpoint has a digest of its own, and a user may edit config.json to run it again.
 _CHECKED = (
-    *("results.csv", "errors.npz", "predictions.npz"),
+    *("results.csv", "errors.npz", "roc.csv", "predictions.npz"),
     *("examples.npz", "metrics.jsonl", "model.json"),
 )
 
@@ -40,7 +40,7 @@ def _looks_whole(path: files.Path, record: Mapping[str, Any]) -> bool:
     """For a run that stored no digests: whether the file can be read, and ends where it should."""
     data = files.read_if_there(path)
     if data is None:
-        return path.name in ("examples.npz", "errors.npz")
+        return path.name in ("examples.npz", "errors.npz", "roc.csv")
     try:
         if path.suffix == ".npz":
             return bool(files.read_arrays(path))

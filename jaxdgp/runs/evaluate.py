@@ -1,11 +1,13 @@
 """Measures a trained run, with no folder."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from jaxdgp.evaluation.accuracy import accuracy_measures
+from jaxdgp.evaluation.curves import memorisation_curves
 from jaxdgp.evaluation.networks import network_measures
 from jaxdgp.evaluation.privacy import evaluate_privacy
+from jaxdgp.results.curves import Curve
 from jaxdgp.runs.notes import exposure_notes, penalty_notes, setting_notes
 from jaxdgp.runs.outputs import measure_stability, predict_all
 from jaxdgp.runs.references import references_in_memory
@@ -22,6 +24,7 @@ class Evaluation(NamedTuple):
     predictions: Predictions
     measures: list[Measure]
     notes: list[str]
+    curves: Mapping[str, Curve] = {}
 
 
 def evaluate(
@@ -53,13 +56,16 @@ def evaluate(
     others = references(setup)
     sensitivity, caveats = sensitivity_measures(run)
 
+    curves: dict[str, Curve] = {}  # Only the leader has them, and only the leader writes.
+
     def attack_it() -> tuple[list[Measure], list[str]]:
         delta = run.declared["metrics"].get("privacy/delta", 0.0)
         privacy = evaluate_privacy(
             predictions, config.attacks, seed=config.seed, references=others, delta=delta, **roles
         )
+        curves.update(memorisation_curves(privacy))
         return [*privacy.measures, *network_measures(dataset, predictions, privacy)], privacy.notes
 
     leakage, privacy_notes = hosts.from_leader(attack_it)
     measures += [*sensitivity, *(Measure(*each) for each in leakage)]
-    return Evaluation(predictions, measures, [*notes, *caveats, *privacy_notes])
+    return Evaluation(predictions, measures, [*notes, *caveats, *privacy_notes], curves)

@@ -62,13 +62,14 @@ def is_finished(
         and record["status"] == "finished"
         and (record["attacked"] or not attack)
         and not differences(record["evaluation"], evaluation, config)
-        and (folder / "report.html").exists()
+        and ("fleet" in record or (folder / "report.html").exists())
         and not damage(folder)
     )
 
 
 def _has_checkpoint(folder: files.Path) -> bool:
-    return any(entry.suffix == ".json" for entry in files.entries(folder / "checkpoints"))
+    held = [*files.entries(folder / "checkpoints"), *files.entries(folder / "models")]
+    return any(entry.suffix in (".json", ".npz") or entry.name.isdigit() for entry in held)
 
 
 def write_inputs(folder: files.Path, config: ConfigDict, interface: Interface) -> None:

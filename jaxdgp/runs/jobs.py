@@ -46,7 +46,7 @@ def check(jobs: Sequence[Job]) -> None:
         )
         make_layout(run.setup, 1)
         reference_setups(run.setup)
-        try_attacks(run.dataset, job.config.attacks)
+        try_attacks(run.dataset, job.config.attacks, bool(job.fleet))
         hosts.from_leader(run.check_folder)
     for warning in warnings if hosts.is_leader() else ():
         _LOG.warning("%s", warning)
@@ -115,7 +115,7 @@ def _make(group: Sequence[Run]) -> Iterator[Outcome]:
     try:
         savers = _train(group)
     except Exception as error:
-        yield from [_failed(run, error) for run in group]
+        yield from [failed(run, error) for run in group]
         return
     for run, saver in zip(group, savers, strict=True):
         try:
@@ -124,7 +124,7 @@ def _make(group: Sequence[Run]) -> Iterator[Outcome]:
                 raise RunFailed(saver.run.error)
             run.finish(saver.run)
         except Exception as error:
-            yield _failed(run, error)
+            yield failed(run, error)
         else:
             yield Outcome(run.job, "finished")
 
@@ -149,7 +149,8 @@ def _train(group: Sequence[Run]) -> list[FolderSaver]:
     return savers
 
 
-def _failed(run: Run, error: Exception) -> Outcome:
+def failed(run: Run, error: Exception) -> Outcome:
+    """Records an error in a claimed run's folder. One that ends the whole job is raised again."""
     if hosts.is_lost_host(error):
         run.mark("interrupted")
         raise error

@@ -1,12 +1,12 @@
 """A run's reference models: the same run, on other halves of the sources."""
 
-import logging
 from collections.abc import Sequence
 
 import numpy as np
 
-from jaxdgp.errors import InputError, RunFailed
+from jaxdgp.errors import RunFailed
 from jaxdgp.evaluation.references import reference_members
+from jaxdgp.runs.extra_models import is_whole, store
 from jaxdgp.runs.outputs import all_logits, members
 from jaxdgp.runs.saver import FolderSaver
 from jaxdgp.runtime import hosts
@@ -18,8 +18,6 @@ from jaxdgp.training.loop import train_together
 from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.training.run_state import RunState
 from jaxdgp.types import References
-
-_LOG = logging.getLogger(__name__)
 
 
 def reference_setups(setup: RunSetup) -> list[RunSetup]:
@@ -45,7 +43,9 @@ def references_in_folder(
 ) -> References | None:
     """Trains those that ``references/N.npz`` lacks, resumably. Only the leader gets them."""
     setups = reference_setups(setup)
-    missing = hosts.from_leader(lambda: [n for n in range(len(setups)) if not _is_whole(folder, n)])
+    missing = hosts.from_leader(
+        lambda: [n for n in range(len(setups)) if not is_whole(folder, _path(folder, n))]
+    )
     for group in groups_of([setups[index] for index in missing]):
         paths = [_path(folder, setups.index(each)) for each in group]
         savers = [
@@ -55,7 +55,9 @@ def references_in_folder(
         title = f"reference model {setups.index(group[0]) + 1} of {len(setups)}"
         train_together(savers, make_layout(group[0], len(group)), title)
         for saver, path in zip(savers, paths, strict=True):
-            _store(saver.run, path)
+            if saver.run.error:
+                raise RunFailed(f"A reference model failed. {saver.run.error}")
+            store(path, _arrays(saver.run))
     return read_references(folder, len(setups)) if hosts.is_leader() else None
 
 
@@ -71,35 +73,6 @@ def _stacked(models: Sequence[dict[str, np.ndarray]]) -> References | None:
     if not models:
         return None
     return References(**{name: np.stack([each[name] for each in models]) for name in models[0]})
-
-
-def _is_whole(folder: files.Path, index: int) -> bool:
-    path = _path(folder, index)
-    if files.read_if_there(path) is None:
-        return False
-    try:
-        files.read_arrays(path)
-    except InputError:
-        place = files.set_aside(folder, [path])
-        _LOG.warning("%s is damaged. It is kept in %s, and trained again.", path, place)
-        return False
-    return True
-
-
-def _store(run: RunState, path: files.Path) -> None:
-    """Keeps a model's outputs. Its checkpoints then go."""
-    if run.error:
-        raise RunFailed(f"A reference model failed. {run.error}")
-    arrays = _arrays(run)
-
-    def write() -> None:
-        files.write_arrays(path, arrays)
-        held = files.entries(path.with_suffix(""))
-        spent = [entry for entry in held if entry.name != files.DAMAGED]
-        for entry in [path.with_suffix("")] if spent == held else spent:
-            files.remove(entry)
-
-    hosts.from_leader(write)
 
 
 def _path(folder: files.Path, index: int) -> files.Path:

@@ -7,6 +7,7 @@ import importlib.metadata
 import logging
 import platform
 import time
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -16,7 +17,9 @@ from jaxdgp import __version__, registry
 from jaxdgp.datasets.load import load_dataset
 from jaxdgp.evaluation.predictions import write_predictions
 from jaxdgp.reports.run.report import write_run_report
+from jaxdgp.results.curves import Curve, write_curves
 from jaxdgp.results.errors import write_errors
+from jaxdgp.results.metrics import Metric
 from jaxdgp.results.rows import result_rows, write_results
 from jaxdgp.runs import folder
 from jaxdgp.runs.damage import damage, digests
@@ -38,6 +41,7 @@ from jaxdgp.training.checkpoints import MODEL, Checkpoints, Damaged, model_paths
 from jaxdgp.training.layout import Layout
 from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.training.run_state import RunState
+from jaxdgp.types import Measure
 
 _LOG = logging.getLogger(__name__)
 
@@ -51,6 +55,8 @@ class Job:
       config: resolved.
       attack: False leaves out the attacks, which a later job in the same folder can add.
       needs_model: whether to train again if a finished run's model has been deleted.
+      fleet: how many models to train on halves of the pool, in place of the one.
+      shard: ``(i, n)`` to train only the i-th of n shares of a fleet's pairs.
     """
 
     name: str
@@ -59,6 +65,14 @@ class Job:
     variant: str = ""
     attack: bool = True
     needs_model: bool = False
+    fleet: int = 0
+    shard: tuple[int, int] = (0, 1)
+
+    @property
+    def evaluation(self) -> dict[str, Any]:
+        """What changes its results without changing a model."""
+        size = {"fleet": self.fleet} if self.fleet else {}
+        return evaluation_identity(self.config, self.variant) | size
 
 
 def _now() -> str:
@@ -80,9 +94,10 @@ class Run:
         self.dataset = load_dataset(job.config.data)
         self.setup = RunSetup(job.config, self.dataset)
         self.identity = training_identity(job.config, self.dataset)
-        self.evaluation = evaluation_identity(job.config, job.variant) | naming_identity(
-            self.dataset
-        )
+        if job.fleet:
+            # Its models are not kept, so they cannot be measured again on other objects.
+            self.identity["data.target_objects"] = self.dataset.target_objects
+        self.evaluation = job.evaluation | naming_identity(self.dataset)
         self._lock = lock_for(self.folder)
         self._record: dict[str, Any] = {}
 
@@ -109,6 +124,7 @@ class Run:
             "name": job.name,
             "variant": job.variant,
             "attacked": False,
+            **({"fleet": job.fleet} if job.fleet else {}),
             "identity": self.identity,
             "evaluation": self.evaluation,
             "dataset": folder.describe_dataset(job.config.data.name, self.dataset),
@@ -185,34 +201,54 @@ class Run:
             for note in penalty_notes(trained):
                 _LOG.warning("%s: %s", self.job.name, note)
             self._lock.check()
-            self._write_results(trained, evaluation)
-            seconds = round(time.monotonic() - started, 2)
-            self._record["times"] |= {"finished": _now(), "evaluate_seconds": seconds}
+            self._write_outputs(trained, evaluation)
             self._record["kept"] = {key: trained.kept[key] for key in ("epoch", "step")}
-            self._record |= {"attacked": self.job.attack, "notes": evaluation.notes}
-            self._record["files"] = digests(self.folder)
-            # Gone first, so that a stop before the new one is drawn cannot leave the old in place.
-            (self.folder / "report.html").unlink(missing_ok=True)
-            self._write_record("finished")
+            self.write_measures({self.job.config.seed: evaluation.measures}, evaluation.curves)
+            self.conclude(evaluation.notes, started)
             write_run_report(self.folder)
 
         hosts.from_leader(write)
 
-    def _write_results(self, trained: RunState, evaluation: Evaluation) -> None:
-        job, dataset = self.job, self.dataset
+    def _write_outputs(self, trained: RunState, evaluation: Evaluation) -> None:
         write_predictions(self.folder / "predictions.npz", evaluation.predictions)
         if trained.history:  # A private model's checkpoint holds none.
             folder.write_history(self.folder, trained.history)
+
+    def write_measures(
+        self,
+        by_seed: Mapping[int, Sequence[Measure]],
+        curves: Mapping[str, Curve],
+        left_out: Mapping[str, Any] | None = None,
+    ) -> None:
+        """``left_out`` is a fleet's, as `write_errors` takes it."""
+        job, dataset = self.job, self.dataset
+        self._lock.check()
         if dataset.image is not None and (dataset.public or job.config.report.examples):
             files.write_arrays(self.folder / "examples.npz", example_images(dataset))
         else:
             (self.folder / "examples.npz").unlink(missing_ok=True)
         data, method = (registry.short_name(job.config[part].name) for part in ("data", "method"))
-        seed = job.config.seed
-        labels = job.name, data, "+".join(dataset.targets), method, job.variant, seed
-        measures = evaluation.measures
-        write_errors(self.folder, {(seed, m.metric): m.errors for m in measures if m.errors})
-        write_results(self.folder / "results.csv", result_rows(measures, labels))
+        labels = job.name, data, "+".join(dataset.targets), method, job.variant
+        errors = {
+            (seed, str(Metric(each.metric, each.slice))): each.errors
+            for seed, measures in by_seed.items()
+            for each in measures
+            if each.errors
+        }
+        write_errors(self.folder, errors, left_out, paired=bool(job.fleet))
+        write_curves(self.folder, curves)
+        rows = (row for seed, each in by_seed.items() for row in result_rows(each, (*labels, seed)))
+        write_results(self.folder / "results.csv", rows)
+
+    def conclude(self, notes: Sequence[str], started: float, **entries: Any) -> None:
+        """Records that the results are whole. Their evaluation ``started`` at a monotonic time."""
+        seconds = round(time.monotonic() - started, 2)
+        self._record["times"] |= {"finished": _now(), "evaluate_seconds": seconds}
+        self._record |= {"attacked": self.job.attack, "notes": notes, **entries}
+        self._record["files"] = digests(self.folder)
+        # Gone first, so that a stop before the new one is drawn cannot leave the old in place.
+        (self.folder / "report.html").unlink(missing_ok=True)
+        self._write_record("finished")
 
     def _write_record(self, status: str, error: str | None = None) -> None:
         self._lock.check()

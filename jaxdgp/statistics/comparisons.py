@@ -1,7 +1,7 @@
 """Differences between methods, and from chance, with the noise of models and of records."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import special
@@ -9,7 +9,7 @@ from scipy import special
 from jaxdgp.statistics.draws import Draws, as_draw, blend
 from jaxdgp.statistics.estimate import Estimate
 from jaxdgp.statistics.noise import Mean, weighted_sum
-from jaxdgp.statistics.verdicts import Difference, Key, Verdict, judge_alone
+from jaxdgp.statistics.verdicts import Difference
 
 _Z = 1.959964
 _NOTHING = 1e-12
@@ -19,15 +19,15 @@ def mean_of(draws: Draws) -> Estimate:
     """The mean, with an interval over models and records. One draw's is over records alone."""
     mean = weighted_sum([(1, draws)])
     assert mean is not None
-    return mean.estimate if mean.count > 1 else as_draw(*draws.values()).estimate
+    return mean.estimate if mean.draws > 1 else as_draw(*draws.values()).estimate
 
 
 def against_zero(mean: Mean, margin: float = 0.0) -> Difference:
     """Tests whether a difference is zero, and whether it is as large as ``margin``."""
     size = abs(mean.value)
-    if mean.count > 1 and mean.reach() < _NOTHING:
+    if mean.draws > 1 and mean.reach() < _NOTHING:
         # Values without intervals can agree by luck. Only the agreement of signs is evidence.
-        return Difference(Estimate(mean.value), 2.0 ** (1 - mean.count) if size > _NOTHING else 1.0)
+        return Difference(Estimate(mean.value), 2.0 ** (1 - mean.draws) if size > _NOTHING else 1.0)
     return Difference(mean.estimate, mean.p(size), mean.p(margin - size))
 
 
@@ -53,7 +53,7 @@ def excess(values: Draws, floor: Draws | float) -> Difference | None:
     seeds = [seed for seed in values if seed in floors]
     own, other = (blend([side[seed] for seed in seeds]).estimate for side in (values, floors))
     error, freedom = math.hypot(mean.own, mean.shared), mean.freedom
-    if own.low is not None and (mean.bounded or mean.count == 1):
+    if own.low is not None and (mean.bounded or mean.draws == 1):
         error = math.hypot(own.value - own.span()[0], other.span()[1] - other.value) / _Z
         freedom = 1e9
     if error < _NOTHING:
@@ -61,17 +61,6 @@ def excess(values: Draws, floor: Draws | float) -> Difference | None:
     reach = -float(special.stdtrit(freedom, 0.025)) * error
     p = 2 * float(special.stdtr(freedom, -abs(mean.value) / error))
     return Difference(Estimate(mean.value, mean.value - reach, mean.value + reach), p)
-
-
-def not_beaten(leader: Key, values: Mapping[Key, Draws], verdict: Verdict) -> list[Key]:
-    """The others that ``leader`` is not shown to be higher than, or lower than.
-
-    A winner must pass every one of these two-sided tests, and that is what keeps false winners
-    under 5% although the leader is picked after the fact. A correction on top would only cost
-    power.
-    """
-    tests = {key: paired(values[leader], each) for key, each in values.items() if key != leader}
-    return [key for key, test in tests.items() if judge_alone(test) != verdict]
 
 
 def rank_correlation(x: Sequence[float], y: Sequence[float]) -> float | None:

@@ -33,7 +33,7 @@ class Mean(NamedTuple):
     """A mean over draws, and the standard errors that make up its interval.
 
     Attributes:
-      count: of the draws.
+      draws: how many there are.
       between: from the spread between the draws.
       own: from the records, model by model. It is a part of ``between``, and so a floor on it.
       shared: from the records, for all models alike.
@@ -42,7 +42,7 @@ class Mean(NamedTuple):
     """
 
     value: float
-    count: int
+    draws: int
     between: float
     own: float
     shared: float
@@ -51,7 +51,7 @@ class Mean(NamedTuple):
 
     @property
     def estimate(self) -> Estimate:
-        if self.count < 2 or not math.isfinite(self.value):
+        if self.draws < 2 or not math.isfinite(self.value):
             return Estimate(self.value)
         reach = self.reach()
         return Estimate(self.value, self.value - reach, self.value + reach)
@@ -62,12 +62,12 @@ class Mean(NamedTuple):
         Each part takes its own Student's quantile (Banerjee, 1961). Pooled degrees of freedom
         would trust three seeds most just when they happen to agree.
         """
-        models, records = -special.stdtrit((self.count - 1, self.freedom), level / 2)
+        models, records = -special.stdtrit((self.draws - 1, self.freedom), level / 2)
         return math.hypot(max(models * self.between, records * self.own), records * self.shared)
 
     def p(self, distance: float) -> float:
         """The level at which the interval reaches just so far."""
-        if self.count < 2 or not 0 < distance < math.inf:
+        if self.draws < 2 or not 0 < distance < math.inf:
             return 1.0
         low, high = -50.0, 0.0
         for _ in range(30):
@@ -81,18 +81,18 @@ class Mean(NamedTuple):
         Infinite if the records are too few for any fleet, and None if one draw shows no spread.
         Where the records' part is only bounded it is left out, so the size is a least one.
         """
-        if self.count < 2:
+        if self.draws < 2:
             return None
         room, pairs = max(abs(self.value), margin - abs(self.value)), 4
         while 2 * pairs <= _LARGEST_FLEET:
-            shrink = math.sqrt(self.count / pairs)
+            shrink = math.sqrt(self.draws / pairs)
             larger = self._replace(
-                count=pairs,
+                draws=pairs,
                 between=shrink * self.between,
                 own=shrink * self.own,
                 shared=0.0 if self.bounded else self.shared,
             )
-            if pairs > self.count and larger.reach() < room:
+            if pairs > self.draws and larger.reach() < room:
                 return 2 * pairs
             pairs *= 2
         return math.inf

@@ -106,5 +106,5 @@ class Lease:
                 self._path.unlink(missing_ok=True)
 
 
-def lock_for(folder: Path) -> FileLock | Lease:
-    return (Lease if is_bucket(folder) else FileLock)(folder / ".lock")
+def lock_for(folder: Path, name: str = ".lock") -> FileLock | Lease:
+    return (Lease if is_bucket(folder) else FileLock)(folder / name)

@@ -3,7 +3,6 @@
 import ast
 import contextlib
 import logging
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,10 +14,11 @@ from jaxdgp.config.files import built_in_configs, load_config_file
 from jaxdgp.config.overrides import apply_overrides, flatten, unknown_key
 from jaxdgp.config.run import get_config
 from jaxdgp.config.values import convert
-from jaxdgp.errors import InputError, require_choice, require_range, unknown
+from jaxdgp.errors import InputError, unknown
 from jaxdgp.results.margins import Margins
 from jaxdgp.studies import per_method
-from jaxdgp.studies.selection import RULES, SOURCE_VALIDATION
+from jaxdgp.studies.checks import check_fleet, check_margins, check_search
+from jaxdgp.studies.selection import SOURCE_VALIDATION
 
 _LOG = logging.getLogger(__name__)
 
@@ -37,6 +37,8 @@ def _defaults() -> ConfigDict:
     # data are left out.
     config.default_methods = ()
     config.seeds = (0, 1, 2)
+    # So many models a method, on halves of one pool, in place of the seeds.
+    config.fleet = 0
     config.variants = ()
     config.sweep = ()
     config.leave_one_out = False
@@ -110,8 +112,9 @@ def resolve_study(config: ConfigDict) -> ConfigDict:
         name: per_method.to_section(flatten(config.per_method[name]))
         for name in map(registry.short_name, config.methods)
     }
-    _check_search(config)
-    _check_margins(config.margins)
+    check_search(config, _defaults())
+    check_margins(config.margins)
+    check_fleet(config)
     return config
 
 
@@ -260,29 +263,3 @@ def _overridden(
                 *(name, key, settings[key], name, key),
             )
     return settings | {key: "None" if value is None else value for key, value in changes.items()}
-
-
-def _check_margins(margins: ConfigDict) -> None:
-    for key in ("accuracy", "auc"):
-        if not 0 <= margins[key] < 1:
-            raise InputError(
-                f"margins.{key} is a difference of fractions, at least 0 and under 1, not "
-                f"{margins[key]}. One point is 0.01."
-            )
-    for key in ("tpr", "mean_rank"):
-        if not 1 <= margins[key] < math.inf:
-            raise InputError(
-                f"margins.{key} is a ratio of at least 1, not {margins[key]}. A tenth more is 1.1."
-            )
-
-
-def _check_search(config: ConfigDict) -> None:
-    require_choice("selection", config.selection, RULES)
-    require_range("search.trials", config.search.trials, 0)
-    require_range("search.seed", config.search.seed, 0)
-    if not config.search.trials:
-        values, defaults = flatten(config), flatten(_defaults())
-        del defaults["search.default_space"]
-        for key in defaults:
-            if key.startswith(("search.", "selection")) and values[key] != defaults[key]:
-                raise InputError(f"{key} has no effect without a search. Set search.trials.")

@@ -12,6 +12,7 @@ from tqdm import tqdm
 from jaxdgp.benchmarks.step import BareStep
 from jaxdgp.benchmarks.timing import alternate, seconds_of
 from jaxdgp.evaluation.privacy import evaluate_privacy
+from jaxdgp.fleets.training import model_setups
 from jaxdgp.nn.classifier import loops_well
 from jaxdgp.progress import progress
 from jaxdgp.results.record import show
@@ -47,7 +48,8 @@ def listing(study: Study, jobs: Sequence[Job]) -> Iterator[str]:
 def forecast(study: Study, jobs: Sequence[Job]) -> str:
     """A sentence on the work that is left."""
     left = set(needing_work(jobs))
-    counts = f"{len(jobs)} runs: {len(jobs) - len(left)} finished, {len(left)} to do."
+    kind = f"fleets of {study.config.fleet}" if study.config.fleet else "runs"
+    counts = f"{len(jobs)} {kind}: {len(jobs) - len(left)} finished, {len(left)} to do."
     if not left:
         return counts
     jobs = [job for job in jobs if job.name in left]
@@ -83,18 +85,22 @@ def estimate_seconds(study: Study, jobs: Sequence[Job]) -> float:
     with progress("Timing", len(jobs), "run") as advance:
         for job in jobs:
             setup, run = Run(job).setup, runs[job.name]
+            if job.fleet:
+                (setup,) = model_setups(setup, [0])
             if setup.signature not in paces:
-                alike = sum(run.method == runs[j.name].method for j in jobs)
+                alike = job.fleet or sum(run.method == runs[j.name].method for j in jobs)
                 paces[setup.signature] = _pace(setup, alike)
                 total += paces[setup.signature].start
             # Of a search, one trial is attacked.
             key = job.name if job.attack else (run.method, run.searched_variant, run.seed)
             references = 0 if key in attacked else job.config.attacks.reference_models
             attacked.add(key)
-            total += (1 + references) * run_seconds(setup, paces[setup.signature])
+            total += (job.fleet / job.shard[1] or 1 + references) * run_seconds(
+                setup, paces[setup.signature]
+            )
             advance(1)
         cold, warm = _time_attacks(jobs[0])
-    return total + cold + warm * (len(attacked) - 1)
+    return total + cold + warm * (len(attacked) * (jobs[0].fleet or 1) - 1)
 
 
 def run_seconds(setup: RunSetup, pace: Pace) -> float:

@@ -40,6 +40,7 @@ class RunStatus(NamedTuple):
     status: str
     attacked: bool = False
     error: str | None = None
+    fleet: int = 0
 
 
 class Gathered(NamedTuple):
@@ -59,7 +60,10 @@ def read_status(folder: files.Path) -> RunStatus:
     except InputError as error:
         return RunStatus("failed", error=str(error))
     return RunStatus(
-        record.get("status", "failed"), record.get("attacked", False), record.get("error")
+        record.get("status", "failed"),
+        record.get("attacked", False),
+        record.get("error"),
+        record.get("fleet", 0),
     )
 
 
@@ -74,6 +78,8 @@ def read_runs(folder: files.Path, record: Record) -> Gathered:
     statuses, results, metrics = {}, {}, {}
     for run in record.runs:
         statuses[run.name] = read_status(run.folder(folder))
+        if statuses[run.name].status == "finished" and statuses[run.name].fleet != run.fleet:
+            statuses[run.name] = RunStatus("missing")  # Its results are of a fleet of another size.
         if statuses[run.name].status != "finished":
             continue
         try:
@@ -169,7 +175,7 @@ def _write_runs(
     keys = sorted({key for run in runs for key in run.overrides})
     rows = []
     for run in runs:
-        status, _, error = statuses[run.name]
+        status, error = statuses[run.name].status, statuses[run.name].error
         values = [show(run.overrides.get(key, "")) for key in keys]
         rows.append([run.name, run.method, run.variant, run.seed, status, error, *values])
     write_csv(path, [*StatusRow._fields, *keys], rows)

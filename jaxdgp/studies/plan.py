@@ -73,12 +73,13 @@ def _unfit(config: ConfigDict, runs: Sequence[PlannedRun]) -> str | None:
 def _runs_of(config: ConfigDict, method: str) -> Iterator[PlannedRun]:
     for setting, changes in variants.settings_of(config, method).items():
         start = _named(PlannedRun(name="", method=method, seed=config.seeds[0], setting=setting))
-        start = dataclasses.replace(start, overrides=changes)
+        start = dataclasses.replace(start, overrides=changes, fleet=config.fleet)
         trials = search.trials_of(config, method, changes)
         for target, roles in _targets(config, start).items():
             placed = dataclasses.replace(start, target=target, overrides=changes | roles)
             folds = _folds(config, placed) if len(trials) > 1 else {None: {}}
-            for seed, trial, held_out in itertools.product(config.seeds, trials, folds):
+            seeds = config.seeds[:1] if config.fleet else config.seeds
+            for seed, trial, held_out in itertools.product(seeds, trials, folds):
                 overrides = changes | roles | trials[trial] | folds[held_out]
                 yield _named(
                     dataclasses.replace(
@@ -134,7 +135,7 @@ def _named(run: PlannedRun) -> PlannedRun:
     readable = re.sub(r"[^A-Za-z0-9_.=+,-]+", "-", variant)[:_LONGEST_VARIANT]
     if readable != variant:
         readable += "-" + hashlib.sha256(variant.encode()).hexdigest()[:6]
-    parts = (run.method, readable.replace(",", "-"), f"seed{run.seed}")
+    parts = (run.method, readable.replace(",", "-"), "fleet" if run.fleet else f"seed{run.seed}")
     return dataclasses.replace(run, name="-".join(part for part in parts if part))
 
 

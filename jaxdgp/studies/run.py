@@ -8,10 +8,10 @@ from typing import NamedTuple
 from ml_collections import ConfigDict
 
 from jaxdgp.errors import InputError, RunFailed
+from jaxdgp.fleets.folder import execute_fleets
 from jaxdgp.progress import progress
 from jaxdgp.results.rows import SummaryRow, read_summary
 from jaxdgp.runs.folder import is_finished
-from jaxdgp.runs.identity import evaluation_identity
 from jaxdgp.runs.jobs import execute
 from jaxdgp.runs.run import Job
 from jaxdgp.runtime import hosts
@@ -74,7 +74,12 @@ def check_shard(shard: tuple[int, int]) -> None:
 def share(study: Study, shard: tuple[int, int]) -> list[Job]:
     """One worker's jobs. Shard N of N is shard 0, so job arrays may count from either."""
     index, count = shard
-    return list(study.jobs.values())[index % count :: count]
+    jobs = list(study.jobs.values())
+    if study.config.fleet:
+        # Each worker takes some pairs of every fleet, and they take turns at the odd ones.
+        shards = (((index + place) % count, count) for place in range(len(jobs)))
+        return [dataclasses.replace(job, shard=next(shards)) for job in jobs]
+    return jobs[index % count :: count]
 
 
 def run_share(study: Study, shard: tuple[int, int]) -> Outcome:
@@ -82,7 +87,7 @@ def run_share(study: Study, shard: tuple[int, int]) -> Outcome:
     study.save()
     for note in study.record.notes:
         _LOG.info("%s", note)
-    errors = _work(share(study, shard), "runs")
+    errors = _work(share(study, shard), "fleets" if study.config.fleet else "runs")
     _attack_selected(study, errors)
     study.adopt_earlier_runs()
     study.save()
@@ -108,10 +113,9 @@ def needing_work(jobs: Sequence[Job]) -> list[str]:
 
 
 def _is_done(job: Job) -> bool:
-    evaluation = evaluation_identity(job.config, job.variant)
     # A damaged folder stands as failed, and is not read further.
     readable = read_status(job.folder).status == "finished"
-    return readable and is_finished(job.folder, job.config, evaluation, job.attack)
+    return readable and is_finished(job.folder, job.config, job.evaluation, job.attack)
 
 
 def _work(jobs: Sequence[Job], what: str) -> dict[str, str]:
@@ -123,7 +127,7 @@ def _work(jobs: Sequence[Job], what: str) -> dict[str, str]:
     with progress("Study", total, "run") as advance:
         while jobs:
             busy, worked = [], False
-            for job, status, error, _ in execute(jobs):
+            for job, status, error, _ in (execute_fleets if jobs[0].fleet else execute)(jobs):
                 if status == "busy":
                     busy.append(job)
                     continue

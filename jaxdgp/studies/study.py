@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 from jaxdgp import registry
 from jaxdgp.config.overrides import flatten
 from jaxdgp.datasets.load import keep_reading
+from jaxdgp.errors import InputError
 from jaxdgp.results.record import FILE, PlannedRun, Record, read_record, write_record
 from jaxdgp.results.study import StudyResults
 from jaxdgp.runs.jobs import check
@@ -17,6 +18,7 @@ from jaxdgp.runs.run import Job, Run
 from jaxdgp.runtime import hosts
 from jaxdgp.storage import files
 from jaxdgp.studies import per_method
+from jaxdgp.studies.checks import check_fleet_run
 from jaxdgp.studies.config import resolve_study
 from jaxdgp.studies.gather import read_status
 from jaxdgp.studies.plan import in_working_order, plan, run_config_of
@@ -51,8 +53,11 @@ class Study:
         for name in in_working_order(list(by_name.values()), configs):
             run = by_name[name]
             attack = run.held_out is None and (run.trial is None or self.config.search.attack_all)
+            if run.fleet:
+                check_fleet_run(configs[name])
+            folder = run.folder(self.folder)
             jobs[name] = Job(
-                name, configs[name], run.folder(self.folder), run.stored_variant, attack
+                name, configs[name], folder, run.stored_variant, attack, fleet=run.fleet
             )
         return jobs
 
@@ -63,6 +68,15 @@ class Study:
         """
         stored = hosts.from_leader(self._read_earlier)
         runs = list(Record.from_json(stored["record"]).runs) if stored else []
+        if any(bool(run.fleet) != bool(self.config.fleet) for run in runs):
+            held = f"fleets of {runs[0].fleet}" if runs[0].fleet else "runs by seed"
+            raise InputError(
+                f"{self.folder} holds {held}. A fleet's models train on other rows than a seed's, "
+                "so the two are never mixed. Choose another --workdir, or set "
+                f"--config.fleet={runs[0].fleet}."
+            )
+        # An attack is stronger with more references, so all fleets of a study have one size.
+        runs = [dataclasses.replace(run, fleet=self.config.fleet) for run in runs]
         for run in runs:
             if run.method not in self.config.per_method:
                 settings = flatten(stored["per_method"][run.method])
@@ -85,7 +99,7 @@ class Study:
             if run.name not in self.jobs
             and run.method in sections
             and (run.held_out is None or self.config.selection == LEAVE_ONE_SOURCE_OUT)
-            and read_status(run.folder(self.folder)).status == "finished"
+            and read_status(run.folder(self.folder)).status in _kept(run)
         )
         return {"record": dataclasses.replace(record, runs=runs).to_json(), "per_method": sections}
 
@@ -131,3 +145,8 @@ class Study:
             write_record(self.folder, self.record)
 
         hosts.from_leader(write)
+
+
+def _kept(run: PlannedRun) -> tuple[str, ...]:
+    """The statuses with which an earlier run stays. A fleet may have been stopped while it grew."""
+    return ("finished", "running", "interrupted") if run.fleet else ("finished",)

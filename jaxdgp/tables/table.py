@@ -80,7 +80,7 @@ class Table:
             raise InputError(f"{self.path}: {unknown('column', name, self.columns)}")
         return found
 
-    def where(self, row: int, column: str | None = None) -> str:
+    def where(self, row: int | np.integer, column: str | None = None) -> str:
         """Names a row, or a cell, for a message."""
         cell = "" if column is None else f", column '{self.find(column) or column}'"
         return f"{'line' if self._delimiter else 'row'} {self.lines[row]}{cell} of {self.path}"

@@ -21,7 +21,7 @@ from jaxdgp.phases.delay import START_STEP, first_step
 from jaxdgp.phases.pairing import pooled_rows
 from jaxdgp.phases.phase import Phase, Sources
 from jaxdgp.training.phases import method_phases, wrap_phases
-from jaxdgp.types import TRAIN, VAL, Dataset, DataSpec
+from jaxdgp.types import VAL, Dataset, DataSpec
 
 _OPTIMISER_NUMBERS = ("learning_rate", "momentum", "weight_decay", "period_epochs", "warmup_steps")
 
@@ -76,7 +76,7 @@ class RunSetup:
         seed: int | None = None,
     ) -> None:
         self.config, self.original = config, dataset
-        self.rows = dataset.source_rows(TRAIN) if rows is None else rows
+        self.rows = dataset.training_rows() if rows is None else rows
         self.seed: int = config.seed if seed is None else seed
         method = registry.load("method", config.method.name)
         wrapped = config.train.augment != "none" and not hasattr(method, "model")

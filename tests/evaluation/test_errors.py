@@ -43,7 +43,10 @@ def test_errors_match_the_interval_and_follow_the_record_not_its_row():
         own = first[metric]
         width = 2 * 1.96 * np.linalg.norm(own.errors.by_group)
         assert width == pytest.approx(own.ci_high - own.ci_low, rel=0.3)
-        np.testing.assert_allclose(own.errors.by_group, second[metric].errors.by_group, atol=1e-9)
+        # Distances that are equal to rounding error may swap two ranks.
+        np.testing.assert_allclose(
+            own.errors.by_group, second[metric].errors.by_group, atol=width / 1e3
+        )
 
 
 @pytest.mark.parametrize("kind", [int, str])

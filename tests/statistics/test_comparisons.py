@@ -69,7 +69,10 @@ def test_equal_methods_rarely_have_a_winner(spreads):
     winners = 0
     for results in draws * np.array(spreads)[:, None]:
         values = {method: by_seed(row) for method, row in enumerate(results)}
-        winners += not comparisons.not_beaten(int(results.mean(1).argmax()), values, "higher")
+        leader = values.pop(int(results.mean(1).argmax()))
+        winners += all(
+            judge_alone(comparisons.paired(leader, v)) == "higher" for v in values.values()
+        )
     # 5%, plus three standard errors of this simulation.
     assert winners / len(draws) < 0.067
 

@@ -56,7 +56,7 @@ def test_a_fleet_counts_pairs_and_takes_the_jackknifes_spread():
     table = np.random.default_rng(0).normal(size=(8, GROUPS))
     plain = weighted_sum([(1, scored(table, paired=True))])
     pairs = table.reshape(4, -1).mean(1)
-    assert (plain.count, plain.between) == (4, pytest.approx(stats.sem(pairs)))
+    assert (plain.draws, plain.between) == (4, pytest.approx(stats.sem(pairs)))
     left_out = np.array([0.1, 0.4, 0.2, 0.9])
     leaning = weighted_sum([(1, scored(table, paired=True, left_out=left_out))])
     assert leaning.value == pytest.approx(table.mean())

@@ -35,7 +35,8 @@ def table_inputs(
     table, array, found = collection.table, collection.features, list(collection.table.notes)
     said = len(found)
     trained, held_out, _ = roles.sides()
-    kept, id_column = [], None
+    kept: list[str] = []
+    id_column = None
     if array is None:
         own = np.union1d(trained, held_out)
         kept, id_column = _feature_columns(collection, config, roles.labels, own, found)

@@ -26,7 +26,7 @@ def copied_rows(columns: Iterable[np.ndarray], count: int) -> np.ndarray:
     unusual = surprise > np.log(100.0 * count**2)
     sizes = np.bincount(keys[unusual])
     # They are not independent, if many of the rows that seem unusual are in fact common.
-    unusual &= 10 * np.sum(sizes > _MOST_COPIES) <= max(np.sum(sizes > 1), 10)
+    unusual &= 10 * int(np.sum(sizes > _MOST_COPIES)) <= max(int(np.sum(sizes > 1)), 10)
     return np.where(unusual, keys, count + np.arange(count))
 
 

@@ -2,19 +2,15 @@
 
 import dataclasses
 import functools
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
-
-from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, NullLocator
 
 from jaxdgp import registry
 from jaxdgp.reports import names
 from jaxdgp.reports.audit.words import CHECKS, CONTRASTS, UNITS, attacks_among, describe_attack
-from jaxdgp.reports.render import panels, text
+from jaxdgp.reports.render import panels, roc, text
 from jaxdgp.reports.render.estimates import flagged_cell
-from jaxdgp.reports.render.figures import GREY, Figure, Panel, style
+from jaxdgp.reports.render.figures import Figure, Panel, style
 from jaxdgp.reports.render.tables import Cell, Table
 from jaxdgp.results.metrics import Metric
 from jaxdgp.results.rows import Values
@@ -175,52 +171,33 @@ def auc_figure(evidence: Evidence) -> Figure:
 
 
 def roc_figure(evidence: Evidence) -> Figure:
-    caption = (
-        "ROC curves on logarithmic axes. The lower left is what matters to a person: a curve well "
-        "above the dashed line there means that some members are found almost without error. In "
-        "the shaded part fewer than 10 false accusations are expected, and the curves are noisy."
-    )
-    return Figure("roc", caption, [_roc_panel(evidence, name) for name in evidence.contrasts])
+    return Figure("roc", roc.EXPLAINED, [_roc_panel(evidence, name) for name in evidence.contrasts])
 
 
 def _roc_panel(evidence: Evidence, contrast: str) -> Panel:
     stored = evidence.record["contrasts"][contrast]
     styles = {evidence.title(attack): style(index) for index, attack in enumerate(evidence.drawn)}
     curves = {
-        evidence.title(a): stored["curves"][a] for a in evidence.drawn if a in stored["curves"]
+        evidence.title(attack): (curve["fpr"], curve["tpr"])
+        for attack in evidence.drawn
+        if (curve := stored["curves"].get(attack))
     }
     others = stored["sides"][1]["rows"]
-    low = min(max(10.0 ** -math.floor(math.log10(others)), 1e-5), 0.01)
-
-    def draw(axes: Axes) -> None:
-        axes.axvspan(low, min(max(10 / others, low), 1), color="#f2f4f7", lw=0, zorder=0)
-        axes.plot([low, 1], [low, 1], color=GREY, lw=0.8, ls=(0, (3, 2)))
-        for index, (name, curve) in enumerate(curves.items()):
-            # A rate of zero has no logarithm, so it is drawn just below the axes.
-            x, y = curve["fpr"], [max(rate, low / 2) for rate in curve["tpr"]]
-            look = styles[name]
-            spacing = (0.03 * index + 0.02, 0.25)
-            axes.plot(x, y, color=look.colour, lw=1.1, marker=look.marker, ms=3, markevery=spacing)
-        axes.set(xscale="log", yscale="log", xlim=(low, 1), ylim=(low, 1))
-        axes.set(xlabel="Others wrongly accused", ylabel="Members found")
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_formatter(FuncFormatter(lambda rate, _: f"{100 * rate:g}%"))
-            axis.set_minor_locator(NullLocator())
-        axes.grid()
-
-    legend = {name: styles[name] for name in curves}
-    return Panel(CONTRASTS[contrast][0], draw, contrast, height=2.3, left=0.74, legend=legend)
+    return roc.roc_panel(CONTRASTS[contrast][0], contrast, curves, styles, others)
 
 
 def slice_table(
     evidence: Evidence, contrast: str, attack: str, parts: Sequence[str], name: str
 ) -> Table:
-    rows = [
-        [part, *(evidence.cell(f"mi/{contrast}/{attack}/{s}", part) for s in _RANKED)]
-        for part in parts
-    ]
+    def cell(statistic: str, part: str) -> Cell:
+        metric = Metric(f"mi/{contrast}/{attack}/{statistic}", part)
+        flag = metric.flag and evidence.values.get(metric.flag)
+        return Cell("too few") if flag and flag.value else evidence.cell(metric.name, part)
+
+    rows = [[part, *(cell(statistic, part) for statistic in _RANKED)] for part in parts]
     caption = (
         f"{CONTRASTS[contrast][0]} (`{contrast}`), within groups of records, in percent. "
-        f"Attack: {evidence.title(attack)}."
+        f"Attack: {evidence.title(attack)}. A rate is withheld where a group has too few "
+        "non-members to measure it."
     )
     return Table(name, caption, ["Group", *_RANKED.values()], rows)

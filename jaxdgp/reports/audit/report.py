@@ -10,9 +10,11 @@ from jaxdgp.reports.audit import words
 from jaxdgp.reports.audit.evidence import Evidence
 from jaxdgp.reports.audit.remedies import remedies
 from jaxdgp.reports.audit.words import CONTRASTS
+from jaxdgp.reports.canaries import canary_findings, canary_section
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.exports import write_exports
 from jaxdgp.reports.render.page import (
+    Block,
     Bullets,
     Code,
     Details,
@@ -24,6 +26,7 @@ from jaxdgp.reports.render.page import (
 )
 from jaxdgp.results.metrics import Metric
 from jaxdgp.results.rows import Values, estimates_of, read_results
+from jaxdgp.statistics.subgroups import exposed_groups
 from jaxdgp.storage import files
 
 _TONES = {"memorisation": "warning", "memorisation_or_shift": "warning", "no_evidence": "good"}
@@ -45,6 +48,7 @@ def write_audit_report(folder: files.Path) -> files.Path:
         _verdict(evidence),
         _evidence(evidence),
         _who(evidence),
+        canary_section(evidence.values),
         _attributes(evidence.values),
         Section("What this audit cannot show", [Bullets([*_gaps(evidence), *words.LIMITS])]),
         _method(evidence),
@@ -75,7 +79,7 @@ def _verdict(evidence: Evidence) -> Section:
         [
             Notice("The predictions may have been misread.", misread) if misread else None,
             Notice(verdict["headline"], verdict["explanation"], tone),
-            Findings(size or list(_findings(evidence))),
+            Findings([*(size or _findings(evidence)), *canary_findings(evidence.values)]),
             _WEAK if _is_weak(evidence) else None,
             *remedies(evidence),
             "Read the figures with these points in mind:" if notes else None,
@@ -146,13 +150,25 @@ def _who(evidence: Evidence) -> Section:
     def parts_of(contrast: str, attack: str) -> list[str]:
         return evidence.slices(f"mi/{contrast}/{attack}/auc")
 
-    first, exposed = evidence.contrasts[0], None
+    exposed: Block | None = None
+    first, said = evidence.contrasts[0], None
     for attack in evidence.sliced(first)[:1]:
         metric = f"mi/{first}/{attack}/auc"
-        top = sorted(
-            parts_of(first, attack), key=lambda p: -evidence.values[Metric(metric, p)].span()[0]
+        # That the model's mistakes stand out is true of every model that overfits.
+        parts = [part for part in parts_of(first, attack) if not part.startswith("correct=")]
+        said = "No group is shown to be more exposed than the rest."
+        aucs = {part: evidence.values[Metric(metric, part)] for part in parts}
+        top = exposed_groups(aucs)
+        highest = top or sorted(aucs, key=lambda part: -aucs[part].value)[:_GROUPS_SHOWN]
+        exposed = shown.slice_table(evidence, first, attack, highest, "most_exposed")
+        if top:
+            said = f"More exposed than the rest: {text.listing(top, _GROUPS_SHOWN)}."
+        else:
+            exposed = Details("The highest figures, which may be luck", [exposed])
+        said += (
+            " A group is named only if its AUC is above both chance and the other values of its "
+            "column, allowing for the number of groups. That does not count for the verdict."
         )
-        exposed = shown.slice_table(evidence, first, attack, top[:_GROUPS_SHOWN], "most_exposed")
     records = words.RANKED_BY.get(
         evidence.record["data"]["records_ranked_by"], words.RANKED_BY_LIRA
     )
@@ -167,11 +183,7 @@ def _who(evidence: Evidence) -> Section:
         "Who is exposed",
         [
             f"{records} Keep `records.csv` as private as the data.",
-            "These groups have the strongest evidence of being told apart. Their intervals do not "
-            "allow for the number of groups, so one in forty lies above chance by luck. They point "
-            "to where to look, and do not count for the verdict."
-            if exposed
-            else None,
+            said,
             exposed,
             *(
                 Details(

@@ -6,15 +6,18 @@ from jaxdgp import registry
 from jaxdgp.errors import InputError
 from jaxdgp.reports import names, provenance
 from jaxdgp.reports.attributes import attribute_findings, attribute_table
+from jaxdgp.reports.canaries import canary_findings, canary_section
 from jaxdgp.reports.render import panels, text
 from jaxdgp.reports.render.estimates import cell, flagged_cell, spoken
 from jaxdgp.reports.render.figures import Figure
 from jaxdgp.reports.render.page import Bullets, Details, Findings, Section, write_page
 from jaxdgp.reports.render.tables import Table
 from jaxdgp.reports.run.history import history_panels
+from jaxdgp.reports.run.leakage import membership_findings, roc_figure
 from jaxdgp.results.metrics import (
     ACCURACY,
     CHANCE_RANK,
+    FOUND,
     HOLDOUT,
     PERMUTED,
     RANK,
@@ -25,9 +28,6 @@ from jaxdgp.results.metrics import (
 )
 from jaxdgp.results.rows import Values
 from jaxdgp.results.run import RunResults
-from jaxdgp.statistics import comparisons
-from jaxdgp.statistics.estimate import Estimate
-from jaxdgp.statistics.verdicts import judge_alone
 from jaxdgp.storage import files
 
 
@@ -39,6 +39,10 @@ def write_run_report(folder: files.PathLike) -> files.Path:
             f"The run in {run.folder} has no results yet: its status is '{run.record['status']}'. "
             "Run the command that made it again."
         )
+    if run.record.get("fleet"):
+        raise InputError(
+            f"{run.folder} holds a fleet, which has no report of its own. Give its study's folder."
+        )
     values = run.values
     method = names.method(registry.short_name(run.config["method"]["name"]))
     kept = run.record.get("kept")
@@ -49,9 +53,11 @@ def write_run_report(folder: files.PathLike) -> files.Path:
         f"model kept at epoch {kept['epoch']}" if kept and len(run.history) > 1 else "",
     ]
     notes = [text.without_paths(note) for note in run.record.get("notes", ())]
+    leaks = [*membership_findings(values), *canary_findings(values)]
     findings = [
+        *(leaks if FOUND in values else ()),
         *_accuracy_findings(values),
-        *_membership_findings(values),
+        *(() if FOUND in values else leaks),
         *attribute_findings(values),
     ]
     sections = [
@@ -61,12 +67,14 @@ def write_run_report(folder: files.PathLike) -> files.Path:
                 Findings(findings),
                 "Brackets hold 95% intervals over examples, for this one model. Another seed "
                 "gives another model: compare methods with `jaxdgp study`.",
+                roc_figure(run),
                 _figure(run, values),
             ],
         ),
         Section("Notes", [Bullets(notes) if notes else None]),
         Section("Accuracy", [_accuracy_table(values), _other_table(values)]),
         _membership_section(values),
+        canary_section(values),
         Section("Attribute inference", [attribute_table(values)]),
         provenance.data_section([run]),
         provenance.config_section(run.config, [run]),
@@ -94,39 +102,6 @@ def _accuracy_findings(values: Values) -> Iterator[tuple[str, str]]:
             f"Mean rank is {spoken(values[RANK], '')}.",
             f"It is 1 if an object's views get the most similar outputs, and {chance} by chance.",
         )
-
-
-def _membership_findings(values: Values) -> Iterator[tuple[str, str]]:
-    ood, iid, shift = (values.get(leakage(contrast)) for contrast in names.CONTRASTS)
-    if not (ood or iid or shift):
-        yield "Membership was not attacked.", "This report says nothing of what the model leaks."
-    metric, chance, name = names.strongest([values])
-    if best := values.get(metric):
-        yield (
-            f"The best attack detects {'no ' * (not _above(best, chance))}memorisation.",
-            f"On `iid`, {name} is {spoken(best)}; chance is {text.percent(chance, 0)}.",
-        )
-    if iid:
-        score = (
-            "It tells training examples from unseen ones of the same domains with accuracy "
-            f"{spoken(iid)}; chance is 50%."
-        )
-        if _above(iid):
-            yield "The loss attack detects memorisation.", score
-        else:
-            yield "The loss attack detects no memorisation.", f"{score} A stronger attack may."
-    if ood:
-        score = f"Against target examples, as in the papers, the attack scores {spoken(ood)}."
-        if not shift:
-            yield "Shift could not be measured alone.", f"{score} That includes any shift."
-            return
-        control = f"Between two sets that were never trained on, it scores {spoken(shift)}."
-        verdict = "Shift alone fools the attack." if _above(shift) else "No shift is detected."
-        yield verdict, f"{score} {control}"
-
-
-def _above(score: Estimate, chance: float = 0.5) -> bool:
-    return judge_alone(comparisons.excess({0: score}, chance)) == "higher"
 
 
 def _figure(run: RunResults, values: Values) -> Figure | None:

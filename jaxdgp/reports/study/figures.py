@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
+from jaxdgp.config.attacks import BEST
 from jaxdgp.reports import names
 from jaxdgp.reports.papers import COMPARED
-from jaxdgp.reports.render import panels, text
+from jaxdgp.reports.render import panels, roc, text
 from jaxdgp.reports.render.figures import Figure, Panel, Style, style
 from jaxdgp.reports.run.history import history_panels
-from jaxdgp.results.means import Means
+from jaxdgp.results.curves import RATES, mean_curve, read_curves
+from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import ACCURACY, CHANCE_RANK, RANK, Metric, leakage, on_split
 from jaxdgp.results.study import StudyResults
 from jaxdgp.statistics.comparisons import rank_correlation
@@ -114,6 +116,34 @@ def contrasts(means: Means) -> Figure | None:
     return Figure("contrasts", caption, found)
 
 
+def curves(study: StudyResults) -> Figure | None:
+    """The best attack's ROC curve on each method."""
+    means = study.means.headline
+    drawn, styles = _lines(means)
+    found = {}
+    for key, label in drawn.items():
+        stored = [read_curves(run.folder).get(BEST) for run in study.runs_of(key)]
+        if all(stored):
+            found[label] = mean_curve(filter(None, stored))
+    if not found:
+        return None
+    lines = {label: (RATES, each.tpr) for label, each in found.items()}
+    others = min(each.others for each in found.values())
+    panel = roc.roc_panel("The best attack", "on iid, mean over models", lines, styles, others)
+    return Figure("roc", roc.EXPLAINED, [panel])
+
+
+def _lines(means: Means) -> tuple[dict[Candidate, str], dict[str, Style]]:
+    """The candidates that get a line, with their labels; of too many, each method's first."""
+    drawn, labels, looks = means.candidates, names.labels(means), method_styles(means)
+    if len(drawn) > _MOST_CURVES:
+        drawn = list({key.method: key for key in reversed(drawn)}.values())[::-1]
+    styles = {labels[key]: looks[names.method(key.method)] for key in drawn}
+    if len(looks) < len(drawn):
+        styles = {label: style(index) for index, label in enumerate(styles)}
+    return {key: labels[key] for key in drawn}, styles
+
+
 def relations(means: Means) -> Figure | None:
     """Leakage against mean rank and against accuracy."""
     predictors = {RANK: "Mean rank", ACCURACY: "Target accuracy (%)"}
@@ -157,14 +187,11 @@ def by_method(means: Means, x: Metric, y: Metric) -> dict[str, list[tuple[Estima
 
 def training(study: StudyResults) -> Figure | None:
     means = study.means.headline
-    drawn, labels, looks = means.candidates, names.labels(means), method_styles(means)
-    caption = "The mean of each method's runs, in its last phase. Losses include penalties."
-    if len(drawn) > _MOST_CURVES:
-        drawn = list({key.method: key for key in reversed(drawn)}.values())[::-1]
-        caption += " Only each method's first variant is drawn; every run has its own report."
-    styles = {labels[key]: looks[names.method(key.method)] for key in drawn}
-    if len(looks) < len(drawn):
-        styles = {label: style(index) for index, label in enumerate(styles)}
-    histories = {labels[key]: [run.history for run in study.runs_of(key)] for key in drawn}
+    drawn, styles = _lines(means)
+    whose = "The first model of each fleet" if means.fleet else "The mean of each method's runs"
+    caption = f"{whose}, in its last phase. Losses include penalties."
+    if len(drawn) < len(means.candidates):
+        caption += " Only each method's first variant is drawn."
+    histories = {label: [run.history for run in study.runs_of(key)] for key, label in drawn.items()}
     found = history_panels(histories, styles)
     return Figure("training", caption, found) if found else None

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 
-from jaxdgp.reports import names, provenance
+from jaxdgp.reports import canaries, names, provenance
 from jaxdgp.reports.papers.sections import paper_layout, paper_sections
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.exports import write_exports
@@ -12,6 +12,7 @@ from jaxdgp.reports.render.page import Block, Bullets, Details, Findings, Sectio
 from jaxdgp.reports.render.tables import Table
 from jaxdgp.reports.study import coverage, figures, tables, target_tables
 from jaxdgp.reports.study.answer import answer_section
+from jaxdgp.reports.study.exposure import exposure_section
 from jaxdgp.reports.study.findings import findings
 from jaxdgp.reports.study.notes import notes_section
 from jaxdgp.reports.study.pairs import pairs_section
@@ -35,12 +36,12 @@ def _heading(study: StudyResults) -> tuple[str, str]:
     methods = list(dict.fromkeys(entry.method for entry in entries))
     runs, means = study.selected, study.means.headline
     seeds = text.extent(map(means.seed_count, means.candidates))
-    lacking = len(study.unfinished)
+    lacking, kind = len(study.unfinished), "fleet" if entries[0].fleet else "run"
     facts = [
         f"Study `{name}`",
         text.listing(dict.fromkeys(map(provenance.model_name, runs))),
-        f"fleets of {seeds}" if means.fleet else f"{seeds} seed{'s' * (seeds != '1')}",
-        f"{len(entries) - lacking} of " * bool(lacking) + text.count(len(entries), "run"),
+        f"{seeds} models each" if means.fleet else f"{seeds} seed{'s' * (seeds != '1')}",
+        f"{len(entries) - lacking} of " * bool(lacking) + text.count(len(entries), kind),
         "oracle selection" if study.is_oracle else "",
     ]
     who = (
@@ -86,7 +87,9 @@ def _sections(study: StudyResults) -> list[Section | None]:
         ),
         pairs_section(study),
         tradeoff_section(study),
-        _membership(means),
+        _membership(study),
+        exposure_section(study),
+        _canaries(means),
         Section("What predicts leakage", [figures.relations(means)]),
         Section("Attribute inference", list(tables.attributes(means))),
         coverage.search_section(study),
@@ -110,7 +113,13 @@ def _sections(study: StudyResults) -> list[Section | None]:
     ]
 
 
-def _membership(means: Means) -> Section | None:
+def _canaries(means: Means) -> Section | None:
+    table = tables.canaries(means)
+    return Section("Canaries", [canaries.EXPLAINED, table]) if table else None
+
+
+def _membership(study: StudyResults) -> Section | None:
+    means = study.means.headline
     present = [name for name in names.CONTRASTS if leakage(name) in means.metrics]
     if not present:
         return None
@@ -121,6 +130,7 @@ def _membership(means: Means) -> Section | None:
             "The attacker sees a model's outputs on a labelled example, and must say which of two "
             "sets it came from. The papers use the first contrast; the other two are its controls.",
             Bullets([names.explain_contrast(name) for name in present]),
+            figures.curves(study),
             figures.contrasts(means),
             Details("Accuracy of every attack", found["accuracy"]),
             Details("AUC of every attack", found["auc"]),

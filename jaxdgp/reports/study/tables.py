@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from jaxdgp.reports import names
+from jaxdgp.reports.canaries import ONE_RUN, STATISTICS
 from jaxdgp.reports.papers import BASELINE
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.estimates import cell, flagged_cell
@@ -84,6 +85,21 @@ def membership(means: Means, statistic: str) -> Iterator[Table | None]:
         stem = f"membership_{contrast}_{statistic.replace('@', '_')}"
         caption = f"{meaning} (`{contrast}`). {names.STATISTICS[statistic]}"
         yield _table(means, stem, caption, columns)
+
+
+def canaries(means: Means) -> Table | None:
+    made = [a for a in ("lira", "loss") if leakage("canary", a, "auc") in means.metrics]
+    columns = {
+        leakage("canary", attack, statistic): f"{names.attack(attack)}: {title}"
+        for attack in made
+        for statistic, title in STATISTICS.items()
+    }
+    caption = (
+        "Canaries that were trained on against those that were not (`canary`), in percent, and the "
+        f"mean of the models' lower bounds on epsilon. {names.FLAG} marks a rate that rests on too "
+        "few canaries to trust."
+    )
+    return _table(means, "canaries", caption, columns | {ONE_RUN: "Epsilon is at least"})
 
 
 def attributes(means: Means) -> Iterator[Table | None]:

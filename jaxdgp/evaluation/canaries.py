@@ -1,0 +1,80 @@
+"""The contrast ``canary``, and the bound on epsilon that one run's canaries give."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from jaxdgp.attacks import one_run_epsilon
+from jaxdgp.evaluation.attackers import Attack, foremost
+from jaxdgp.evaluation.columns import first_rows
+from jaxdgp.evaluation.contrasts import Contrast, Design, Sample
+from jaxdgp.seeding import generator
+from jaxdgp.types import CANARY, CANARY_TRAIN, Predictions
+
+# The shares of the canaries that the attacker guesses about. The bound pays for trying each.
+_GUESSED = (0.1, 0.2, 0.5, 1.0)
+_RISK = 0.05
+
+
+def canary_rows(predictions: Predictions, sources: Sequence[str]) -> np.ndarray:
+    """The indices of the canaries' rows that training could have used."""
+    if predictions.splits is None:
+        return np.empty(0, int)
+    rows = np.flatnonzero(np.isin(predictions.splits, CANARY))
+    if predictions.domains is None:
+        return rows
+    return rows[np.isin(predictions.domains[rows], sources)]
+
+
+def add_canaries(
+    design: Design, predictions: Predictions, rows: np.ndarray, size: int, seed: int
+) -> None:
+    """One row for each canary, on the side of its coin. The coins leave no class mix to match."""
+    if predictions.splits is None or not len(rows):
+        return
+    first = rows[first_rows(design.units[rows])]
+    heads, each = predictions.splits[first] == CANARY_TRAIN, np.arange(len(first))
+    if heads.all() or not heads.any():
+        design.notes.append("The canaries' coins all fell alike, so they show nothing. Add more.")
+        return
+    whole = Sample(first, heads, np.zeros_like(each), each)
+    rng = generator(seed, "canary")
+    halves = whole.take(design.fitting[first]), whole.take(~design.fitting[first])
+    drawn = (half.draw(size, rng) for half in halves)
+    design.contrasts["canary"] = Contrast("canary", whole, *halves, *drawn)
+
+
+def one_score_each(
+    scores: Mapping[Attack, np.ndarray], rows: np.ndarray, units: np.ndarray
+) -> dict[Attack, np.ndarray]:
+    """The scores, with each canary's rows set to their mean. Attacks that rank alike still do."""
+    codes = np.unique(units[rows], return_inverse=True)[1]
+    means = {}
+    for values in scores.values():
+        means[id(values)] = values.copy()
+        means[id(values)][rows] = (np.bincount(codes, values[rows]) / np.bincount(codes))[codes]
+    return {attack: means[id(values)] for attack, values in scores.items()}
+
+
+def one_run_bound(
+    contrast: Contrast, scores: Mapping[Attack, np.ndarray], delta: float, seed: int
+) -> float:
+    """Guesses "in" for the highest scores and "out" for as many of the lowest.
+
+    The best of a few attacks and numbers of guesses is taken, each at its share of the risk.
+    """
+    sample, canaries = contrast.whole, len(contrast.whole)
+    # An attack that was fitted may have seen some of the coins.
+    attacks = [attack for attack in foremost(scores) if not attack.is_fitted]
+    sides = sorted({max(int(share * canaries / 2), 1) for share in _GUESSED})
+    # A file may list its members first, so the order of the rows must not break ties.
+    lots, bounds = generator(seed, "canary ties").random(canaries), [0.0]
+    for attack in attacks:
+        heads = sample.positive[np.lexsort((lots, scores[attack][sample.rows]))]
+        confidence = 1 - _RISK / (len(attacks) * len(sides))
+        for side in sides:
+            right = int(heads[-side:].sum() + (~heads[:side]).sum())
+            bounds.append(
+                one_run_epsilon(canaries, 2 * side, right, delta=delta, confidence=confidence)
+            )
+    return max(bounds)

@@ -1,0 +1,219 @@
+"""Attacks every model of a fleet, each with the other pairs as its references."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from jaxdgp.config.attacks import BEST
+from jaxdgp.evaluation import intervals
+from jaxdgp.evaluation.attackers import Attack, load_attacks
+from jaxdgp.evaluation.attributes import categorise
+from jaxdgp.evaluation.canaries import add_canaries, canary_rows, one_score_each
+from jaxdgp.evaluation.columns import record_groups
+from jaxdgp.evaluation.contrasts import design_contrasts
+from jaxdgp.evaluation.membership import (
+    LEAST_FALSE_POSITIVES,
+    RATES,
+    decision_measures,
+    strongest,
+)
+from jaxdgp.evaluation.privacy import epsilon_measures, gather_evidence, run_attacks, trusted
+from jaxdgp.fleets.contrasts import Sides, fitting_half
+from jaxdgp.fleets.exposure import Risks, group_measures, record_risks
+from jaxdgp.fleets.fleet import Fleet
+from jaxdgp.fleets.jackknife import Ranked, left_out_means
+from jaxdgp.fleets.roc import Curves, is_few, roc_statistics, tpr_errors
+from jaxdgp.fleets.scores import ON_DEVICE, WITH_REFERENCES, FleetScores
+from jaxdgp.progress import progress
+from jaxdgp.results.curves import Curve
+from jaxdgp.types import Errors, Measure
+
+
+@dataclasses.dataclass(eq=False)
+class Attacked:
+    """What the attacks found in one fleet.
+
+    Attributes:
+      measures: of each model.
+      notes: of each model.
+      left_out: by metric, the fleet's mean when the attack is redone without each pair.
+      curves: on ``iid``, by attack, as a mean over the models.
+    """
+
+    measures: list[list[Measure]]
+    notes: list[list[str]]
+    left_out: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    curves: dict[str, Curve] = dataclasses.field(default_factory=dict)
+    risks: Risks | None = None
+
+
+def attack_fleet(fleet: Fleet, config: ConfigDict) -> Attacked:
+    """``config`` is the ``attacks`` section."""
+    attack = _FleetAttack(fleet, config)
+    with progress("Attacks", len(fleet), "model") as advance:
+        for place in range(len(fleet)):
+            attack.one_model(place)
+            advance(1)
+    for sides in attack.sides.values():
+        sides.close(fleet.pool.units, attack.canaries)
+    ranked = [each for name in attack.sides for each in attack.all_models(name)]
+    attack.found.left_out = left_out_means(attack.scores, ranked)
+    return attack.found
+
+
+class _FleetAttack:
+    def __init__(self, fleet: Fleet, config: ConfigDict) -> None:
+        self.fleet, self.config, pool = fleet, config, fleet.pool
+        self.found = Attacked([[] for _ in fleet.models], [[] for _ in fleet.models])
+        self.scores = FleetScores(fleet, config.rmia_a)
+        self.attacks = load_attacks(config, audit=False)
+        self.fitting, self.groups = fitting_half(pool), record_groups(pool.rows)
+        self.attributes = categorise(pool.rows, self.found.notes[0])
+        self.canaries = canary_rows(pool.rows, pool.sources)
+        self.sides: dict[str, Sides] = {}
+        # By contrast, the scores of the attacks that fit something or are the user's.
+        self.from_host: dict[str, dict[Attack, np.ndarray]] = {}
+
+    def one_model(self, place: int) -> None:
+        """All that is fitted to one model: cuts, learnt attackers and the bounds on epsilon."""
+        fleet, config, notes = self.fleet, self.config, self.found.notes[place]
+        predictions, rows = fleet.predictions(place), len(self.fitting)
+        design = design_contrasts(
+            predictions, **fleet.pool.roles, size=config.size, seed=place, fitting=self.fitting
+        )
+        add_canaries(design, predictions, self.canaries, config.size, place)
+        notes += design.notes
+        others = [attack for attack in self.attacks if attack.name not in ON_DEVICE]
+        wanted = any(attack.needs & {"references", "online"} for attack in others)
+        evidence, _ = gather_evidence(
+            predictions, fleet.references(place) if wanted else None, design, notes
+        )
+        scores, measures = run_attacks(
+            predictions,
+            design,
+            others,
+            self.attributes,
+            evidence,
+            self.groups,
+            config,
+            place,
+            notes,
+        )
+        for name, contrast in design.contrasts.items():
+            if name not in self.sides:
+                self.sides[name], self.from_host[name] = Sides.empty(contrast, len(fleet), rows), {}
+            self.sides[name].enter(place, contrast)
+            for attack, values in scores[name].items():
+                if attack not in self.from_host[name]:
+                    self.from_host[name][attack] = np.zeros((len(fleet), rows), np.float32)
+                self.from_host[name][attack][place] = values
+            every = self._scores(name)
+            own = {id(values): values[place].astype(np.float64) for values in every.values()}
+            scores[name] = {attack: own[id(values)] for attack, values in every.items()}
+            if name == "canary":
+                scores[name] = one_score_each(scores[name], self.canaries, design.units)
+            measures += [
+                measure._replace(metric=f"mi/{name}/{attack.name}{measure.metric}")
+                for attack, values in (scores[name].items() if contrast.has_halves else ())
+                for measure in decision_measures(
+                    contrast, attack, values, design.classes, place, self.groups
+                )
+            ]
+        declared = {each.metric: each.value for each in fleet.models[place].measures}
+        delta = declared.get("privacy/delta", 0.0)
+        self.found.measures[place] += [
+            *measures,
+            *epsilon_measures(design, scores, False, delta, place),
+        ]
+
+    def _scores(self, contrast: str) -> dict[Attack, np.ndarray]:
+        named = self.scores.on(contrast) | {a.name: v for a, v in self.from_host[contrast].items()}
+        return {attack: named[attack.name] for attack in self.attacks if attack.name in named}
+
+    def all_models(self, name: str) -> Iterator[Ranked]:
+        """Measures one contrast's curves, and yields those that lean on the references."""
+        sides, scores = self.sides[name], self._scores(name)
+        known: dict[tuple[int, str], tuple[Curves, list[list[Measure]]]] = {}
+
+        def measure(attack: Attack, part: str, title: str, only: str = "") -> Iterator[Ranked]:
+            if (key := (id(scores[attack]), part)) not in known:
+                known[key] = self._ranking_measures(sides, part, sides.take(scores[attack], part))
+            curves, measures = known[key]
+            prefix = f"mi/{name}/{title}"
+            for found, own in zip(self.found.measures, measures, strict=True):
+                found += [
+                    m._replace(metric=prefix + m.metric) for m in own if m.metric.endswith(only)
+                ]
+            if name == "iid" and only in ("", "@0.01") and title != "bounded_loss":
+                others = np.count_nonzero(sides.weights[part] < 0) // len(self.fleet)
+                self.found.curves[title] = Curve(np.nanmean(curves.drawn, 0), int(others))
+            if attack.name in WITH_REFERENCES:
+                yield Ranked(prefix, only, attack.name, sides, part, curves)
+
+        for attack in scores:
+            part = "scoring" if attack.is_fitted and attack.name not in ON_DEVICE else "whole"
+            if sides.weights[part].any():
+                yield from measure(attack, part, attack.name)
+        if not sides.example.has_halves:
+            return
+        best = self._pick(sides, trusted(scores, biased=False))
+        for statistic in ("auc", *(f"tpr@{rate}" for rate in RATES)):
+            yield from measure(best[statistic], "scoring", BEST, statistic.removeprefix("tpr"))
+        copied = {
+            f"mi/{name}/{best['accuracy'].name}/{kind}": f"mi/{name}/{BEST}/{kind}"
+            for kind in ("accuracy", "advantage")
+        }
+        for own in self.found.measures:
+            own += [
+                each._replace(metric=copied[each.metric]) for each in own if each.metric in copied
+            ]
+        if name == "iid":
+            attack = best["tpr@0.01"]
+            self._expose(sides, sides.take(scores[attack], "whole"))
+
+    def _pick(self, sides: Sides, scores: Mapping[Attack, np.ndarray]) -> dict[str, Attack]:
+        """One attack for the whole fleet, by its mean on the fitting half."""
+        means = {}
+        for attack, values in scores.items():
+            curves = roc_statistics(sides.take(values, "fitting"), sides.weights["fitting"])
+            means[attack] = np.nanmean(np.c_[curves.auc, curves.advantage, curves.tpr], 0).tolist()
+        return strongest(means, sides.example)
+
+    def _ranking_measures(
+        self, sides: Sides, part: str, scores: np.ndarray
+    ) -> tuple[Curves, list[list[Measure]]]:
+        weights, groups = sides.weights[part], self.groups[sides.rows[part]]
+        curves, units = (
+            roc_statistics(scores, weights, groups),
+            sides.units(part, self.fleet.pool.units),
+        )
+        errors = [tpr_errors(scores, weights, groups, curves, at) for at in range(len(RATES))]
+        trials = int(np.count_nonzero(weights < 0))
+
+        def share(metric: str, value: float, errors: np.ndarray) -> Measure:
+            value = min(max(value, 0.0), 1.0)
+            measure = intervals.Estimate(value, errors, units).measure(metric)
+            return measure._replace(errors=Errors(errors.tolist(), units))
+
+        def of_model(place: int) -> Iterator[Measure]:
+            yield share("/auc", float(curves.auc[place]), curves.errors[place])
+            for at, rate in enumerate(RATES):
+                yield share(f"/tpr@{rate}", float(curves.tpr[place, at]), errors[at][place])
+                yield Measure(f"/fpr@{rate}", float(curves.fpr[place, at]))
+                # Many models give many trials, but cannot make up for a handful of records.
+                few = is_few(min(trials, LEAST_FALSE_POSITIVES * units), rate)
+                yield Measure(f"/flagged@{rate}", float(few))
+
+        lacking = np.isnan(curves.auc)
+        return curves, [[] if lacks else list(of_model(at)) for at, lacks in enumerate(lacking)]
+
+    def _expose(self, sides: Sides, scores: np.ndarray) -> None:
+        rows, weights, pool = sides.rows["whole"], sides.weights["whole"], self.fleet.pool
+        named = scores >= roc_statistics(scores, weights).cut[:, :1]
+        by_group = group_measures(pool, self.attributes, rows, weights, named, self.groups)
+        for found, own in zip(self.found.measures, by_group, strict=True):
+            found += own
+        margins = sides.take(self.scores.margins, "whole")
+        self.found.risks = record_risks(pool, rows, weights, named, margins)

@@ -1,0 +1,74 @@
+"""Redoes the attacks without each pair of models, since a fleet's audits share references."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxdgp.evaluation.membership import RATES
+from jaxdgp.fleets.contrasts import Sides
+from jaxdgp.fleets.roc import Curves, roc_statistics
+from jaxdgp.fleets.scores import FleetScores, by_name
+
+_STATISTICS = ("/auc", *(f"/tpr@{rate}" for rate in RATES))
+# The work grows with the square of the fleet. Past so many scores, what a pair does as references
+# is measured on some of the models only, which can only widen an interval.
+_MOST_SCORES, _FEWEST_MODELS = 2**24, 8
+
+
+class Ranked(NamedTuple):
+    """An attack with references, as it was measured on the whole fleet.
+
+    Attributes:
+      prefix: of its metrics.
+      only: how those that it stands for end.
+      part: of ``sides``.
+    """
+
+    prefix: str
+    only: str
+    attack: str
+    sides: Sides
+    part: str
+    curves: Curves
+
+
+def left_out_means(scores: FleetScores, ranked: Sequence[Ranked]) -> dict[str, np.ndarray]:
+    """By metric, for each pair, the mean of the other models when that pair is no reference."""
+    models, rows = scores.margins.shape
+    pairs = np.arange(models) // 2
+    # With two pairs, leaving one out leaves no references. Their interval is wide enough as it is.
+    if models < 6:
+        return {}
+    count = min(max(_MOST_SCORES // (rows * models) * 2, _FEWEST_MODELS), models)
+
+    def measured(without: int | None) -> list[np.ndarray]:
+        done: dict[tuple[str, Sides, str], np.ndarray] = {}
+        compared = scores.compared(count, without)
+        for each in ranked:
+            if (key := (each.attack, each.sides, each.part)) not in done:
+                values = by_name(compared, each.sides.example.name)[each.attack]
+                weights = each.sides.weights[each.part][:count] * (pairs[:count, None] != without)
+                done[key] = _columns(roc_statistics(each.sides.take(values, each.part), weights))
+        return [done[each.attack, each.sides, each.part] for each in ranked]
+
+    before, means = measured(None), np.zeros((len(ranked), models // 2, len(_STATISTICS)))
+    for pair in range(models // 2):
+        for at, after in enumerate(measured(pair)):
+            others = _mean(_columns(ranked[at].curves)[pairs != pair])
+            means[at, pair] = others + _mean(after - before[at])
+    return {
+        each.prefix + statistic: own[:, column]
+        for each, own in zip(ranked, means, strict=True)
+        for column, statistic in enumerate(_STATISTICS)
+        if statistic.endswith(each.only)
+    }
+
+
+def _columns(curves: Curves) -> np.ndarray:
+    return np.c_[curves.auc, curves.tpr[:, : len(RATES)]]
+
+
+def _mean(values: np.ndarray) -> np.ndarray:
+    """Over the models that have the contrast. NaN if none has."""
+    return np.ma.masked_invalid(values).mean(0).filled(np.nan)

@@ -1,0 +1,138 @@
+import dataclasses
+
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score, roc_curve
+
+from jaxdgp import attacks
+from jaxdgp.attacks.references import rmia_ratio
+from jaxdgp.evaluation.intervals import Ranking
+from jaxdgp.fleets import jackknife
+from jaxdgp.fleets.roc import roc_statistics, tpr_errors
+from jaxdgp.fleets.scores import FleetScores
+from jaxdgp.types import GROUPS
+from tests.fleets.support import attack, by_model, make_fleet, make_pool, plain_lira
+
+
+@pytest.fixture(scope="module")
+def fleet():
+    return make_fleet(make_pool(0), 8, 1.0, 0)
+
+
+@pytest.fixture(scope="module")
+def found(fleet):
+    return attack(fleet)
+
+
+def margins_of(fleet):
+    return np.stack(
+        [attacks.margin(np.float64(m.logits), fleet.pool.rows.labels) for m in fleet.models]
+    )
+
+
+def test_lira_equals_plain_numpy(fleet, found):
+    scores, margins = FleetScores(fleet).on("iid")["lira"], margins_of(fleet)
+    for model, measure in enumerate(by_model(found, "mi/iid/lira/auc")):
+        expected = plain_lira(margins, fleet.member, model)
+        np.testing.assert_allclose(scores[model], expected, atol=2e-4)
+        assert measure.value == pytest.approx(
+            roc_auc_score(fleet.member[model], expected), abs=1e-4
+        )
+
+
+def test_the_other_attacks_score_as_they_do_for_one_model(fleet):
+    scores, margins = FleetScores(fleet), margins_of(fleet)
+    given = margins[5], np.delete(margins, [4, 5], 0), np.delete(fleet.member, [4, 5], 0)
+    expected = attacks.lira_offline(*given)
+    np.testing.assert_allclose(scores.on("ood")["lira_offline"][5], expected, atol=2e-4)
+    for contrast in ("iid", "ood"):
+        expected = np.log(rmia_ratio(*given, offline=contrast == "ood", a=0.3))
+        np.testing.assert_allclose(scores.on(contrast)["rmia"][5], expected, atol=2e-4)
+
+
+@pytest.mark.parametrize("name", ["lira", "lira_offline", "rmia"])
+def test_neither_a_model_nor_its_complement_is_its_reference(fleet, name):
+    def scores_of_model_2(changed):
+        models = list(fleet.models)
+        for place in changed:
+            own = models[place]
+            logits = own.logits if place == 2 else own.logits[::-1]
+            models[place] = own._replace(logits=logits, member=~own.member)
+        return FleetScores(dataclasses.replace(fleet, models=models)).on("iid")[name][2]
+
+    np.testing.assert_allclose(scores_of_model_2([2, 3]), scores_of_model_2([]), atol=2e-4)
+    assert np.abs(scores_of_model_2([4, 5]) - scores_of_model_2([])).max() > 0.1
+
+
+def test_the_jackknife_redoes_the_attack_without_each_pair(fleet, found):
+    margins, member = margins_of(fleet), fleet.member
+    expected = [
+        np.mean(
+            [
+                roc_auc_score(member[model], plain_lira(margins, member, model, pair))
+                for model in range(8)
+                if model // 2 != pair
+            ]
+        )
+        for pair in range(4)
+    ]
+    np.testing.assert_allclose(found.left_out["mi/iid/lira/auc"], expected, atol=1e-4)
+    assert "mi/iid/loss/auc" not in found.left_out
+
+
+def test_a_jackknife_on_some_of_the_models_stays_near_the_whole(monkeypatch):
+    fleet = make_fleet(make_pool(1), 16, 1.0, 0)
+    whole = attack(fleet).left_out["mi/iid/lira/auc"]
+    monkeypatch.setattr(jackknife, "_MOST_SCORES", 0)
+    some = attack(fleet).left_out["mi/iid/lira/auc"]
+    assert 0 < np.abs(some - whole).max() < 0.004
+    assert np.corrcoef(some, whole)[0, 1] > 0.7
+
+
+def test_curves_and_errors_on_the_device_are_those_of_the_host_with_ties_and_weights():
+    rng = np.random.default_rng(0)
+    member, mass = rng.random((4, 3000)) < 0.5, rng.random((4, 3000)).round(1)
+    scores = np.float32(rng.normal(member).round(1))
+    weights, groups = np.float32(np.where(member, mass, -mass)), rng.integers(GROUPS, size=3000)
+    curves = roc_statistics(scores, weights, groups)
+    errors = tpr_errors(scores, weights, groups, curves, 0)
+    for model in range(4):
+        given = member[model], scores[model]
+        assert curves.auc[model] == pytest.approx(
+            roc_auc_score(*given, sample_weight=mass[model]), abs=1e-5
+        )
+        fpr, tpr, _ = roc_curve(*given, sample_weight=mass[model], drop_intermediate=False)
+        assert curves.tpr[model, 0] == pytest.approx(tpr[fpr <= 0.01].max(), abs=1e-5)
+        host = Ranking(scores[model], member[model], np.arange(3000), mass[model])
+        expected = np.bincount(groups, host.auc().errors)
+        np.testing.assert_allclose(curves.errors[model], expected, atol=1e-6)
+        assert np.corrcoef(errors[model], host.tpr_errors(0.01, groups).by_group)[0, 1] > 0.95
+
+
+def test_models_with_few_non_members_share_one_cut():
+    rng = np.random.default_rng(0)
+    member = np.tile(np.arange(120) < 60, (32, 1))
+    scores = np.float32(rng.normal(member))
+    curves = roc_statistics(scores, np.float32(np.where(member, 1, -1)))
+    fpr, tpr, _ = roc_curve(member.ravel(), scores.ravel(), drop_intermediate=False)
+    assert curves.tpr[:, 0].mean() == pytest.approx(tpr[fpr <= 0.01].max())
+    assert curves.fpr[:, 0].mean() == pytest.approx(19 / 1920)
+
+
+def test_the_best_attack_is_one_with_references_and_is_judged_on_other_rows(found):
+    best, lira, loss = (by_model(found, f"mi/iid/{a}/auc") for a in ("best", "lira", "loss"))
+    assert np.mean([m.value for m in best]) > np.mean([m.value for m in loss]) + 0.05
+    assert (best[0].errors.units, lira[0].errors.units) == pytest.approx((300, 600), abs=3)
+
+
+def test_the_records_that_leak_head_the_risks_and_their_group_stands_out():
+    pool = make_pool(2, wards=4)
+    exposed = pool.rows.attributes["ward"] == "3"
+    found = attack(make_fleet(pool, 8, np.where(exposed, 6.0, 0.0), 0))
+    risks = found.risks.columns
+    assert exposed[risks["id"][:40]].all()
+    assert set(risks["member_of"]) == set(risks["non_member_of"]) == {4}
+    np.testing.assert_array_equal(risks["risk"], risks["found"] / 4)
+    in_ward = [m.value for m in by_model(found, "exposure/found", "ward=3")]
+    assert np.mean(in_ward) == pytest.approx(risks["risk"][exposed[risks["id"]]].mean(), abs=0.01)
+    assert min(m.value for m in by_model(found, "exposure/above_rest", "ward=3")) > 0.5
