@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxdgp.evaluation.membership import RATES
 from jaxdgp.fleets.contrasts import Sides
-from jaxdgp.fleets.roc import Curves, roc_statistics
+from jaxdgp.fleets.roc import Curves, areas
 from jaxdgp.fleets.scores import FleetScores, by_name
 
 _STATISTICS = ("/auc", *(f"/tpr@{rate}" for rate in RATES))
@@ -34,7 +34,11 @@ class Ranked(NamedTuple):
 
 
 def left_out_means(scores: FleetScores, ranked: Sequence[Ranked]) -> dict[str, np.ndarray]:
-    """By metric, for each pair, the mean of the other models when that pair is no reference."""
+    """By metric, for each pair, the mean of the other models when that pair is no reference.
+
+    A true-positive rate moves as the area around it does. A jackknife would take its own jumps for
+    twice the noise that there is.
+    """
     models, rows = scores.margins.shape
     pairs = np.arange(models) // 2
     # With two pairs, leaving one out leaves no references. Their interval is wide enough as it is.
@@ -49,7 +53,7 @@ def left_out_means(scores: FleetScores, ranked: Sequence[Ranked]) -> dict[str, n
             if (key := (each.attack, each.sides, each.part)) not in done:
                 values = by_name(compared, each.sides.example.name)[each.attack]
                 weights = each.sides.weights[each.part][:count] * (pairs[:count, None] != without)
-                done[key] = _columns(roc_statistics(each.sides.take(values, each.part), weights))
+                done[key] = areas(each.sides.take(values, each.part), weights)
         return [done[each.attack, each.sides, each.part] for each in ranked]
 
     before, means = measured(None), np.zeros((len(ranked), models // 2, len(_STATISTICS)))
@@ -71,4 +75,5 @@ def _columns(curves: Curves) -> np.ndarray:
 
 def _mean(values: np.ndarray) -> np.ndarray:
     """Over the models that have the contrast. NaN if none has."""
-    return np.ma.masked_invalid(values).mean(0).filled(np.nan)
+    present = ~np.isnan(values[:, 0])
+    return values[present].mean(0) if present.any() else values[0]

@@ -69,6 +69,15 @@ def roc_statistics(
     return curves
 
 
+def areas(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """``[models, 1 + len(RATES)]``: the AUC, and the curve's mean height up to twice each rate.
+
+    Those follow the true-positive rates, without their jumps as single rows cross a cut.
+    """
+    parts = _padded(scores, weights, None)
+    return np.concatenate([_areas(own, _order(own), signed) for _, own, signed, _ in parts])
+
+
 def is_few(non_members: float, rate: float) -> bool:
     return non_members * rate < LEAST_FALSE_POSITIVES - 1e-9
 
@@ -121,27 +130,39 @@ def _order(scores: np.ndarray) -> Array | np.ndarray:
     return jnp.argsort(-jnp.asarray(scores))
 
 
+def _roc(falling: Array, weights: Array) -> Roc:
+    """`jaxdgp.attacks.roc_curve` of rows that are in order already."""
+    is_end, count = jnp.append(falling[1:] != falling[:-1], True), len(falling)
+    end_of_tie = jax.lax.cummin(jnp.where(is_end, jnp.arange(count), count), reverse=True)
+
+    def rate(mass: Array) -> Array:
+        accused = jnp.cumsum(jnp.maximum(mass, 0))
+        return jnp.append(0.0, accused[end_of_tie] / accused[-1])
+
+    return Roc(rate(-weights), rate(weights), jnp.append(jnp.inf, falling))
+
+
+@jax.jit
+@jax.vmap
+def _areas(scores: Array, order: Array, weights: Array) -> Array:
+    roc, ends = _roc(scores[order], weights[order]), (1.0, *(2 * rate for rate in RATES))
+    return jnp.stack([roc._replace(fpr=jnp.minimum(roc.fpr, end)).auc() / end for end in ends])
+
+
 @functools.partial(jax.jit, static_argnums=4)
 def _curves(
     scores: Array, order: Array, weights: Array, groups: Array | None, rates: tuple[float, ...]
 ) -> tuple[Array, ...]:
     def of_model(scores: Array, order: Array, weights: Array) -> tuple[Array, ...]:
-        falling, weights, places = scores[order], weights[order], jnp.arange(len(scores))
-        changes = falling[1:] != falling[:-1]
-        ends = jnp.where(jnp.append(changes, True), places, len(scores))
-        end_of_tie = jax.lax.cummin(ends, reverse=True)
-
-        def rate(mass: Array) -> Array:
-            accused = jnp.cumsum(jnp.maximum(mass, 0))
-            return jnp.append(0.0, accused[end_of_tie] / accused[-1])
-
-        roc = Roc(rate(-weights), rate(weights), jnp.append(jnp.inf, falling))
+        falling, weights = scores[order], weights[order]
+        roc = _roc(falling, weights)
         fpr, tpr, cut = map(jnp.stack, zip(*(roc.at(each) for each in rates), strict=True))
         beyond = jnp.where(falling < cut[:, None], falling, -jnp.inf).max(1)
         auc, drawn, errors = roc.auc(), jnp.zeros(0), jnp.zeros(0)
         if groups is not None:
             # DeLong's terms, as in `Ranking.auc`.
-            start = jax.lax.cummax(jnp.where(jnp.append(True, changes), places, 0))
+            is_start = jnp.append(True, falling[1:] != falling[:-1])
+            start = jax.lax.cummax(jnp.where(is_start, jnp.arange(len(falling)), 0))
             members, others = _shares(weights)
             terms = members * (1 - (roc.fpr[start] + roc.fpr[1:]) / 2 - auc)
             terms += others * ((roc.tpr[start] + roc.tpr[1:]) / 2 - auc)

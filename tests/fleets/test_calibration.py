@@ -16,7 +16,13 @@ from tests.support import make_setup, tiny_config
 
 AUC, FOUND = "mi/iid/lira/auc", "mi/iid/best/tpr@0.01"
 METRICS = (AUC, FOUND, "mi/iid/loss/auc", "accuracy/holdout")
-TRIALS = [40, pytest.param(400, marks=pytest.mark.slow)]
+
+
+@pytest.fixture(autouse=True)
+def _only_curves(monkeypatch):
+    """Cuts and bounds on epsilon would take half of the time, and no verdict here reads them."""
+    for name in ("decision_measures", "epsilon_measures"):
+        monkeypatch.setattr(f"jaxdgp.fleets.attack.{name}", lambda *_: [])
 
 
 def most_alarms(trials):
@@ -31,42 +37,62 @@ def measured(fleet):
     return {metric: draws(found, metric) for metric in METRICS}
 
 
-def check(name, trials):
-    """Each trial holds two copies of a method, and one that leaks more, on new records."""
+def coverage(estimates):
+    """The truth is the mean over all trials."""
+    truth = np.mean([each.value for each in estimates])
+    return np.mean([each.low <= truth <= each.high for each in estimates])
+
+
+def simulated(seed, luck, rows=600, size=12, more=False):
+    return measured(make_fleet(make_pool(seed, rows), size, 0.695 if more else 0.6, luck))
+
+
+def trained(seed, luck, rows=600, size=12, more=False):
+    steps = (20 if rows == 600 else 100) + 120 * more
+    keys = {"model__name": "mlp", "model__hidden": (32,), "optim__name": "adam"}
+    keys |= {"train__epochs": None, "train__steps": steps, "train__keep": "last"}
+    keys |= {"train__batch_size": 64, "train__validate_every": steps}
+    config = tiny_config(seed=2 * seed + luck, data__seed=seed, **keys)
+    return measured(train_fleet(make_setup(config, noisy_table(seed, rows * 7 // 6)), size))
+
+
+@pytest.mark.parametrize(
+    ("fleet", "count"),
+    [
+        (simulated, 40),
+        *(pytest.param(f, 400, marks=pytest.mark.slow) for f in (simulated, trained)),
+    ],
+)
+def test_two_copies_of_a_method_are_seldom_told_apart(fleet, count):
+    """Each trial has new records, and the copies share nothing else but the halves."""
+    trials = [(fleet(seed, 0), fleet(seed, 1)) for seed in range(count)]
     for metric in METRICS:
-        copies = [paired(first[metric], second[metric]) for first, second, _ in trials]
-        gaps = [paired(leaky[metric], first[metric]) for first, _, leaky in trials]
-        alarms = sum(judge_alone(each) in ("higher", "lower") for each in copies)
-        power = np.mean([judge_alone(each) == "higher" for each in gaps])
-        covered = []
-        for estimates in ([mean_of(t[0][metric]) for t in trials], [g.estimate for g in gaps]):
-            truth = np.mean([each.value for each in estimates])
-            covered.append(np.mean([each.low <= truth <= each.high for each in estimates]))
+        verdicts = [judge_alone(paired(one[metric], other[metric])) for one, other in trials]
+        alarms = verdicts.count("higher") + verdicts.count("lower")
+        covered = coverage([mean_of(one[metric]) for one, _ in trials])
         print(
-            f"\n{name}, {metric}: {alarms} false verdicts of {len(trials)}; a gap of "
-            f"{100 * truth:.1f} found in {power:.0%}; coverage {covered[0]:.1%} of means, "
-            f"{covered[1]:.1%} of gaps"
+            f"\n{fleet.__name__}, {metric}: {alarms} of {count} told apart; coverage {covered:.1%}"
         )
-        assert alarms <= most_alarms(len(trials))
-        assert min(covered) >= (0.9 if len(trials) == 400 else 0.85)
-        if metric == AUC:
-            assert 0.025 < truth < 0.0325
-            assert power >= 0.8
+        assert alarms <= most_alarms(count)
+        assert covered >= (0.9 if count == 400 else 0.85)
 
 
-@pytest.mark.parametrize("count", TRIALS)
-def test_simulated_fleets(count):
-    def trial(seed):
-        pool = make_pool(seed)
-        return [
-            measured(make_fleet(pool, 16 if count == 400 else 12, leak, luck))
-            for luck, leak in enumerate((0.6, 0.6, 0.7))
-        ]
+@pytest.mark.slow
+@pytest.mark.parametrize("fleet", [simulated, trained])
+def test_a_gap_of_three_points_is_found(fleet):
+    gaps = [
+        paired(fleet(seed, 1, 4000, 16, True)[AUC], fleet(seed, 0, 4000, 16)[AUC])
+        for seed in range(100)
+    ]
+    size, covered = np.mean([g.estimate.value for g in gaps]), coverage([g.estimate for g in gaps])
+    found = [judge_alone(gap) for gap in gaps].count("higher")
+    print(f"\n{fleet.__name__}: a gap of {size:.2%} found {found} times; coverage {covered:.1%}")
+    assert 0.025 < size < 0.0305
+    assert found >= 80
+    assert covered >= 0.9
 
-    check("simulated", list(map(trial, range(count))))
 
-
-def noisy_table(seed, rows=700):
+def noisy_table(seed, rows):
     rng = np.random.default_rng(seed)
     inputs = rng.normal(size=(rows, 20)).astype(np.float32)
     return Dataset(
@@ -81,20 +107,7 @@ def noisy_table(seed, rows=700):
     )
 
 
-@pytest.mark.slow
-def test_real_fleets_of_a_small_network():
-    def trained(seed, luck, steps):
-        keys = {"model__name": "mlp", "model__hidden": (32,), "optim__name": "adam"}
-        keys |= {"train__epochs": None, "train__steps": steps, "train__keep": "last"}
-        keys |= {"train__batch_size": 64, "train__validate_every": steps}
-        config = tiny_config(seed=3 * seed + luck, data__seed=seed, **keys)
-        return measured(train_fleet(make_setup(config, noisy_table(seed)), 12))
-
-    trials = [[trained(seed, *each) for each in enumerate((20, 20, 25))] for seed in range(400)]
-    check("real", trials)
-
-
-@pytest.mark.parametrize("count", TRIALS)
+@pytest.mark.parametrize("count", [40, pytest.param(400, marks=pytest.mark.slow)])
 def test_an_even_leak_seldom_singles_out_a_group(count):
     naming = 0
     for seed in range(count):
