@@ -2,15 +2,17 @@
 
 import functools
 import logging
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
+from ml_collections import ConfigDict
 
 from jaxdgp.errors import InputError, require_choice, require_range, some
 from jaxdgp.types import PERMUTED, TARGET_SPLITS, TEST, TRAIN, VAL, Dataset
 
 _LOG = logging.getLogger(__name__)
 LARGEST_SIDE = 4096
+NO_TARGET = "none"
 
 
 @functools.lru_cache(256)
@@ -20,11 +22,29 @@ def warn_once(message: str) -> str:
     return message
 
 
+def named_targets(config: ConfigDict, found: Container[str] = ()) -> tuple[str, ...]:
+    """``data.targets``, or nothing if it is ``none``.
+
+    A domain of that name among those ``found`` is the target, unless ``data.sources`` lists it.
+    """
+    targets = tuple(config.get("targets", ()))
+    is_domain = NO_TARGET in found and NO_TARGET not in config.sources
+    return () if targets == (NO_TARGET,) and not is_domain else targets
+
+
+def listed_targets(config: ConfigDict) -> tuple[str, ...]:
+    """The checked targets of data that makes whichever domains its config lists."""
+    if not config.targets:
+        raise InputError("data.targets is empty. Name at least one domain, or set it to none.")
+    check_roles(config.sources, named_targets(config))
+    return named_targets(config)
+
+
 def check_roles(sources: Sequence[str], targets: Sequence[str]) -> None:
-    """Refuses lists of domains that are empty, repeat a name or overlap."""
+    """Refuses lists of domains that lack a source, repeat a name or overlap."""
+    if not sources:
+        raise InputError("data.sources is empty. Name at least one domain.")
     for key, names in (("data.sources", sources), ("data.targets", targets)):
-        if not names:
-            raise InputError(f"{key} is empty. Name at least one domain.")
         for name in names:
             if list(names).count(name) > 1:
                 raise InputError(f"{key} names the domain '{name}' twice. Drop one.")

@@ -16,7 +16,7 @@ from ml_collections import ConfigDict
 
 from jaxdgp import registry
 from jaxdgp.datasets.canaries import plant_canaries
-from jaxdgp.datasets.checks import check_dataset, warn_once
+from jaxdgp.datasets.checks import check_dataset, named_targets, warn_once
 from jaxdgp.datasets.folders import data_folder, stamp
 from jaxdgp.types import CANARY, PERMUTED, TEST, TRAIN, VAL, Dataset
 
@@ -82,7 +82,7 @@ def domain_names(config: ConfigDict) -> tuple[str, ...]:
     if hasattr(module, "domain_names"):
         return tuple(module.domain_names(config))
     if config.get("sources"):
-        return tuple(dict.fromkeys((*config.sources, *config.get("targets", ()))))
+        return tuple(dict.fromkeys((*config.sources, *named_targets(config))))
     dataset = load_dataset(ConfigDict({**config.to_dict(), "seed": config.get("seed") or 0}))
     return (*dataset.sources, *dataset.targets)
 

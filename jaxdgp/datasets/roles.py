@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from ml_collections import ConfigDict
 
-from jaxdgp.datasets.checks import check_roles
+from jaxdgp.datasets.checks import check_roles, named_targets
 from jaxdgp.datasets.splits import stratified_order
 from jaxdgp.errors import InputError, require_choice, require_positive, some
 from jaxdgp.seeding import generator
@@ -25,23 +25,24 @@ def choose_roles(
     config: ConfigDict, found: Sequence[str]
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The sources and the targets. With no ``data.sources``, every other domain is a source."""
-    if len(found) < 2:
+    targets = named_targets(config, found)
+    if len(found) < 2 and (targets or not config.targets):
         raise InputError(
             f"The data has one domain, '{found[0]}'. It needs two or more: sources to train on "
-            "and a target that stays unseen."
+            "and a target that stays unseen. To train without one, set data.targets=none."
         )
     if not config.targets:
         raise InputError(
             f"Name the unseen domain with --config.data.targets. Choices: {some(found, 40)}. "
-            "Or run `jaxdgp study`, which leaves each out in turn."
+            "Or give none, to train on all; or run `jaxdgp study`, which leaves each out in turn."
         )
-    for name in (*config.targets, *config.sources):
+    for name in (*targets, *config.sources):
         require_choice("domain", name, found)
-    sources = tuple(config.sources or (name for name in found if name not in config.targets))
+    sources = tuple(config.sources or (name for name in found if name not in targets))
     if not sources:
         raise InputError("data.targets names every domain. Leave at least one to train on.")
-    check_roles(sources, config.targets)
-    return sources, tuple(config.targets)
+    check_roles(sources, targets)
+    return sources, targets
 
 
 def rows_in_use(

@@ -1,4 +1,4 @@
-"""Accuracy, balanced accuracy and AUC on each split and domain."""
+"""Accuracy, AUC, sensitivity, specificity and calibration on each split and domain."""
 
 from collections.abc import Sequence
 
@@ -9,17 +9,21 @@ from jaxdgp import attacks
 from jaxdgp.evaluation import intervals
 from jaxdgp.evaluation.columns import groups_of_units, record_groups, unit_codes
 from jaxdgp.evaluation.intervals import Estimate
+from jaxdgp.results.metrics import ECE
 from jaxdgp.types import PERMUTED, TARGET_SPLITS, TEST, TRAIN, VAL, Measure, Predictions
+
+_KINDS = ("accuracy", "balanced_accuracy", "auc", "sensitivity", "specificity")
+_BINS = 10
 
 
 def accuracy_measures(
     predictions: Predictions, *, sources: Sequence[str], targets: Sequence[str], target_objects: str
 ) -> list[Measure]:
-    """The ``accuracy/``, ``balanced_accuracy/`` and ``auc/`` measures of a run.
+    """The measures of a run that are named after a split.
 
     Source splits pool their rows. ``ood`` is the plain mean over target domains, so a large
     target cannot hide a small one. A split without rows has no measure, and one with a single
-    class has no AUC.
+    class has no AUC. Sensitivity and specificity are for two classes: the second is positive.
     """
     domains, splits = predictions.domains, predictions.splits
     if domains is None or splits is None:
@@ -27,16 +31,23 @@ def accuracy_measures(
     units = unit_codes(predictions)
     groups = groups_of_units(record_groups(predictions), units)
     measures: list[Measure] = []
+    errors: dict[str, list[float]] = {}
+
+    def calibrate(name: str, parts: list[np.ndarray]) -> None:
+        logits, labels = predictions.logits, predictions.labels
+        errors[name] = [calibration_error(logits[at], labels[at]) for at in parts if at.any()]
 
     def score(name: str, chosen: np.ndarray) -> dict[str, Estimate]:
         found = _estimates(predictions, np.flatnonzero(chosen), units)
         if name:
+            calibrate(name, [chosen])
             measures.extend(e.measure(f"{kind}/{name}", "", groups) for kind, e in found.items())
         return found
 
     def mean_of_targets(name: str, chosen: np.ndarray, parts: list[dict[str, Estimate]]) -> None:
         count = intervals.count_units(units[chosen & np.isin(domains, targets)])
-        for kind in ("accuracy", "balanced_accuracy", "auc"):
+        calibrate(name, [chosen & (domains == target) for target in targets])
+        for kind in _KINDS:
             found = [part[kind] for part in parts if kind in part]
             if not found:
                 continue
@@ -56,7 +67,22 @@ def accuracy_measures(
     mean_of_targets(
         "ood_permuted", permuted, [score("", permuted & (domains == t)) for t in targets]
     )
-    return sorted(measures, key=lambda measure: not measure.metric.startswith("accuracy/"))
+    errors["ood_worst"] = sorted(errors["ood"])[-1:]
+    measures += [Measure(f"{ECE}/{k}", float(np.mean(each))) for k, each in errors.items() if each]
+    places = {"accuracy": 0, "balanced_accuracy": 1, "auc": 1}
+    return sorted(measures, key=lambda measure: places.get(measure.metric.partition("/")[0], 2))
+
+
+def calibration_error(logits: np.ndarray, labels: np.ndarray) -> float:
+    """The mean gap between confidence and accuracy, over ten equal ranges of confidence.
+
+    Guo et al., On Calibration of Modern Neural Networks, 2017. Chance alone leaves a gap, so it
+    has no interval: one would seldom hold the truth.
+    """
+    confidence = special.softmax(logits.astype(np.float64), axis=1).max(1)
+    bins = np.ceil(confidence * _BINS).astype(int)
+    gaps = np.bincount(bins, (logits.argmax(1) == labels) - confidence)
+    return float(np.abs(gaps).sum() / len(labels))
 
 
 def _estimates(
@@ -72,6 +98,9 @@ def _estimates(
         "balanced_accuracy": intervals.balanced_mean(correct, labels, units),
     }
     present = np.unique(labels)
+    for label in present if logits.shape[1] == 2 else ():
+        own = labels == label
+        found["sensitivity" if label else "specificity"] = intervals.mean(correct[own], units[own])
     if len(present) < 2:
         return found
     weights = np.ones(len(rows))

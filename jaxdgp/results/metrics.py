@@ -10,7 +10,9 @@ LOGIT_ACCURACY = "logit_accuracy"
 # How ``ai/<attribute>/`` ends for each attacker, and what that attacker sees.
 ATTRIBUTE_ATTACKS = {"accuracy": "probabilities", LOGIT_ACCURACY: "logits"}
 
-_ON_SPLITS = ("accuracy", "balanced_accuracy", "auc")
+ECE = "calibration/ece"
+_ON_SPLITS = ("accuracy", "balanced_accuracy", "auc", "sensitivity", "specificity", ECE)
+_SPLITS = ("train", "val", "holdout", "ood", "ood_worst", "ood_permuted")
 
 
 class Metric(str):
@@ -27,9 +29,11 @@ class Metric(str):
     def __new__(cls, name: str, slice: str = "") -> "Metric":
         self = super().__new__(cls, f"{name}:{slice}" if slice else name)
         self.name, self.slice = str(name), slice
-        self.family, _, rest = name.partition("/")
-        # The names of domains and attributes are the user's, and may hold a slash.
-        if self.family in _ON_SPLITS:
+        self.family = ECE if name.startswith(f"{ECE}/") else name.partition("/")[0]
+        rest = name[len(self.family) + 1 :]
+        # The names of domains and attributes are the user's, and may hold a slash. `sensitivity/`
+        # also holds a learner's sensitivity to one row, which is of no split.
+        if self.family in _ON_SPLITS and rest.partition("/")[0] in _SPLITS:
             self.split_name, _, self.domain = rest.partition("/")
         elif self.family == "mi":
             self.contrast, _, rest = rest.partition("/")

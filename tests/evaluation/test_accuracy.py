@@ -54,4 +54,31 @@ def test_every_split_agrees_with_scikit_learn(grid, target_objects, counted):
             "auc": metrics.roc_auc_score(labels, probs, multi_class="ovr"),
         }
         assert {kind: found[f"{kind}/{name}"] for kind in expected} == pytest.approx(expected)
-    assert all(each.ci_low < each.value < each.ci_high for each in measures)
+    assert all(
+        each.ci_low < each.value < each.ci_high for each in measures if "/ece/" not in each.metric
+    )
+
+
+def test_sensitivity_specificity_and_calibration_worked_by_hand():
+    risk = np.array([0.95, 0.95, 0.75, 0.25, 0.25, 0.65, 0.35])
+    p = Predictions(
+        logits=np.log(np.stack([1 - risk, risk], 1)),
+        labels=np.array([1, 1, 0, 0, 1, 0, 0]),
+        member=np.zeros(7, bool),
+        class_names=("no", "yes"),
+        domains=np.array([*"xxxxxyy"]),
+        splits=np.full(7, "test"),
+    )
+    measures = accuracy_measures(p, sources=(), targets=("x", "y"), target_objects="all")
+    found = {each.metric: each.value for each in measures}
+    x, y = (2 * 0.05 + 3 * (0.75 - 1 / 3)) / 5, 0.65 - 0.5
+    expected = {
+        "sensitivity/ood/x": 2 / 3,
+        "sensitivity/ood": 2 / 3,
+        "specificity/ood/y": 0.5,
+        "calibration/ece/ood/x": x,
+        "calibration/ece/ood": (x + y) / 2,
+        "calibration/ece/ood_worst": x,
+    }
+    assert {name: found[name] for name in expected} == pytest.approx(expected)
+    assert "sensitivity/ood/y" not in found

@@ -14,6 +14,9 @@ PARTS = ("split_name", "domain", "contrast", "attack", "attribute", "statistic")
         ("auc/ood/a/b:c", {"split_name": "ood", "domain": "a/b:c"}),
         ("mi/iid/mine/tpr@0.01", {"contrast": "iid", "attack": "mine", "statistic": "tpr@0.01"}),
         ("ai/kg/m2/accuracy", {"attribute": "kg/m2", "statistic": "accuracy"}),
+        ("calibration/ece/ood/a", {"split_name": "ood", "domain": "a"}),
+        ("sensitivity/holdout", {"split_name": "holdout"}),
+        ("sensitivity/parameters", {"statistic": "parameters"}),
         ("match/mean_rank", {"statistic": "mean_rank"}),
     ],
 )

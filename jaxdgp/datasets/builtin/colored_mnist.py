@@ -7,7 +7,7 @@ the share of its images whose colour disagrees with the label.
 import numpy as np
 from ml_collections import ConfigDict
 
-from jaxdgp.datasets.checks import check_roles
+from jaxdgp.datasets.checks import listed_targets
 from jaxdgp.datasets.readers.idx import read_training_set
 from jaxdgp.errors import InputError, require_range
 from jaxdgp.seeding import generator
@@ -30,8 +30,8 @@ def default_config() -> ConfigDict:
 
 
 def load(config: ConfigDict) -> Dataset:
-    check_roles(config.sources, config.targets)
-    shares = {name: _share(name) for name in (*config.sources, *config.targets)}
+    targets = listed_targets(config)
+    shares = {name: _share(name) for name in (*config.sources, *targets)}
     require_range("data.per_domain", config.per_domain, 50, _TRAINING_DIGITS // len(config.sources))
     require_range("data.label_noise", config.label_noise, 0, 0.5)
     images, digits = read_training_set("mnist")
@@ -62,7 +62,7 @@ def load(config: ConfigDict) -> Dataset:
         attributes={"color": colours},
         class_names=("0-4", "5-9"),
         sources=tuple(config.sources),
-        targets=tuple(config.targets),
+        targets=targets,
         target_objects="fresh",
         image=ImageFormat(),
         title="Colored MNIST",
@@ -101,6 +101,6 @@ def _deal(config: ConfigDict, order: np.ndarray) -> dict[tuple[str, str], np.nda
         for index, domain in enumerate(config.sources)
         for split, rows in ((TRAIN, train), (VAL, val), (TEST, test))
     }
-    for domain in config.targets:
+    for domain in listed_targets(config):
         cells |= {(domain, TRAIN): spare, (domain, VAL): val, (domain, TEST): test}
     return cells

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from jaxdgp.datasets.checks import warn_once
+from jaxdgp.datasets.checks import named_targets, warn_once
 from jaxdgp.datasets.images import duplicates
 from jaxdgp.datasets.images.decoding import decode_cached, derive
 from jaxdgp.datasets.images.geometry import rotate
@@ -72,7 +72,8 @@ def image_rows(
     elif sets:
         names = pictures.names[order]
         if domains is not None:
-            roles = (np.isin(domains[order], role) for role in (sources, config.targets))
+            targets = named_targets(config, domains)
+            roles = (np.isin(domains[order], role) for role in (sources, targets))
             duplicates.refuse_copies_in_targets(sets, names, *roles)
         notes.append(duplicates.note_copies(sets, names))
     if domains is not None:

@@ -8,7 +8,7 @@ import numpy as np
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from jaxdgp.datasets.checks import check_roles
+from jaxdgp.datasets.checks import listed_targets
 from jaxdgp.datasets.images.geometry import rotate
 from jaxdgp.datasets.splits import stratified_order
 from jaxdgp.errors import InputError, require_choice
@@ -51,9 +51,9 @@ def parse_angles(names: Sequence[str]) -> dict[str, float]:
 
 def check_rotations(config: ConfigDict) -> dict[str, float]:
     """Checks what needs no file, and returns the angles of the sources and then the targets."""
-    check_roles(config.sources, config.targets)
+    targets = listed_targets(config)
     require_choice("data.target_objects", config.target_objects, ("fresh", "same"))
-    return parse_angles((*config.sources, *config.targets))
+    return parse_angles((*config.sources, *targets))
 
 
 def rotated_dataset(
@@ -97,7 +97,7 @@ def rotated_dataset(
         objects=objects,
         class_names=class_names,
         sources=tuple(config.sources),
-        targets=tuple(config.targets),
+        targets=listed_targets(config),
         target_objects=config.target_objects,
         image=ImageFormat(size=config.image_size, mean=(0.1307,), std=(0.3081,), flip=flip),
         public=True,

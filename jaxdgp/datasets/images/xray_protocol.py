@@ -6,6 +6,7 @@ import numpy as np
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
+from jaxdgp.datasets.checks import named_targets
 from jaxdgp.datasets.images.decoding import derive
 from jaxdgp.datasets.images.geometry import shift_down
 from jaxdgp.datasets.images.pixels import imagenet_format
@@ -65,7 +66,7 @@ def hospital_dataset(
         groups=None if groups is None else groups[used],
         class_names=("no pneumonia", "pneumonia"),
         sources=sources,
-        targets=tuple(config.targets),
+        targets=named_targets(config),
         image=imagenet_format(images, config.image_size, flip=True),
         notes=tuple(notes),
         **details,

@@ -17,6 +17,7 @@ from jaxdgp.reports.run.leakage import membership_findings, roc_figure
 from jaxdgp.results.metrics import (
     ACCURACY,
     CHANCE_RANK,
+    ECE,
     FOUND,
     HOLDOUT,
     PERMUTED,
@@ -29,6 +30,8 @@ from jaxdgp.results.metrics import (
 from jaxdgp.results.rows import Values
 from jaxdgp.results.run import RunResults
 from jaxdgp.storage import files
+
+_RATES = {"sensitivity": "Sensitivity", "specificity": "Specificity", ECE: "Calibration error"}
 
 
 def write_run_report(folder: files.PathLike) -> files.Path:
@@ -96,6 +99,11 @@ def _accuracy_findings(values: Values) -> Iterator[tuple[str, str]]:
         if permuted := values.get(PERMUTED):
             detail.append(f"With the spurious attribute permuted, they score {spoken(permuted)}.")
         yield f"Accuracy on the target domains is {spoken(values[ACCURACY])}.", " ".join(detail)
+    elif holdout := values.get(HOLDOUT):
+        yield (
+            f"Accuracy on unseen examples of the source domains is {spoken(holdout)}.",
+            "No domain was left out, so this says nothing of a new one.",
+        )
     if RANK in values and CHANCE_RANK in values:
         chance = text.number(values[CHANCE_RANK].value)
         yield (
@@ -127,6 +135,7 @@ def _accuracy_table(values: Values) -> Table:
     kinds = {"accuracy": "Accuracy"}
     if is_imbalanced(values):
         kinds |= {"balanced_accuracy": "Balanced accuracy", "auc": "AUC"}
+    kinds |= {kind: title for kind, title in _RATES.items() if on_split("train", kind) in values}
     splits = dict(names.SPLITS)
     if len(targets := targets_in(values)) > 1:
         splits |= {f"ood/{name}": f"Target {name}" for name in targets}
