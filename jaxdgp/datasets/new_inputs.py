@@ -19,7 +19,7 @@ from jaxdgp.datasets.readers.collection import Pictures, memory_table, picture_f
 from jaxdgp.datasets.readers.forms import local_path, read_collection
 from jaxdgp.datasets.readers.npz import array_pictures, as_features
 from jaxdgp.datasets.readers.tree import find_images
-from jaxdgp.datasets.tabular import features
+from jaxdgp.datasets.tabular import drift, features
 from jaxdgp.errors import InputError, some
 from jaxdgp.tables.table import Table
 from jaxdgp.types import DataSpec
@@ -170,10 +170,13 @@ def _features(
         values = np.stack([x.numbers(column, blanks=True) for column in x.columns], 1)
         return features.row_ids(x, None), _plain(values, encoding)
     inputs = features.encode_table(x, encoding)
-    unknown = features.unknown_categories(x, encoding, np.arange(len(x)))
-    for message in (*unknown, *features.far_numbers(inputs, encoding)):
-        _LOG.warning("%s", message)
+    _warn_of_drift(x, encoding)
     return features.row_ids(x, encoding["id"]), inputs
+
+
+def _warn_of_drift(rows: Table | np.ndarray, encoding: Mapping[str, Any]) -> None:
+    for message in drift.unlike_training(rows, encoding):
+        _LOG.warning("%s", message)
 
 
 def _named_rows(columns: Mapping[str, np.ndarray]) -> Table:
@@ -185,6 +188,7 @@ def _named_rows(columns: Mapping[str, np.ndarray]) -> Table:
 
 def _plain(values: np.ndarray, encoding: Mapping[str, Any]) -> np.ndarray:
     if "numbers" in encoding:
+        _warn_of_drift(values, encoding)
         return features.encode_numbers(values, encoding["numbers"])
     if np.isnan(values).any():
         raise InputError("The features have blanks (NaN), and this model's dataset had none.")

@@ -286,6 +286,7 @@ def test_new_rows_are_read_in_their_encoding_and_another_unit_is_named(table, tm
     (path := tmp_path / "new.csv").write_bytes(b"dose,ward\n5000000," + "Тверь".encode("cp1251"))
     _, (inputs,) = read_inputs(path, dataset.spec, dataset.encoding, "windows-1251")
     assert inputs.tolist() == [[10, 0, 1]]
-    assert caplog.messages == [
-        "Most values of 'dose' are far from any seen in training. Is the unit the same?"
-    ]
+    (message,) = caplog.messages
+    assert message.startswith(
+        "Most values of 'dose' are far from those seen in training: around 5e"
+    )

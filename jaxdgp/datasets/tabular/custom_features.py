@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 
 from jaxdgp.datasets.checks import warn_once
 from jaxdgp.datasets.readers.collection import Collection
-from jaxdgp.datasets.tabular import columns, features, kinds, leaky_columns, leaky_rows
+from jaxdgp.datasets.tabular import columns, drift, features, kinds, leaky_columns, leaky_rows
 from jaxdgp.tables.table import Table
 from jaxdgp.types import TRAIN
 
@@ -56,6 +56,8 @@ def table_inputs(
     else:
         encoding = {"input": collection.input_name, "numbers": features.fit_numbers(array[trained])}
         inputs, ids = features.encode_numbers(array, encoding["numbers"]), np.arange(len(table))
+    data = table if array is None else array
+    encoding[drift.KEY] = drift.describe_rows(data, encoding, trained, roles.domains)
     notes += [*found[:said], *map(warn_once, found[said:])]
     notes += check_patients(collection, config, roles)
     return roles.used, {"inputs": inputs[roles.used], "ids": ids[roles.used], "encoding": encoding}

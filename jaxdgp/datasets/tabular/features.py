@@ -18,7 +18,7 @@ from jaxdgp.tables.table import Table, fold
 
 MOST_CATEGORIES = 100
 # In deviations. One slip of the keyboard must not be able to saturate a model.
-_LIMIT = 10.0
+LIMIT = 10.0
 _ROWS_AT_ONCE = 1 << 14
 
 
@@ -42,7 +42,7 @@ def encode_numbers(values: np.ndarray, encoding: Mapping[str, Any]) -> np.ndarra
     for start in range(0, len(values), _ROWS_AT_ONCE):
         part = values[start : start + _ROWS_AT_ONCE]
         part = (np.where(np.isnan(part), median, part) - mean) * scale
-        features[start : start + _ROWS_AT_ONCE] = np.clip(part, -_LIMIT, _LIMIT)
+        features[start : start + _ROWS_AT_ONCE] = np.clip(part, -LIMIT, LIMIT)
     return features
 
 
@@ -83,7 +83,7 @@ def fit_table(
             "name the column of image paths with data.image."
         )
     try:
-        values = _numbers(table, numbers)
+        values = numbers_of(table, numbers)
     except InputError as error:
         raise InputError(
             f"{error} Or name the column in data.categorical, or in data.ignore."
@@ -96,7 +96,8 @@ def fit_table(
     return encoding, notes
 
 
-def _numbers(table: Table, columns: Sequence[str]) -> np.ndarray:
+def numbers_of(table: Table, columns: Sequence[str]) -> np.ndarray:
+    """``[rows, columns]`` as they were typed, with NaN for a blank."""
     values = []
     for column in columns:
         known = as_numbers(table, column)
@@ -112,7 +113,7 @@ def encode_table(table: Table, encoding: Mapping[str, Any]) -> np.ndarray:
             f"{table.path} lacks columns that the model was trained on: {some(absent, 20)}. "
             "Add them; their cells may be blank."
         )
-    parts = [encode_numbers(_numbers(table, encoding["numbers"]["columns"]), encoding["numbers"])]
+    parts = [encode_numbers(numbers_of(table, encoding["numbers"]["columns"]), encoding["numbers"])]
     for column, levels in encoding["categories"].items():
         cells = categories(table, column)
         parts.append(
@@ -133,17 +134,6 @@ def unknown_categories(
             values = some(value[:40] for value in sorted(new.unique()))
             found.append(f"In '{column}', values not seen in training count as blank: {values}.")
     return found
-
-
-def far_numbers(inputs: np.ndarray, encoding: Mapping[str, Any]) -> list[str]:
-    """A warning for each column in which most of the encoded rows are cut off."""
-    columns = encoding["numbers"]["columns"]
-    shares = (np.abs(inputs[:, : len(columns)]) == _LIMIT).mean(0)
-    return [
-        f"Most values of '{column}' are far from any seen in training. Is the unit the same?"
-        for column, share in zip(columns, shares, strict=True)
-        if share > 0.5
-    ]
 
 
 def are_ids(table: Table, column: str) -> bool:
