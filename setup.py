@@ -18,6 +18,7 @@ EXTRAS = {
         "pylibjpeg-openjpeg>=2",
     ],
     "pretrained": ["huggingface-hub>=0.30", "safetensors>=0.4"],
+    "onnx": ["onnx>=1.16", "onnxruntime>=1.18"],
     "bench": ["torch>=2.6"],
 }
 EXTRAS["dev"] = [
@@ -26,6 +27,7 @@ EXTRAS["dev"] = [
     *EXTRAS["dicom"],
     *EXTRAS["gcs"],
     *EXTRAS["pretrained"],
+    *EXTRAS["onnx"],
     *EXTRAS["bench"],
     "hypothesis",
     "import-linter",
@@ -77,7 +79,7 @@ setup(
         "pyarrow>=16",
         "python-calamine>=0.3",
         "requests>=2.31",
-        "scikit-learn>=1.4",
+        "scikit-learn>=1.6",
         "scipy>=1.13",
         "tensorflow-datasets>=4.9.9",
         "tqdm>=4.66",

@@ -20,8 +20,9 @@ from tests.models.checkpoints import fake_hub
 from tests.support import ROOT, blocks
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# These have tests of their own, in test_documented.py, which write the files that the pages show.
+# These have tests of their own, which write the files that the pages show.
 RUN_ELSEWHERE = ("extending.md", "own-data.md", "own-images.md", "auditing.md", "models.md")
+RUN_ELSEWHERE += ("deploy.md", "export.md", "scikit-learn.md")
 NEED_DATA = ("README.md", "attacks.md", "causal.md", "datasets.md", "performance.md")
 NEED_DATA += ("results.md", "studies.md")
 # CI itself runs `make test`, and tests/test_packaging.py installs a copy and runs the demo's study.

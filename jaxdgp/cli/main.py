@@ -21,6 +21,7 @@ _COMMANDS = {
     "train": "train, attack and report on one model",
     "audit": "find what any model leaks, from its predictions",
     "predict": "run a trained model on new files or rows",
+    "export": "write a trained model as an ONNX file, with its preprocessing",
     "report": "redraw a folder's report from its stored results",
     "bench": "time the compiled training step",
     "list": "list the datasets, methods, models, configs and experiments",

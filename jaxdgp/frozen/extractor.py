@@ -79,7 +79,10 @@ class Extractor:
         self.batch = _batch_per_device(spec) * self._mesh.size
         self._programs: dict[str | None, Callable[..., Array]] = {}
 
-    def _forward(self, view: View | None, variables: Any, images: Array, seeds: Array) -> Array:
+    def features(
+        self, variables: Any, images: Array, view: View | None = None, seeds: Array | None = None
+    ) -> Array:
+        """The pure function from a batch of stored images."""
         x = prepare(images, self._image)
         if view is not None:
             keys = jax.vmap(lambda seed: jax.random.fold_in(jax.random.key(seed[0]), seed[1]))
@@ -98,7 +101,7 @@ class Extractor:
         """
         name = view and view.name
         if name not in self._programs:
-            self._programs[name] = jax.jit(functools.partial(self._forward, view))
+            self._programs[name] = jax.jit(functools.partial(self.features, view=view))
         seeds = np.zeros((len(images), 2), np.uint32)
         if view is not None:
             seeds[:, 0], seeds[:, 1] = content_keys(images).view("<u4")[::4], view.number
@@ -109,8 +112,8 @@ class Extractor:
 
         def start(first: int) -> Array:
             rows = np.minimum(first + np.arange(self.batch), len(images) - 1)
-            given = jax.device_put((images[rows], seeds[rows]), by_row)
-            return self._programs[name](variables, *given)
+            pixels, own = jax.device_put((images[rows], seeds[rows]), by_row)
+            return self._programs[name](variables, pixels, seeds=own)
 
         running = map(start, range(0, len(images), self.batch))
         ahead = next(running, None)

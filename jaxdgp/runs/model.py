@@ -1,12 +1,14 @@
 """A trained run as a model that predicts."""
 
 import dataclasses
+import logging
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from ml_collections import ConfigDict
 
 from jaxdgp import registry
@@ -14,11 +16,15 @@ from jaxdgp.config.defaults import model_section
 from jaxdgp.datasets.new_inputs import read_inputs
 from jaxdgp.errors import InputError
 from jaxdgp.frozen.extractor import Extractor, get_extractor
+from jaxdgp.results.frames import as_html
 from jaxdgp.runs import folder as run_folder
 from jaxdgp.runtime.cache import enable_compilation_cache
 from jaxdgp.storage import files
 from jaxdgp.training.checkpoints import read_model
 from jaxdgp.training.predictor import Predictor, get_predictor
+from jaxdgp.training.run_setup import RunSetup
+
+_LOG = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -43,6 +49,15 @@ class Prediction:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.probabilities, dtype, copy=copy)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The columns that `jaxdgp predict` writes."""
+        names = (f"prob_{name}" for name in self.class_names)
+        chances = dict(zip(names, self.probabilities.T, strict=True))
+        return pd.DataFrame({"id": self.ids, "prediction": self.classes, **chances})
+
+    def _repr_html_(self) -> str:
+        return as_html(self.to_frame())
 
 
 class Model:
@@ -72,13 +87,8 @@ class Model:
             or an array with the training columns in order. Values are raw, as training read them.
           encoding: of a table's text, where that is not UTF-8.
         """
-        spec, class_names, stored, *_ = self._interface
-        ids, blocks = read_inputs(x, spec, stored, encoding)
-        if self._extractor is not None:
-            blocks = map(self._extractor, blocks)
-        logits = np.concatenate(
-            [self._predictor(self.variables, b.__getitem__, np.arange(len(b))) for b in blocks]
-        )
+        class_names, (ids, blocks) = self.class_names, self._read(x, encoding)
+        logits = self._logits(blocks)
         if len(bad := np.flatnonzero(~np.isfinite(logits).all(1))):
             raise InputError(f"The model gives NaN for '{ids[bad[0]]}'. Look for extreme values.")
         weights = np.exp(logits.astype(np.float64) - logits.max(1, keepdims=True))
@@ -90,6 +100,50 @@ class Model:
             class_names=class_names,
         )
 
+    def _read(self, x: Any, charset: str | None = None) -> tuple[np.ndarray, Iterable[np.ndarray]]:
+        """The ids, and in blocks what the trained part takes."""
+        ids, blocks = read_inputs(x, self._interface.spec, self._interface.encoding, charset)
+        return ids, blocks if self._extractor is None else map(self._extractor, blocks)
+
+    def _logits(self, blocks: Iterable[np.ndarray]) -> np.ndarray:
+        return np.concatenate(
+            [self._predictor(self.variables, b.__getitem__, np.arange(len(b))) for b in blocks]
+        )
+
+
+def interface_of(setup: RunSetup) -> run_folder.Interface:
+    dataset, model = setup.original, setup.model_config
+    trained = None if model is setup.config.model else model.to_dict()
+    backbone = setup.extractor.digest if setup.extractor else None
+    return run_folder.Interface(
+        dataset.spec, dataset.class_names, dict(dataset.encoding), trained, backbone
+    )
+
+
+def make_model(
+    interface: run_folder.Interface,
+    section: Mapping[str, Any],
+    variables: Any,
+    float32: bool = False,
+) -> Model:
+    """A model from what a run keeps. ``section`` is the ``model`` section of its config.
+
+    Args:
+      float32: whether to compute in float32, whatever ``model.dtype`` is.
+    """
+    spec, wider = interface.spec, {"dtype": "float32"} if float32 else {}
+    if interface.backbone is None:
+        own = _complete({**(interface.trained or section), **wider})
+        return Model(interface, get_predictor(own, spec), variables)
+    if get_extractor(_complete(section), spec).digest != interface.backbone:
+        raise InputError(
+            f"The frozen weights in {section['pretrained']} are not those that the run "
+            "was trained on. Restore them, or train again in another folder."
+        )
+    extractor = get_extractor(_complete({**section, **wider}), spec)
+    predictor = get_predictor(_complete(interface.trained or {}), spec.of_features(extractor.width))
+    return Model(interface, predictor, variables, extractor)
+
 
 def load_model(workdir: files.PathLike, *, trust_code: bool = False) -> Model:
     """The model of a trained run. It needs the run's folder, and any frozen backbone's weights.
@@ -99,13 +153,18 @@ def load_model(workdir: files.PathLike, *, trust_code: bool = False) -> Model:
       trust_code: whether to run the folder's copy of a user's own model. Nothing else in a
         folder is ever run.
     """
+    return open_model(workdir, trust_code)
+
+
+def open_model(workdir: files.PathLike, trust_code: bool, float32: bool = False) -> Model:
+    """See `load_model` and `make_model`."""
     folder = files.as_path(workdir)
     _require_run(folder)
     try:
         interface = run_folder.read_interface(folder)
         section = dict(files.read_json(folder / "config.json")["model"])
         if interface.trained and not interface.backbone:
-            section = dict(interface.trained)
+            section, interface = dict(interface.trained), interface._replace(trained=None)
         is_users = registry.is_users(section["name"])
     except InputError:
         raise
@@ -118,18 +177,12 @@ def load_model(workdir: files.PathLike, *, trust_code: bool = False) -> Model:
     with tempfile.TemporaryDirectory() as scratch:
         if is_users:
             section["name"] = str(_own_code(folder, Path(scratch), trust_code))
-        if interface.backbone is None:
-            return Model(interface, get_predictor(_complete(section), interface.spec), variables)
-        extractor = get_extractor(_complete(section), interface.spec)
-    if extractor.digest != interface.backbone:
-        raise InputError(
-            f"The frozen weights in {section['pretrained']} are not those that the run in {folder} "
-            "was trained on. Restore them, or train again in another folder."
-        )
-    predictor = get_predictor(
-        _complete(interface.trained or {}), interface.spec.of_features(extractor.width)
-    )
-    return Model(interface, predictor, variables, extractor)
+        if float32 and section.get("dtype") == "bfloat16":
+            _LOG.warning(
+                "The run computes in bfloat16, and this model in float32, so their probabilities "
+                "differ by bfloat16's rounding."
+            )
+        return make_model(interface, section, variables, float32)
 
 
 def _complete(section: Mapping[str, Any]) -> ConfigDict:

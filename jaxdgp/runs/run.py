@@ -30,6 +30,7 @@ from jaxdgp.runs.identity import (
     naming_identity,
     training_identity,
 )
+from jaxdgp.runs.model import interface_of
 from jaxdgp.runs.notes import penalty_notes
 from jaxdgp.runs.references import references_in_folder
 from jaxdgp.runs.saver import FolderSaver
@@ -132,17 +133,9 @@ class Run:
             "devices": old.get("devices", {}),
             "times": {"started": _now(), "train_seconds": 0.0, **old.get("times", {})},
         }
-        folder.write_inputs(self.folder, job.config, self._interface())
+        folder.write_inputs(self.folder, job.config, interface_of(self.setup))
         self._write_record("running")
         return "claimed"
-
-    def _interface(self) -> folder.Interface:
-        dataset, model = self.dataset, self.setup.model_config
-        trained = None if model is self.job.config.model else model.to_dict()
-        backbone = self.setup.extractor.digest if self.setup.extractor else None
-        return folder.Interface(
-            dataset.spec, dataset.class_names, dict(dataset.encoding), trained, backbone
-        )
 
     def _is_finished(self) -> bool:
         self.check_folder()

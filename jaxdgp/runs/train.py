@@ -10,7 +10,8 @@ from jaxdgp import registry
 from jaxdgp.config.run import resolve
 from jaxdgp.datasets.load import keep_reading
 from jaxdgp.errors import InputError, RunFailed
-from jaxdgp.results.rows import read_results
+from jaxdgp.results.frames import RunValues
+from jaxdgp.results.rows import ResultRow, read_results
 from jaxdgp.runs.jobs import check, execute
 from jaxdgp.runs.run import Job, Run
 from jaxdgp.runtime import hosts
@@ -20,7 +21,7 @@ from jaxdgp.training.layout import make_layout
 _LOG = logging.getLogger(__name__)
 
 
-def train(config: ConfigDict, workdir: files.PathLike) -> dict[str, float]:
+def train(config: ConfigDict, workdir: files.PathLike) -> RunValues:
     """Trains one model, attacks it, and writes its folder. Calling it again resumes.
 
     Args:
@@ -28,7 +29,8 @@ def train(config: ConfigDict, workdir: files.PathLike) -> dict[str, float]:
       workdir: the run's folder, on a disk or ``gs://...``.
 
     Returns:
-      The value of each metric in ``results.csv``, slices aside.
+      A dict with the value of each metric in ``results.csv``, slices aside. Its ``to_frame()``
+      has the intervals and the slices too.
 
     Raises:
       InputError: before training, for a config, data or folder that cannot be used.
@@ -58,6 +60,5 @@ def train(config: ConfigDict, workdir: files.PathLike) -> dict[str, float]:
         raise outcome.cause
     if outcome.cause is not None:
         raise RunFailed(outcome.error) from outcome.cause
-    return hosts.from_leader(
-        lambda: {r.metric: r.value for r in read_results(folder / "results.csv") if not r.slice}
-    )
+    rows = hosts.from_leader(lambda: read_results(folder / "results.csv"))
+    return RunValues.of([ResultRow(*row) for row in rows])

@@ -48,7 +48,7 @@ class Predictor:
 
         @jax.jit
         def forward(at: Array) -> Any:
-            return self._forward(variables, inputs[at], None if views is None else views[at])
+            return self.forward(variables, inputs[at], None if views is None else views[at])
 
         def store(at: Array, outputs: Any) -> Any:
             return jax.tree.map(lambda old, new: old.at[at].set(new), outputs, forward(at))
@@ -60,7 +60,8 @@ class Predictor:
         empty = jax.tree.map(lambda each: jnp.zeros((self._room, *each.shape)), shapes)
         return jax.lax.fori_loop(first, count, store, empty)
 
-    def _forward(self, variables: Any, inputs: Array, views: Array | None) -> Any:
+    def forward(self, variables: Any, inputs: Array, views: Array | None = None) -> Any:
+        """The pure function from a batch of stored inputs."""
         inputs = prepare(inputs, self._image)
         if views is not None and self._image is not None:
             flip = self._image.flip

@@ -1,0 +1,66 @@
+"""Made-up inputs on which an exported model must agree with ours. A run stores no real ones."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from jaxdgp.export.columns import FEATURES
+from jaxdgp.export.images import IMAGE
+from jaxdgp.types import DataSpec
+
+_ROWS = 400
+_NEW_CATEGORY = "a category that training never saw"
+Feed = dict[str, np.ndarray]
+
+
+def make_probes(spec: DataSpec, encoding: Mapping[str, Any]) -> list[tuple[Any, Feed]]:
+    """Batches of several sizes, each as `predict` takes it and as the exported model does."""
+    rng = np.random.default_rng(0)
+    if spec.image is not None:
+        height, width, channels = shape = spec.stored_shape
+        tall, wide = (height * 3 // 2 + 1, max(width * 4 // 5, 5)), (height + 5, width * 2)
+        others = [(*each, channels) if channels in (1, 3) else shape for each in (tall, wide)]
+        batches = [_images(rng, 4, shape), *(_images(rng, 1, each) for each in others)]
+        return [(batch, {IMAGE: batch}) for batch in batches]
+    return [_rows(rng, count, spec, encoding) for count in (_ROWS, 1)]
+
+
+def _images(rng: np.random.Generator, count: int, shape: Sequence[int]) -> np.ndarray:
+    """Smooth patches with some grain. On plain noise, a model would give one answer to all."""
+    height, width, channels = shape
+    coarse = rng.integers(0, 256, (count * channels, 4, 4), np.uint8)
+    planes = np.array([Image.fromarray(each).resize((width, height)) for each in coarse])
+    images = planes.reshape(count, channels, height, width).transpose(0, 2, 3, 1)
+    return np.clip(images + rng.normal(0, 10, images.shape), 0, 255).astype(np.uint8, order="C")
+
+
+def _rows(
+    rng: np.random.Generator, count: int, spec: DataSpec, encoding: Mapping[str, Any]
+) -> tuple[Any, Feed]:
+    if "numbers" not in encoding:
+        values = rng.standard_normal((count, *spec.stored_shape), np.float32)
+        return values, {FEATURES: values}
+    values = _numbers(rng, count, encoding["numbers"])
+    if not encoding.get("columns"):
+        return values, {FEATURES: values.astype(np.float32)}
+    given = dict(zip(encoding["numbers"]["columns"], values.T, strict=True))
+    feed = {column: each[:, None].astype(np.float32) for column, each in given.items()}
+    for column, levels in encoding["categories"].items():
+        known = [style(level) for level in levels for style in (str, str.upper, str.title)]
+        cells = np.array(known, object)[rng.integers(len(known), size=count)]
+        cells[rng.random(count) < 0.05] = _NEW_CATEGORY
+        cells[rng.random(count) < 0.05] = ""
+        given[column], feed[column] = cells, cells[:, None]
+    return given, feed
+
+
+def _numbers(rng: np.random.Generator, count: int, encoding: Mapping[str, Any]) -> np.ndarray:
+    """Numbers of a few digits around training's, with blanks, and some far enough to be cut off."""
+    mean, scale = np.array(encoding["mean"]), np.array(encoding["scale"])
+    scores = rng.standard_normal((count, len(mean)))
+    scores[rng.random(scores.shape) < 0.01] *= 30
+    scores[rng.random(scores.shape) < 0.1] = np.nan
+    values = mean + scores / np.where(scale > 0, scale, 1)
+    return np.char.mod("%.4g", values).astype(float).reshape(values.shape)
