@@ -1,6 +1,7 @@
 """`jaxdgp.audit`: what a model leaks, from its predictions."""
 
 import dataclasses
+import html
 import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -16,6 +17,7 @@ from jaxdgp.audits.misreading import find_misreading
 from jaxdgp.audits.records import record_scores
 from jaxdgp.audits.reference_input import check_references
 from jaxdgp.errors import InputError
+from jaxdgp.results.frames import MEASURE_COLUMNS, as_html, frame_of
 from jaxdgp.storage import files
 from jaxdgp.storage.swap import LockedFolder
 from jaxdgp.types import AuditMeasure, Predictions, References
@@ -50,6 +52,15 @@ class Audit:
     notes: Sequence[str] = dataclasses.field(repr=False)
     records: Mapping[str, np.ndarray] = dataclasses.field(repr=False)
     report: files.Path | None
+
+    def to_frame(self) -> Any:
+        """The ``measures`` as a pandas DataFrame."""
+        return frame_of(self.measures, MEASURE_COLUMNS)
+
+    def _repr_html_(self) -> str:
+        whole = frame_of((each for each in self.measures if not each.slice), MEASURE_COLUMNS)
+        said = "".join(f"<p>{html.escape(each)}</p>" for each in (self.summary, *self.notes))
+        return said + as_html(whole)
 
 
 def audit(

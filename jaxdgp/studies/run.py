@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 from jaxdgp.errors import InputError, RunFailed
 from jaxdgp.fleets.folder import execute_fleets
 from jaxdgp.progress import progress
+from jaxdgp.results.frames import Summary
 from jaxdgp.results.rows import SummaryRow, read_summary
 from jaxdgp.runs.folder import is_finished
 from jaxdgp.runs.jobs import execute
@@ -40,7 +41,7 @@ class Outcome(NamedTuple):
 
 def run_study(
     config: ConfigDict, workdir: files.PathLike, *, shard: tuple[int, int] = (0, 1)
-) -> list[SummaryRow]:
+) -> Summary:
     """Trains and attacks every run of a study, and writes its report. Calling it again resumes.
 
     Args:
@@ -49,7 +50,7 @@ def run_study(
       shard: ``(i, n)`` makes only the i-th of n shares of the runs. Count from 0 or from 1.
 
     Returns:
-      The rows of ``summary.csv``, as named tuples.
+      A list of the rows of ``summary.csv``, as named tuples. It has ``to_frame()``.
 
     Raises:
       InputError: before any training, for a config, data or folder that cannot be used.
@@ -59,7 +60,7 @@ def run_study(
     check_shard(shard)
     outcome = run_share(Study(config, workdir), shard)
     outcome.raise_failures()
-    return outcome.summary
+    return Summary(outcome.summary)
 
 
 def check_shard(shard: tuple[int, int]) -> None:
