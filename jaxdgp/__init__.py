@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from jaxdgp.audits.audit_model import audit_model
     from jaxdgp.config.run import get_config
     from jaxdgp.errors import InputError, Interrupted, RunFailed
+    from jaxdgp.estimator.classifier import Classifier
     from jaxdgp.runs.model import load_model
     from jaxdgp.runs.train import train
     from jaxdgp.studies.config import get_study_config
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Classifier",
     "InputError",
     "Interrupted",
     "RunFailed",
@@ -35,6 +37,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Classifier": "estimator.classifier",
     "InputError": "errors",
     "Interrupted": "errors",
     "RunFailed": "errors",

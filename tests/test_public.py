@@ -9,6 +9,7 @@ import jaxdgp
 
 # Each name with its parameters. Those after the star are given by name, so their order is free.
 PUBLIC = {
+    "Classifier": "method overrides",
     "InputError": "",
     "Interrupted": "signal_number",
     "RunFailed": "",

@@ -19,7 +19,7 @@ from jaxdgp.datasets.readers.collection import Collection, Pictures
 from jaxdgp.seeding import generator
 
 # With no `data.image_size`, images keep their side within these bounds.
-_SIDES = (16, 64)
+SIDES = (16, 64)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +48,7 @@ def image_rows(
     notes: list[str],
 ) -> tuple[np.ndarray, Rows]:
     """The decoded images, and the rows made of them. Without ``domains``, one for each angle."""
-    side, window = config.image_size or _SIDES[1], None
+    side, window = config.image_size or SIDES[1], None
     if config.reading == 1:
         decoded = decode_cached(pictures, side)
     else:
@@ -94,7 +94,7 @@ def image_inputs(
     if config.rotations:
         ids = np.strings.add(np.strings.add(rows.domains[used], "/"), ids)
         angles = rows.domains[used].astype(float)
-    size = config.image_size or max(images.shape[1], _SIDES[0])
+    size = config.image_size or max(images.shape[1], SIDES[0])
     window: dict[str, Any] = {} if rows.window is None else {"window": rows.window._asdict()}
     return {
         "inputs": derive(images, rows.stored[used], rotate, angles),

@@ -1,0 +1,1 @@
+"""`jaxdgp.Classifier`: every method as a scikit-learn estimator."""
