@@ -3,6 +3,8 @@
 Abadi et al., Deep Learning with Differential Privacy, 2016.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,15 +16,36 @@ from jaxdgp import registry
 from jaxdgp.errors import InputError, require_choice, require_positive, require_range
 from jaxdgp.losses import cross_entropy, match_penalty
 from jaxdgp.nn.classifier import build_model
-from jaxdgp.phases.phase import Batch, Draw, Initial, Objective, Phase, Plan, PyTree, Start, Step
+from jaxdgp.phases.phase import (
+    Batch,
+    Draw,
+    Initial,
+    Objective,
+    Phase,
+    Plan,
+    PyTree,
+    Sources,
+    Start,
+    Step,
+)
 from jaxdgp.phases.shared import OPTIMISER_SPACE, SearchSpace
-from jaxdgp.privacy.accounting import accountant_library, calibrated_noise, spent_epsilon
+from jaxdgp.privacy.accounting import (
+    ACCOUNTANTS,
+    accountant_library,
+    calibrated_noise,
+    spent_epsilon,
+)
 from jaxdgp.privacy.clipping import add_noise, clipped_sum
 from jaxdgp.privacy.poisson import Units, find_units, poisson_plan
+from jaxdgp.privacy.settings import batch_and_steps, learning_rate
 from jaxdgp.types import Dataset, DataSpec
 
 _EPSILON, _MATCH_WEIGHT = 8.0, 0.1
 _LOSSES = ("erm", "perfect_match")
+# Of a large batch, so many rows a domain have their gradients in memory at once.
+_CHUNK_ROWS = 32
+# A convolution sees a patch, whatever the size of the image.
+_INPUTS_OF_AN_IMAGE_LAYER = 512
 
 
 def default_config() -> ConfigDict:
@@ -40,6 +63,10 @@ def default_config() -> ConfigDict:
             "match_weight": _MATCH_WEIGHT,
             # False draws noise and batches from `seed`: repeatable, and with no guarantee.
             "secret_noise": True,
+            # Or "pld", which proves the same epsilon with less noise.
+            "accountant": "rdp",
+            # "auto" picks the batch size and the optimiser from the data's size and epsilon.
+            "settings": "given",
         }
     )
 
@@ -74,31 +101,62 @@ def check(config: ConfigDict, dataset: Dataset) -> None:
         )
 
 
+def adjust(config: ConfigDict, sources: Sources, spec: DataSpec) -> dict[str, Any]:
+    """The keys that ``method.settings=auto`` replaces. The passes over the data stay as asked."""
+    method, train = config.method, config.train
+    if method.settings == "given":
+        return {}
+    units = _units(method, sources, spec)
+    passes = train.epochs or train.steps * units.rate(train.batch_size)
+    rows, steps = batch_and_steps(units, passes)
+    inputs = spec.input_shape[0] if spec.image is None else _INPUTS_OF_AN_IMAGE_LAYER
+    rate = learning_rate(units.count, steps, inputs, method.epsilon, method.delta)
+    return {
+        "train.batch_size": rows,
+        "train.steps": steps,
+        "optim.name": "adam",
+        "optim.learning_rate": rate,
+    }
+
+
+def _units(config: ConfigDict, sources: Sources, spec: DataSpec) -> Units:
+    return find_units(sources, _width(config, spec), by_row=config.unit == "row")
+
+
+def _width(config: ConfigDict, spec: DataSpec) -> int:
+    return spec.num_sources if spec.has_objects and config.unit != "row" else 1
+
+
 def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
     _check_options(config)
     accountant_library()
-    by_row = config.unit == "row"
-    width = spec.num_sources if spec.has_objects and not by_row else 1
+    width = _width(config, spec)
+
+    def chunk(rows: int) -> int:
+        return rows if config.settings == "given" else min(rows, _CHUNK_ROWS)
 
     def init(start: Start) -> Initial:
-        units = find_units(start.sources, width, by_row)
+        units = _units(config, start.sources, spec)
         rate, noise = units.rate(start.rows), config.noise_multiplier
         if noise is None:
-            noise = calibrated_noise(rate, config.epsilon, start.steps, config.delta)
+            noise = calibrated_noise(
+                rate, config.epsilon, start.steps, config.delta, config.accountant
+            )
         entropy = start.secret if config.secret_noise else jax.random.key_data(start.key).tolist()
         state = {
             "key": np.random.SeedSequence(entropy).generate_state(2),
             "noise": np.float32(noise),
             "expected": np.float32(rate * units.count),
             # Only its length is used: it tells the compiled step the size of a chunk.
-            "chunk": np.zeros(start.rows, np.float32),
+            "chunk": np.zeros(chunk(start.rows), np.float32),
         }
         metrics, notes = _guarantee(config, start, units, noise)
         return Initial(state=state, metrics=metrics, notes=notes)
 
     def sampler(draw: Draw) -> Plan:
         rng = draw.secret_rng if config.secret_noise else draw.rng
-        return poisson_plan(find_units(draw.sources, width, by_row), draw.steps, draw.rows, rng)
+        units = _units(config, draw.sources, spec)
+        return poisson_plan(units, draw.steps, draw.rows, rng, chunk(draw.rows))
 
     def loss(step: Step, batch: Batch) -> Array:
         logits = step.forward(batch.inputs).logits
@@ -151,7 +209,13 @@ def _check_options(config: ConfigDict) -> None:
     if not 0 < config.delta < 1:
         raise InputError(f"method.delta must lie between 0 and 1, not {config.delta}.")
     require_choice("method.unit", config.unit, ("largest", "row"))
+    require_choice("method.accountant", config.accountant, ACCOUNTANTS)
+    require_choice("method.settings", config.settings, ("given", "auto"))
     if config.noise_multiplier is not None:
+        if config.settings == "auto":
+            raise InputError(
+                "method.settings=auto works from method.epsilon. Unset method.noise_multiplier."
+            )
         require_range("method.noise_multiplier", config.noise_multiplier, 0)
         if config.epsilon != _EPSILON:
             raise InputError("Set method.epsilon or method.noise_multiplier, not both.")
@@ -178,7 +242,7 @@ def _guarantee(
     ]
     if not noise:
         return metrics, (*notes, "The noise is switched off, so there is no guarantee.")
-    epsilon = spent_epsilon(rate, noise, start.steps, config.delta)
+    epsilon = spent_epsilon(rate, noise, start.steps, config.delta, config.accountant)
     spent = f"epsilon {epsilon:.3g} at delta {config.delta:g}"
     if not config.secret_noise:
         notes.append(

@@ -1,6 +1,7 @@
 """The Gaussian mechanism on gradients: clip each unit's, add them up, add noise."""
 
 import dataclasses
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxdgp.phases.phase import Batch, Objective, PyTree
+from jaxdgp.privacy.outer_products import Factors, factored
 
 
 def clipped_sum(
@@ -34,7 +36,8 @@ def clipped_sum(
     def by_chunk(array: Array) -> Array:
         return array.reshape(rows, -1, *array.shape[1:])
 
-    def one_unit(inputs: Array, labels: Array, mask: Array, key: Array) -> tuple[Array, PyTree]:
+    def one_unit(inputs: Array, labels: Array, mask: Array, key: Array) -> list[Factors]:
+        """Its loss, and then each leaf of its gradient."""
         unit = dataclasses.replace(
             batch,
             inputs=inputs[None],
@@ -42,7 +45,8 @@ def clipped_sum(
             mask=mask[None],
             domains=batch.domains[:width],
         )
-        return jax.value_and_grad(lambda params: objective(params, unit, key)[0])(params)
+        both = jax.value_and_grad(lambda params: objective(params, unit, key)[0])
+        return factored(lambda: both(params))
 
     def add_chunk(index: Array, totals: tuple[PyTree, Array]) -> tuple[PyTree, Array]:
         inputs, labels, mask = (
@@ -50,19 +54,24 @@ def clipped_sum(
             for array in (batch.inputs, batch.labels, batch.mask)
         )
         keys = jax.random.split(jax.random.fold_in(key, index), len(inputs))
-        losses, gradients = jax.vmap(one_unit)(inputs, labels, mask, keys)
-        leaves = jax.tree.leaves(gradients)
-        norms = jnp.sqrt(sum(jnp.sum(leaf.reshape(len(leaf), -1) ** 2, 1) for leaf in leaves))
+        (losses,), *leaves = jax.vmap(one_unit)(inputs, labels, mask, keys)
+        squares = ([jnp.sum(x.reshape(len(x), -1) ** 2, 1) for x in leaf] for leaf in leaves)
+        norms = jnp.sqrt(sum(functools.reduce(jnp.multiply, each) for each in squares))
         drawn = mask.any(1)
         # A NaN would get past any clipping, and tell that its unit was there.
         kept = drawn & jnp.isfinite(norms)
         scales = clip_norm / jnp.maximum(norms, clip_norm)
 
-        def add(total: Array, each: Array) -> Array:
-            shape = (-1, *[1] * total.ndim)
-            return total + jnp.where(kept.reshape(shape), scales.reshape(shape) * each, 0.0).sum(0)
+        def summed(first: Array, second: Array | None = None) -> Array:
+            shape = (-1, *[1] * (first.ndim - 1))
+            clipped = jnp.where(kept.reshape(shape), scales.reshape(shape) * first, 0.0)
+            if second is None:
+                return clipped.sum(0)
+            # An accelerator's rounding could carry a gradient past the clip norm.
+            return jnp.matmul(clipped.T, jnp.where(kept[:, None], second, 0.0), precision="highest")
 
-        return jax.tree.map(add, totals[0], gradients), totals[1] + jnp.sum(losses, where=drawn)
+        sums = jax.tree.unflatten(jax.tree.structure(params), [summed(*leaf) for leaf in leaves])
+        return jax.tree.map(jnp.add, totals[0], sums), totals[1] + jnp.sum(losses, where=drawn)
 
     used = jnp.sum(by_chunk(batch.mask).any((0, 2)))
     empty = (jax.tree.map(jnp.zeros_like, params), jnp.zeros(()))

@@ -46,12 +46,17 @@ def find_units(sources: Sources, width: int, by_row: bool) -> Units:
     return Units("row", np.arange(len(sources.labels)), width, sources.num_domains)
 
 
-def poisson_plan(units: Units, steps: int, rows: int, rng: np.random.Generator) -> Plan:
+def poisson_plan(
+    units: Units, steps: int, rows: int, rng: np.random.Generator, chunk: int | None = None
+) -> Plan:
     """``[steps, rows * chunks, slots]``, in which a unit fills ``width`` slots side by side.
 
     Chunk ``j`` is ``plan[:, j::chunks]``. Chunks fill in turn, so that a step can skip the empty
     ones, and every device holds an equal part of each. A unit with more than ``width`` rows gives
     a random choice of them.
+
+    Args:
+      chunk: the rows of a chunk, if it is to have fewer than ``rows``, which it must divide.
     """
     per_chunk = rows * units.slots // units.width
     sizes = rng.binomial(units.count, units.rate(rows), steps)
@@ -73,5 +78,5 @@ def poisson_plan(units: Units, steps: int, rows: int, rng: np.random.Generator) 
             offsets[index] = rng.choice(held[drawn[index]], units.width, replace=False)
         chosen = by_unit.take(starts[drawn, None] + offsets, mode="clip")
         plan[step, :size] = np.where(offsets < held[drawn, None], chosen, -1)
-    by_chunk = plan.reshape(steps, chunks, rows, units.slots)
+    by_chunk = plan.reshape(steps, -1, chunk or rows, units.slots)
     return by_chunk.swapaxes(1, 2).reshape(steps, rows * chunks, units.slots)

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import hashlib
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from ml_collections import ConfigDict
 
 from jaxdgp import registry
 from jaxdgp.config.defaults import model_section
-from jaxdgp.config.overrides import flatten
+from jaxdgp.config.overrides import apply_overrides, flatten
 from jaxdgp.errors import InputError, require_range
 from jaxdgp.frozen.extractor import Extractor, get_extractor, head_config
 from jaxdgp.frozen.features import features_of
@@ -58,6 +59,7 @@ class RunSetup:
     """A resolved config and its dataset, checked against each other.
 
     Attributes:
+      config: as given, but for the keys that the method works out from the rows.
       rows: the dataset's rows to train on. By default, the sources' training split.
       seed: of the weights and the order of the data. By default, the config's.
       augments: whether training makes random views of the images.
@@ -75,7 +77,7 @@ class RunSetup:
         rows: np.ndarray | None = None,
         seed: int | None = None,
     ) -> None:
-        self.config, self.original = config, dataset
+        self._given, self.original = config, dataset
         self.rows = dataset.training_rows() if rows is None else rows
         self.seed: int = config.seed if seed is None else seed
         method = registry.load("method", config.method.name)
@@ -93,8 +95,10 @@ class RunSetup:
         self.model = build_model(self.model_config, self.spec)
         if hasattr(method, "check"):
             method.check(config, dataset)
-        self.phases = wrap_phases(own_phases, config, self.spec)
         self.sources = _sources(dataset, self.rows)
+        changes = hasattr(method, "adjust") and method.adjust(config, self.sources, self.spec)
+        self.config = config = _changed(config, changes) if changes else config
+        self.phases = wrap_phases(own_phases, config, self.spec)
         self.lengths = tuple(self._length(phase) for phase in self.phases)
         self._check()
         as_arrays = {key for phase in own_phases for key in phase.numbers}
@@ -128,7 +132,7 @@ class RunSetup:
 
     def on_rows(self, rows: np.ndarray, seed: int | None = None) -> "RunSetup":
         """The same run, trained on other rows of its dataset."""
-        other = RunSetup(self.config, self.original, rows, seed)
+        other = RunSetup(self._given, self.original, rows, seed)
         if "dataset" in vars(self):
             other.dataset = self.dataset
         return other
@@ -176,6 +180,13 @@ class RunSetup:
             "optim": {key: np.float32(self.config.optim[key]) for key in _OPTIMISER_NUMBERS},
             "method": {key: np.float32(value) for key, value in self.phases[index].numbers.items()},
         }
+
+
+def _changed(config: ConfigDict, changes: Mapping[str, Any]) -> ConfigDict:
+    """A copy that shares the sections in which nothing changes."""
+    sections = {key.partition(".")[0] for key in changes}
+    own = {name: copy.deepcopy(each) if name in sections else each for name, each in config.items()}
+    return apply_overrides(ConfigDict(own), changes)
 
 
 def _sources(dataset: Dataset, rows: np.ndarray) -> Sources:

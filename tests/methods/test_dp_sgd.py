@@ -1,7 +1,9 @@
 import dataclasses
+import functools
 import json
 import secrets
 
+import jax
 import numpy as np
 import pytest
 from jax.flatten_util import ravel_pytree
@@ -12,6 +14,7 @@ from jaxdgp.errors import InputError
 from jaxdgp.evaluation.privacy import evaluate_privacy
 from jaxdgp.phases.phase import Sources
 from jaxdgp.privacy.accounting import calibrated_noise, spent_epsilon
+from jaxdgp.privacy.outer_products import factored
 from jaxdgp.privacy.poisson import find_units, poisson_plan
 from jaxdgp.runs.outputs import members, predict_all
 from jaxdgp.runs.sensitivity import sensitivity_measures
@@ -274,3 +277,63 @@ def test_training_that_is_not_repeatable_does_not_pass_for_sensitivity():
     assert found["sensitivity/control/parameters"] > 0
     assert "sensitivity/parameters" not in found
     assert "training again on the same rows" in notes[0]
+
+
+@pytest.mark.parametrize(("noise", "steps"), [(5.0, 100), (30.0, 50), (0.8, 1)])
+def test_the_pld_accountant_is_exact_where_every_unit_is_drawn(noise, steps):
+    # All steps together are then one Gaussian release, whose delta is known in closed form.
+    mu, epsilon = steps**0.5 / noise, spent_epsilon(1.0, noise, steps, 1e-5, "pld")
+    delta = stats.norm.cdf(mu / 2 - epsilon / mu)
+    delta -= np.exp(epsilon) * stats.norm.cdf(-mu / 2 - epsilon / mu)
+    assert 0.95e-5 < delta <= 1e-5
+
+
+def test_the_pld_accountant_needs_less_noise_and_keeps_within_epsilon():
+    import dp_accounting as library
+
+    noise = calibrated_noise(0.25, 8.0, 100, 1e-5, "pld")
+    assert noise < 0.95 * calibrated_noise(0.25, 8.0, 100, 1e-5)
+    step = library.PoissonSampledDpEvent(0.25, library.GaussianDpEvent(noise))
+    finer = library.pld.PLDAccountant(value_discretization_interval=5e-4).compose(step, 100)
+    assert 7.97 < finer.get_epsilon(1e-5) <= spent_epsilon(0.25, noise, 100, 1e-5, "pld") <= 8
+
+
+def test_small_chunks_hold_the_same_units_in_the_same_order():
+    zeros = np.zeros(900, int)
+    units = find_units(Sources(labels=zeros, domains=zeros, objects=None, num_domains=3), 1, False)
+    drawn = []
+    for chunk in (64, 16):
+        plan = poisson_plan(units, 5, 64, np.random.default_rng(0), chunk)
+        count = plan.shape[1] // chunk
+        drawn.append(np.concatenate([plan[:, j::count] for j in range(count)], 1))
+    np.testing.assert_array_equal(*drawn)
+
+
+def test_automatic_settings_keep_the_passes_and_are_what_is_accounted():
+    keys = {"method__settings": "auto", "method__accountant": "pld", "train__epochs": 40}
+    setup = make_setup(tiny_config("dp_sgd", **keys))
+    (length,), (run,) = setup.lengths, fit(setup)
+    # 42 objects, of which a step draws 16 on average.
+    assert (length.rows, length.steps, setup.config.optim.name) == (16, 105, "adam")
+    metrics = run.declared["metrics"]
+    spent = spent_epsilon(16 / 42, metrics["privacy/noise_multiplier"], 105, 1e-5, "pld")
+    assert 7.98 < metrics["privacy/epsilon"] == spent <= 8
+    assert run.kept["step"] == 105
+    objects = setup.sources.objects
+    (half,) = setup.on_rows(setup.rows[np.isin(objects, np.unique(objects)[:21])]).lengths
+    assert (half.rows, half.steps) == (8, 105)
+
+
+def test_a_dense_layers_gradient_is_two_vectors_only_where_it_is_their_product():
+    rng = np.random.default_rng(0)
+    params = {name: rng.standard_normal((3, 3), np.float32) for name in ("once", "twice")}
+
+    def loss(params, x):
+        return jax.numpy.tanh(x @ params["once"] @ params["twice"] @ params["twice"]).sum()
+
+    for rows, counts in ((1, [2, 1]), (2, [1, 1])):
+        gradient = functools.partial(jax.grad(loss), params, rng.random((rows, 3), np.float32))
+        found = factored(gradient)
+        assert list(map(len, found)) == counts
+        for leaf, wanted in zip(found, gradient().values(), strict=True):
+            np.testing.assert_allclose(np.outer(*leaf) if leaf[1:] else leaf[0], wanted, atol=1e-6)
