@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -43,12 +44,12 @@ def progress(
 
 
 @contextlib.contextmanager
-def silenced(*names: str) -> Iterator[None]:
-    """Within it, these libraries' loggers say nothing."""
+def silenced(*names: str, below: float = math.inf) -> Iterator[None]:
+    """Within it, these loggers say nothing, or nothing under the level ``below``."""
     loggers = [logging.getLogger(name) for name in names]
 
     def drop(record: logging.LogRecord) -> bool:
-        return False
+        return record.levelno >= below
 
     for logger in loggers:
         logger.addFilter(drop)

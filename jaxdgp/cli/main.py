@@ -19,6 +19,7 @@ from jaxdgp.runtime import hosts, signals
 _COMMANDS = {
     "study": "train many methods, attack them, and write a report that compares them",
     "train": "train, attack and report on one model",
+    "choose": "pick a model that works at new sites and leaks little, and export it",
     "audit": "find what any model leaks, from its predictions",
     "predict": "run a trained model on new files or rows",
     "export": "write a trained model as an ONNX file, with its preprocessing",
@@ -95,7 +96,7 @@ def main(argv: Sequence[str]) -> int:
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt as error:
         stop = error if isinstance(error, Interrupted) else Interrupted(signal.SIGINT)
-        resumable = argv[0] in ("train", "study")
+        resumable = argv[0] in ("train", "study", "choose")
         print(stop if resumable else "Interrupted.", file=sys.stderr)
         return 128 + stop.signal_number
     except Exception as error:

@@ -196,6 +196,8 @@ def _require_run(folder: files.Path) -> None:
         names = sorted(entry.name for entry in runs.iterdir()) if runs.exists() else []
         example = f", such as {runs / names[0]}" if names else ""
         raise InputError(f"{folder} holds a study. Give the folder of one of its runs{example}.")
+    if files.kind_of(folder) == "choice":
+        raise InputError(f"{folder} holds a choice. Give its model's folder, {folder / 'final'}.")
     record = run_folder.read_run(folder)
     if record is None:
         raise InputError(f"{folder} holds no run: it has no run.json. Give a --workdir of `train`.")

@@ -107,10 +107,10 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def set_aside(folder: Path, paths: Iterable[Path]) -> Path:
-    """Moves damaged files to a new place under ``folder/damaged``, and returns that place."""
-    taken = {entry.name for entry in entries(folder / DAMAGED)}
-    place = folder / DAMAGED / next(str(n) for n in itertools.count(1) if str(n) not in taken)
+def set_aside(folder: Path, paths: Iterable[Path], under: str = DAMAGED) -> Path:
+    """Moves files to a new place in ``folder/under``, and returns that place."""
+    taken = {entry.name for entry in entries(folder / under)}
+    place = folder / under / next(str(n) for n in itertools.count(1) if str(n) not in taken)
     for path in (path for path in paths if path.exists()):
         if is_bucket(path):
             copy_tree(path, place / path.name)
@@ -206,8 +206,8 @@ def read_json(path: Path) -> Any:
 
 
 def kind_of(folder: Path) -> str | None:
-    """Whose results a folder holds: ``study``, ``run`` or ``audit``."""
-    kinds = ("study", "run", "audit")
+    """Whose results a folder holds: ``study``, ``run``, ``audit`` or ``choice``."""
+    kinds = ("study", "run", "audit", "choice")
     return next((kind for kind in kinds if (folder / f"{kind}.json").exists()), None)
 
 

@@ -53,20 +53,20 @@ def forecast(study: Study, jobs: Sequence[Job]) -> str:
     if not left:
         return counts
     jobs = [job for job in jobs if job.name in left]
-    features = _features_seconds(jobs)
+    features = features_seconds(jobs)
     return (
-        f"{counts} Estimated time: {_clock(estimate_seconds(study, jobs))}, from timing a few "
+        f"{counts} Estimated time: {clock(estimate_seconds(study, jobs))}, from timing a few "
         "steps here. Rematching, saving and drawing come on top."
-        + f" So do frozen features that are not cached yet: up to {_clock(features)}."
+        + f" So do frozen features that are not cached yet: up to {clock(features)}."
         * (features > 0)
     )
 
 
-def _clock(seconds: float) -> str:
+def clock(seconds: float) -> str:
     return f"{tqdm.format_interval(round(seconds))} ({'h:' * (round(seconds) >= 3600)}min:s)"
 
 
-def _features_seconds(jobs: Sequence[Job]) -> float:
+def features_seconds(jobs: Sequence[Job]) -> float:
     """Each frozen backbone's time for all images, from that of two batches."""
     seconds: dict[str, float] = {}
     for setup in (Run(job).setup for job in jobs if job.config.model.freeze == "backbone"):

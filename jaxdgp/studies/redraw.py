@@ -8,7 +8,7 @@ from jaxdgp.studies.gather import RunStatus, fault_of, gather, read_status, warn
 
 
 def report(workdir: files.PathLike) -> files.Path:
-    """Redraws the report of a run, a study or an audit, and returns its path.
+    """Redraws the report of a run, a study, an audit or a choice, and returns its path.
 
     For a study it first gathers the runs that are there, and lists those that are not. It runs
     no code from the folder.
@@ -33,6 +33,10 @@ def report(workdir: files.PathLike) -> files.Path:
         if read_status(folder).status == "finished" and (fault := fault_of(folder)):
             raise InputError(f"In {folder}, {fault} Run the command that made it again.")
         return write_run_report(folder)
+    if kind == "choice":
+        from jaxdgp.reports.choice.card import write_model_card
+
+        return write_model_card(folder)
     from jaxdgp.reports.audit.report import write_audit_report
 
     with locked(folder, "audit"):

@@ -84,6 +84,10 @@ def files(config: ConfigDict) -> Sequence[Path]:
     return _read(config).files
 
 
+def has_images(config: ConfigDict) -> bool:
+    return _read(config).pictures is not None
+
+
 def domain_names(config: ConfigDict) -> tuple[str, ...]:
     if config.rotations:
         return tuple(parse_angles(config.rotations))

@@ -1,0 +1,1 @@
+"""`jaxdgp choose`: from several sites' data to one model that can be deployed."""

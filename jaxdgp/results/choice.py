@@ -1,0 +1,140 @@
+"""``choice.json`` and ``candidates.csv``: what `jaxdgp choose` measured, and what it picked."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from jaxdgp.errors import InputError
+from jaxdgp.results.metrics import FOUND
+from jaxdgp.results.run import RunResults
+from jaxdgp.statistics.estimate import Estimate
+from jaxdgp.storage import files
+from jaxdgp.tables.write import write_csv
+
+FILE, FINAL, MODEL = "choice.json", "final", "model.onnx"
+# It is measured like the others and never picked, since it ignores its input.
+YARDSTICK = "majority"
+# Of the members, the share that an attacker finds by guessing, at 1% false positives.
+CHANCE = 0.01
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Measured:
+    """One candidate's figures.
+
+    Attributes:
+      baseline: whether it is a plain baseline, and no network.
+      values: by metric: accuracies at the sites left out, and leakage over its fleet.
+      few_records: whether its leakage rests on too few records to trust.
+      gap: its score less that of the best within the limit.
+      beaten_by: the candidates within the limit that are shown to score higher.
+    """
+
+    name: str
+    method: str
+    setting: str
+    baseline: bool
+    values: Mapping[str, Estimate]
+    few_records: bool
+    gap: Estimate | None = None
+    beaten_by: Sequence[str] = ()
+
+    def standing(self, limit: float | None) -> str:
+        """Its leakage is ``above`` the limit, ``shown`` to be within it, or ``unproven``."""
+        if limit is None:
+            return "shown"
+        found = self.values[FOUND]
+        if max(found.value, CHANCE) > limit:
+            return "above"
+        is_shown = found.high is not None and found.high <= limit and not self.few_records
+        return "shown" if is_shown else "unproven"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ChoiceResults:
+    """All that the model card says, but for the final run's own results.
+
+    Attributes:
+      family: of the metric that was chosen by, such as ``accuracy``.
+      candidates: simplest first.
+      left_out: why a candidate was not measured, by its name.
+      best: the highest score within the limit. Like ``chosen``, None if nothing is within it.
+      sites: the rows scored at each.
+      fleet_rows: about how many rows a model of a fleet trained on.
+      beats_yardstick: whether the chosen one is shown to score higher than always guessing.
+      expected: its score at a new site, less the luck of the pick, with the range of one site.
+      reliability: its stated chances and how often they came true, at the sites left out.
+      inputs: those of the exported model.
+    """
+
+    title: str
+    label: str
+    class_names: Sequence[str]
+    family: str
+    limit: float | None
+    sites: Mapping[str, int]
+    seeds: int
+    fleet: int
+    fleet_rows: int
+    candidates: Sequence[Measured]
+    left_out: Mapping[str, str]
+    best: str | None = None
+    chosen: str | None = None
+    beats_yardstick: bool = False
+    expected: Estimate | None = None
+    reliability: Sequence[Sequence[float]] = ()
+    inputs: Sequence[str] = ()
+
+    @property
+    def metric(self) -> str:
+        return f"{self.family}/ood"
+
+    def __getitem__(self, name: str | None) -> Measured:
+        return next(each for each in self.candidates if each.name == name)
+
+
+def write_choice(folder: files.Path, choice: ChoiceResults) -> None:
+    rows = [
+        [each.name, metric, *estimate, each.name == choice.chosen]
+        for each in choice.candidates
+        for metric, estimate in each.values.items()
+    ]
+    header = ("candidate", "metric", "mean", "ci_low", "ci_high", "chosen")
+    write_csv(folder / "candidates.csv", header, rows)
+    files.write_record(folder / FILE, {"status": "finished", **dataclasses.asdict(choice)})
+
+
+def mark_running(folder: files.Path) -> None:
+    files.write_record(folder / FILE, {"status": "running"})
+
+
+def read_choice(folder: files.Path) -> ChoiceResults:
+    record = files.read_record(folder / FILE)
+    if record.get("status") != "finished":
+        raise InputError(f"{folder} has no choice yet. Run the `jaxdgp choose` that made it again.")
+    try:
+        candidates = [_measured(each) for each in record["candidates"]]
+        changes = {"candidates": candidates, "expected": _estimate(record["expected"])}
+        return ChoiceResults(**_fields(ChoiceResults, record | changes))
+    except (KeyError, TypeError) as error:
+        raise InputError(
+            f"{folder / FILE} is damaged ({error!r}). Run the command that made it again."
+        ) from error
+
+
+def final_run(folder: files.Path, choice: ChoiceResults) -> RunResults | None:
+    return None if choice.chosen is None else RunResults(folder / FINAL)
+
+
+def _measured(stored: Mapping[str, Any]) -> Measured:
+    values = {metric: Estimate(*each) for metric, each in stored["values"].items()}
+    changes = {"values": values, "gap": _estimate(stored["gap"])}
+    return Measured(**_fields(Measured, {**stored, **changes}))
+
+
+def _estimate(stored: Sequence[float] | None) -> Estimate | None:
+    return None if stored is None else Estimate(*stored)
+
+
+def _fields(kind: type, stored: Mapping[str, Any]) -> dict[str, Any]:
+    return {f.name: stored[f.name] for f in dataclasses.fields(kind) if f.name in stored}
