@@ -32,7 +32,8 @@ def forecast(sites: Study, leakage: Study) -> str:
     return (
         f"{sum(job.fleet or 1 for job in jobs):,} models to train. Expected time: about "
         f"{clock(total)}."
-        + f" Frozen features that are not cached yet add up to {clock(features)}." * (features > 0)
+        + f" Frozen features that are not cached yet add up to {clock(features)}."
+        * (features > 0)
     )
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from jaxdgp.export.graph import Graph, Value, integers
 
 # A model is traced on so many rows, since `len(x)` refuses a symbol. It is a prime, so a size that
