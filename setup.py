@@ -5,7 +5,9 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 EXTRAS = {
-    "cuda": ["jax[cuda12]"],
+    # The CUDA of PyTorch's own wheels, so that the two share one set of libraries.
+    "cuda": ["jax[cuda13]"],
+    "cuda12": ["jax[cuda12]"],
     "tpu": ["jax[tpu]"],
     "gcs": ["gcsfs"],
     "causal": ["pgmpy>=1.1"],
@@ -19,7 +21,7 @@ EXTRAS = {
     ],
     "pretrained": ["huggingface-hub>=0.30", "safetensors>=0.4"],
     "onnx": ["onnx>=1.16", "onnxruntime>=1.18"],
-    "bench": ["torch>=2.6"],
+    "bench": ["opacus>=1.5.3", "torch>=2.6"],
 }
 EXTRAS["dev"] = [
     *EXTRAS["causal"],
@@ -73,7 +75,7 @@ setup(
         "optax>=0.2.6",
         "orbax-checkpoint>=0.12",
         "pandas>=2.2",
-        "pillow>=10",
+        "pillow>=10.1",
         "platformdirs>=4",
         "psutil>=5.9",
         "pyarrow>=16",

@@ -39,7 +39,7 @@ class _Training:
         for plan, loaded in group.stretches(group.step + steps):
             group.dispatch(plan, loaded)
             self.memory.append(psutil.Process().memory_info().rss)
-        group.settle()
+        group.hand_back()
         return steps
 
 

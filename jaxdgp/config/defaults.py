@@ -81,6 +81,7 @@ def run_config(dataset: str, model: str, method: str = "erm") -> ConfigDict:
         "devices_per_run": placeholder(int),
         "runs_at_once": placeholder(int),
         "data_memory_mb": placeholder(float),
+        "convolutions": "auto",
     }
     config.checkpoint = {"every_seconds": 300.0, "every_steps": placeholder(int), "keep": 2}
     config.report = {"examples": False}

@@ -91,6 +91,8 @@ def resolve(config: ConfigDict) -> ConfigDict:
     for key in _POSITIVE:
         if values[key] is not None:
             require_positive(key, values[key])
+    forms = ("auto", "native", "products")
+    require_choice("parallel.convolutions", config.parallel.convolutions, forms)
     _check_training(config.train)
     _check_optimiser(config)
     check_attacks(config.attacks)

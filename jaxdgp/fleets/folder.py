@@ -107,20 +107,27 @@ def _train(job: Job, setup: RunSetup) -> None:
     with progress(job.name, len(wanted), "model") as advance:
         for group in groups_of(sorted(indices, key=lambda each: each.lengths[-1].steps)):
             with contextlib.ExitStack() as held:
-                savers = {indices[s]: _claim_model(job.folder, indices[s], s, held) for s in group}
-                _train_group(job, {index: s for index, s in savers.items() if s}, pool)
+                savers = _claim_models(job.folder, {indices[each]: each for each in group}, held)
+                _train_group(job, savers, pool)
             advance(len(group))
 
 
-def _claim_model(
-    folder: files.Path, index: int, setup: RunSetup, held: contextlib.ExitStack
-) -> UntilDone | None:
-    lock = lock_for(folder / "models", f".{index}.lock")
-    held.callback(lock.release)
-    # Another worker may have finished it in the meantime.
-    if not hosts.from_leader(lambda: lock.acquire() and bool(_missing(folder, [index]))):
-        return None
-    return UntilDone(setup, _path(folder, index).with_suffix(""), lock)
+def _claim_models(
+    folder: files.Path, setups: dict[int, RunSetup], held: contextlib.ExitStack
+) -> dict[int, UntilDone]:
+    locks = {index: lock_for(folder / "models", f".{index}.lock") for index in setups}
+
+    def claim() -> list[int]:
+        for lock in locks.values():
+            held.callback(lock.release)
+            lock.request()
+        # Another worker may have finished some in the meantime.
+        return _missing(folder, [index for index, lock in locks.items() if lock.acquire()])
+
+    return {
+        index: UntilDone(setups[index], _path(folder, index).with_suffix(""), locks[index])
+        for index in hosts.from_leader(claim)
+    }
 
 
 def _train_group(job: Job, savers: dict[int, UntilDone], pool: Pool) -> None:

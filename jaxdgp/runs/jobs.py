@@ -84,29 +84,40 @@ def _claim_group(
     pending: list[Job], group: list[Run], locks: contextlib.ExitStack
 ) -> Iterator[Outcome]:
     """Moves into ``group`` the first job that needs work, and those that can train with it."""
-    room = 1
-    for job in list(pending):
-        if len(group) == room:
-            return
-        if group and job.config.method.name != group[0].job.config.method.name:
-            continue
-        try:
-            run = Run(job)
-            if group and not can_join(group[0].setup, run.setup):
+    while True:
+        asked: list[Run] = []
+        for job in list(pending):
+            if len(group) + len(asked) == (runs_at_once(group[0].setup) if group else 1):
+                break
+            if group and job.config.method.name != group[0].job.config.method.name:
                 continue
-            locks.callback(run.release)
-            status = run.claim()
-        except (InputError, RunFailed) as error:
+            try:
+                run = Run(job)
+                if group and not can_join(group[0].setup, run.setup):
+                    continue
+                locks.callback(run.release)
+                run.request()
+                asked.append(run)
+            except (InputError, RunFailed) as error:
+                yield Outcome(job, "failed", str(error), error)
             pending.remove(job)
-            yield Outcome(job, "failed", str(error), error)
-            continue
-        pending.remove(job)
-        if status == "claimed":
-            group.append(run)
-            room = runs_at_once(group[0].setup)
-        else:
-            run.release()
-            yield Outcome(job, status)
+        if not asked:
+            return
+        for run in asked:
+            yield from _claim(run, group)
+
+
+def _claim(run: Run, group: list[Run]) -> Iterator[Outcome]:
+    try:
+        status = run.claim()
+    except (InputError, RunFailed) as error:
+        yield Outcome(run.job, "failed", str(error), error)
+        return
+    if status == "claimed":
+        group.append(run)
+    else:
+        run.release()
+        yield Outcome(run.job, status)
 
 
 def _make(group: Sequence[Run]) -> Iterator[Outcome]:

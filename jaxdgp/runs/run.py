@@ -105,6 +105,11 @@ class Run:
     def check_folder(self) -> None:
         folder.check_folder(self.folder, self.job.config, self.identity)
 
+    def request(self) -> None:
+        """Asks ahead for the lock that `claim` will wait for."""
+        if files.is_bucket(self.folder):
+            hosts.from_leader(lambda: self._is_finished() or self._lock.request())
+
     def claim(self) -> str:
         """``claimed``, ``skipped`` if it is finished, or ``busy`` if another process has it."""
         return hosts.from_leader(self._claim)

@@ -37,6 +37,8 @@ def as_path(path: PathLike) -> Path:
     if not os.fspath(path).startswith("gs://"):
         raise InputError(f"Cannot use {path}. Give a folder on a disk, or gs://BUCKET/FOLDER.")
     import_extra("gcsfs", "gcs", "A bucket")
+    # Wherever TensorFlow is installed, etils would import it and reach the bucket its way.
+    os.environ.setdefault("EPATH_USE_TF", "0")
     # The client would remember each listing for good, and so never see other workers' files.
     settings = import_extra("fsspec", "gcs", "A bucket").config.conf
     settings.setdefault("gcs", {}).setdefault("use_listings_cache", False)

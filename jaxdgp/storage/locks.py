@@ -6,6 +6,7 @@ import os
 import threading
 import time
 import uuid
+from concurrent.futures import Future, ThreadPoolExecutor
 
 from jaxdgp.errors import InputError, RunFailed
 from jaxdgp.storage.files import Path, is_bucket
@@ -17,6 +18,9 @@ class FileLock:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._descriptor: int | None = None
+
+    def request(self) -> None:
+        """It is taken at once, so there is nothing to ask for ahead."""
 
     def acquire(self) -> bool:
         descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666)
@@ -57,6 +61,7 @@ class Lease:
         self._token = uuid.uuid4().hex
         self._released = threading.Event()
         self._keeper = threading.Thread(target=self._renew, daemon=True)
+        self._request: Future[bool] | None = None
 
     def _read(self) -> str:
         try:
@@ -72,13 +77,29 @@ class Lease:
 
     def _renew(self) -> None:
         while not self._released.wait(self.RENEWAL):
-            # A passing fault of the network must not end the renewals.
-            with contextlib.suppress(OSError):
+            # A passing fault must not end the renewals, and the client's are no OSError.
+            with contextlib.suppress(Exception):
                 if not self._is_mine():
                     return
                 self._write()
 
+    def request(self) -> None:
+        """Starts the wait that `acquire` ends, so that many leases are waited for at once."""
+        pool = ThreadPoolExecutor(1)
+        self._request = pool.submit(self._take)
+        pool.shutdown(wait=False)
+
     def acquire(self) -> bool:
+        request, self._request = self._request, None
+        try:
+            return request.result() if request else self._take()
+        except Exception as error:
+            raise RunFailed(
+                f"Cannot lock {self._path.parent} for now: {error}. Check the bucket and your "
+                "access to it, then run the same command again."
+            ) from error
+
+    def _take(self) -> bool:
         first = now = self._read()
         deadline = time.monotonic() + self.EXPIRY
         while now and time.monotonic() < deadline:
@@ -99,11 +120,15 @@ class Lease:
             raise RunFailed(f"Another process took over {self._path.parent}, and will finish it.")
 
     def release(self) -> None:
-        if self._keeper.is_alive():
-            self._released.set()
-            self._keeper.join()
-            if self._is_mine():
-                self._path.unlink(missing_ok=True)
+        # A lease that cannot be removed expires by itself.
+        with contextlib.suppress(Exception):
+            if self._request:
+                self.acquire()
+            if self._keeper.is_alive():
+                self._released.set()
+                self._keeper.join()
+                if self._is_mine():
+                    self._path.unlink(missing_ok=True)
 
 
 def lock_for(folder: Path, name: str = ".lock") -> FileLock | Lease:

@@ -1,17 +1,23 @@
 """The one training loop. It knows phases, and no method by name."""
 
+import contextlib
 import functools
+import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
-from jaxdgp.errors import Interrupted
+import jax
+
+from jaxdgp.errors import Interrupted, RunFailed
 from jaxdgp.progress import progress
 from jaxdgp.runtime import hosts, signals
 from jaxdgp.training.feed import Feed
-from jaxdgp.training.layout import Layout
+from jaxdgp.training.layout import Layout, make_layout
 from jaxdgp.training.run_group import RunGroup
 from jaxdgp.training.run_state import RunState
+
+_LOG = logging.getLogger(__name__)
 
 
 class Saver(Protocol):
@@ -62,8 +68,35 @@ class _Alarm:
 def train_together(savers: Sequence[Saver], layout: Layout, title: str) -> None:
     """Trains until each run is done or has an error. A signal saves all, and raises.
 
-    Runs that resume at different steps catch up with each other first. Their places in the
-    program are the same either way, so the result is too.
+    Runs that do not fit on the devices together go on in two halves.
+    """
+    try:
+        _train_group(savers, layout, title)
+        return
+    except jax.errors.JaxRuntimeError as error:
+        if not any(words in str(error) for words in ("RESOURCE_EXHAUSTED", "Out of memory")):
+            raise
+        if len(savers) == 1:
+            raise RunFailed(
+                "One run does not fit in a device's memory. Lower train.batch_size or "
+                "parallel.data_memory_mb, set model.dtype=bfloat16, or use more devices."
+            ) from error
+    # Not in the handler, where the error would hold on to the group's arrays.
+    middle = len(savers) // 2
+    _LOG.warning(
+        "%d runs at once do not fit in memory, so they go on in two halves. "
+        "parallel.runs_at_once=%d would spare the attempt.",
+        len(savers),
+        middle,
+    )
+    for half in (savers[:middle], savers[middle:]):
+        train_together(half, make_layout(half[0].run.setup, len(half)), title)
+
+
+def _train_group(savers: Sequence[Saver], layout: Layout, title: str) -> None:
+    """Runs that resume at different steps catch up with each other first.
+
+    Their places in the program are the same either way, so the result is too.
     """
     runs = [saver.run for saver in savers]
     if all(run.done for run in runs):
@@ -89,7 +122,8 @@ def train_together(savers: Sequence[Saver], layout: Layout, title: str) -> None:
                 due = (step // every + 1) * every if every else sizes[phase]
                 group = RunGroup([saver.run for saver in level], feed(), *layout)
                 tick = advance if level == live else lambda _: None
-                _train_until(group, level, min(sizes[phase], due, *ahead), alarm, tick)
+                with _undone_by_a_fault(group.runs):
+                    _train_until(group, level, min(sizes[phase], due, *ahead), alarm, tick)
             for saver in level:
                 if saver.run.error is None:
                     saver.save()
@@ -101,6 +135,18 @@ def train_together(savers: Sequence[Saver], layout: Layout, title: str) -> None:
         (number,) = hosts.largest(signal())
     if number:
         raise Interrupted(number)
+
+
+@contextlib.contextmanager
+def _undone_by_a_fault(runs: Sequence[RunState]) -> Iterator[None]:
+    """The weights that the devices held are lost with a fault, and so are the steps to them."""
+    points = [run.undo_point() for run in runs]
+    try:
+        yield
+    except jax.errors.JaxRuntimeError:
+        for undo in points:
+            undo()
+        raise
 
 
 def _train_until(
@@ -118,7 +164,6 @@ def _train_until(
             advance(plan.labels.shape[1])
             if alarm.poll():
                 break
-        group.settle()
         if group.step == stop:
             group.pause()
             for saver in savers:

@@ -13,6 +13,7 @@ from jax import Array
 from jax.sharding import Mesh
 
 from jaxdgp import registry
+from jaxdgp.nn import ops
 from jaxdgp.nn.classifier import loops_well
 from jaxdgp.phases.phase import Batch
 from jaxdgp.runtime.mesh import ROWS, RUNS, sharding
@@ -21,6 +22,7 @@ from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.training.step import State, Update
 
 _MOST_STEPS = 128
+_PATHS = {"native": "accelerator", "products": "cpu"}
 _UPDATES: dict[Any, Update] = {}
 _MERGED: dict[Update, Update] = {}
 _BY_PROGRAM: dict[bytes, Update] = {}
@@ -33,11 +35,12 @@ class Program:
     ``steps``, a `Batch` whose arrays lead with ``[runs, steps]``, and donates the state. Because
     ``count`` is an array, a short last stretch compiles nothing. ``steps.inputs`` are indices into
     ``store``, the resident inputs, or the inputs themselves when ``store`` is None. Metrics are
-    ``[runs, steps]``.
+    ``[runs, steps]``. ``convolutions`` is the key of the ``parallel`` section.
     """
 
-    def __init__(self, update: Update, mesh: Mesh, width: int) -> None:
+    def __init__(self, update: Update, mesh: Mesh, width: int, convolutions: str) -> None:
         self.update, self.mesh, self.width = update, mesh, width
+        self._path = _PATHS.get(convolutions)
         by_run = sharding(mesh, RUNS)
         self.run = jax.jit(self._run, donate_argnums=0, out_shardings=(by_run, sharding(mesh)))
 
@@ -56,11 +59,16 @@ class Program:
 
             return _repeat(step, state, count, len(steps.labels))
 
-        if self.width > 1:
-            return jax.vmap(one_run)(state, steps, numbers)
-        # A batch of one run would turn every matrix product into a slower, batched one.
-        alone = jax.tree.map(lambda array: array[0], (state, steps, numbers))
-        return jax.tree.map(lambda array: array[None], one_run(*alone))
+        return self.for_each_run(one_run, state, steps, numbers)
+
+    def for_each_run(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Traces a function of one run, for arguments and results that lead with the runs."""
+        with ops.force_path(self._path or ops.path()):
+            if self.width > 1:
+                return jax.vmap(function)(*arguments)
+            # A batch of one run would turn every matrix product into a slower, batched one.
+            alone = jax.tree.map(lambda array: array[0], arguments)
+            return jax.tree.map(lambda array: array[None], function(*alone))
 
     def step_shardings(self) -> Batch:
         """Where each array of ``steps`` belongs."""
@@ -122,4 +130,6 @@ def steps_per_dispatch(setup: RunSetup, phase: int, parameters: int) -> int:
     # A rough size of a step's work: a convolution uses each weight once per patch of the image.
     patches = max(1, math.prod(setup.spec.input_shape[:-1]) // 256)
     budget = 2**35 if jax.default_backend() == "cpu" else 2**42
-    return max(1, min(_MOST_STEPS, budget // (examples * patches * parameters)))
+    # A stretch ends with its epoch. A power of two, so that epochs of about one length share it.
+    epoch = 1 << (setup.lengths[phase].steps_per_epoch - 1).bit_length()
+    return max(1, min(_MOST_STEPS, epoch, budget // (examples * patches * parameters)))

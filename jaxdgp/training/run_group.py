@@ -1,5 +1,6 @@
 """Runs that stand at the same step, while the devices hold their state."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from jax.sharding import Mesh
 
 from jaxdgp.phases.phase import Batch
 from jaxdgp.runtime.mesh import RUNS, fetch, in_order, place, sharding
+from jaxdgp.training import best
 from jaxdgp.training.feed import Feed
 from jaxdgp.training.program import get_program, steps_per_dispatch
 from jaxdgp.training.run_state import RunState
@@ -23,18 +25,25 @@ def _slice(tree: Any, at: Any) -> Any:
     return jax.tree.map(lambda array: array[at], tree)
 
 
+# Each dispatch's plan, and its metrics on the devices.
+_Dispatches = list[tuple[Batch, dict[str, Array]]]
+
+
 class RunGroup:
     """One program's worth of runs. Spare places repeat the first run, and are thrown away.
 
     Attributes:
-      step: the steps dispatched in this phase. The runs learn of them in `settle`.
+      step: the steps dispatched in this phase. The runs learn of them later, by `hand_back` at
+        the latest.
     """
 
     def __init__(self, runs: Sequence[RunState], feed: Feed, mesh: Mesh, width: int) -> None:
         self.runs, self.feed = runs, feed
         first = runs[0]
         self.step, self.length = first.step, first.length
-        self.program = get_program(first.update(), mesh, width)
+        self.program = get_program(
+            first.update(), mesh, width, first.setup.config.parallel.convolutions
+        )
         self._places = [*range(len(runs)), *[0] * (width - len(runs))]
         self._setups = [runs[index].setup for index in self._places]
         by_run = sharding(mesh, RUNS)
@@ -42,11 +51,15 @@ class RunGroup:
         self.numbers = place(_stack([each.numbers(first.phase) for each in self._setups]), by_run)
         parameters = sum(leaf.size for leaf in jax.tree.leaves(first.state.params))
         self._room = steps_per_dispatch(first.setup, first.phase, parameters)
-        self._unsettled: list[tuple[Batch, dict[str, Array]]] = []
+        self._unsettled: _Dispatches = []
+        self._validates_on_device = best.suits(runs)
+        self._best: best.BestOnDevice | None = None
+        # The dispatches before the latest pause, and the scores at it, while the runs await them.
+        self._owed: tuple[_Dispatches, Array | None] = [], None
 
     def stretches(self, until: int) -> Iterator[tuple[Batch, Batch]]:
         """The steps up to ``until``, within this epoch: each dispatch's plan, and its arrays."""
-        plans = [run.sample_epoch() for run in self.runs]
+        plans = [run.sample_epoch(self.step) for run in self.runs]
         epoch = _stack([plans[index] for index in self._places])
         room = min(self._room, self.feed.most_steps(epoch.labels[:, 0].size) or self._room)
         first = self.step % self.length.steps_per_epoch
@@ -67,21 +80,30 @@ class RunGroup:
         self._unsettled.append((plan, metrics))
         self.step += count
 
-    def settle(self) -> None:
-        """Tells the runs of the steps dispatched since the last call."""
-        plans = [plan for plan, _ in self._unsettled]
+    def _settle(self, dispatches: _Dispatches, counts: Array | None = None) -> None:
+        """Tells the runs of some steps, and of how the devices scored the models after them."""
+        if not dispatches:
+            return
+        plans = [plan for plan, _ in dispatches]
         metrics = [
-            _slice(fetch(values), np.s_[:, : plan.labels.shape[1]])
-            for plan, values in self._unsettled
+            _slice(fetch(values), np.s_[:, : plan.labels.shape[1]]) for plan, values in dispatches
         ]
         parts = zip(plans, metrics, strict=True)
         joined = jax.tree.map(lambda *arrays: np.concatenate(arrays, 1), *parts)
-        self._unsettled = []
+        scores = None if counts is None or not self._best else fetch(counts) / self._best.rows
         for index, run in enumerate(self.runs):
-            run.advance(*_slice(joined, index))
+            if run.error is None:
+                run.advance(*_slice(joined, index))
+            if run.error is None and scores is not None:
+                run.scored(float(scores[index]))
 
     def pause(self) -> None:
-        """Shows each run its model, at the end of an epoch or a period."""
+        """Does what is due at the end of an epoch or a period."""
+        done, self._unsettled = self._unsettled, []
+        if self._validates_on_device:
+            self._pause_on_device(done)
+            return
+        self._settle(done)
         first = self.runs[0]
         if self.length.validates(self.step) or first.setup.phases[first.phase].refresh:
             models = fetch((self.state.variables(), self.state.average))
@@ -89,8 +111,30 @@ class RunGroup:
                 if run.error is None:
                     run.pause(*_slice(models, index))
 
+    def _pause_on_device(self, done: _Dispatches) -> None:
+        """The runs hear of the pause before this one, so the devices always have work ahead."""
+        counts = None
+        if self.length.validates(self.step):
+            placed = [self.runs[index] for index in self._places]
+            self._best = self._best or best.BestOnDevice(placed, self.program)
+            counts = self._best.validate(self.state)
+        earlier, self._owed = self._owed, (done, counts)
+        self._settle(*earlier)
+        models = functools.cache(lambda: fetch(self.state.variables()))
+        if self.step < self.length.steps:
+            for index, run in enumerate(self.runs):
+                if run.error is None:
+                    run.refresh(lambda at=index: _slice(models(), at), self.step)  # type: ignore[misc]
+
     def hand_back(self) -> None:
-        """Gives each run that is still in this phase its state."""
+        """Brings each run up to date, and gives one that is still in this phase its state."""
+        if self._best:
+            kept = fetch(self._best.variables)
+            for index, run in enumerate(self.runs):
+                run.kept_variables = _slice(kept, index)
+        self._settle(*self._owed)
+        self._settle(self._unsettled)
+        self._owed, self._unsettled = ([], None), []
         if self.step < self.length.steps:
             state = fetch(self.state)
             for index, run in enumerate(self.runs):

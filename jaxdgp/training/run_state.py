@@ -1,5 +1,6 @@
 """One run's training as the host sees it: where it stands, and what happens between steps."""
 
+import copy
 import dataclasses
 import functools
 import math
@@ -73,8 +74,8 @@ class RunState:
     def length(self) -> Length:
         return self.setup.lengths[self.phase]
 
-    def _rng(self, purpose: int, secret: bool = False) -> np.random.Generator:
-        epoch = self.step // self.length.steps_per_epoch
+    def _rng(self, purpose: int, step: int, secret: bool = False) -> np.random.Generator:
+        epoch = step // self.length.steps_per_epoch
         seed = self._secret if secret else self.setup.seed
         return np.random.default_rng([seed, self.phase, epoch, purpose, 1])
 
@@ -95,7 +96,7 @@ class RunState:
             model_params=variables["params"],
             previous_params=previous and previous["params"],
             key=method_key,
-            secret=int.from_bytes(self._rng(_WEIGHTS, secret=True).bytes(16)),
+            secret=int.from_bytes(self._rng(_WEIGHTS, self.step, secret=True).bytes(16)),
             sources=setup.sources,
             inputs=lambda: setup.dataset.take(setup.rows),
             encoding=setup.dataset.encoding,
@@ -133,7 +134,7 @@ class RunState:
         self._declare(initial)
         self.kept, self.kept_variables, self._table = {}, None, None
         self.kept_seen = self._seen = np.zeros_like(self._seen)
-        self._refresh(previous or self.state.variables())
+        self.refresh(lambda: previous or self.state.variables(), 0)
 
     def fit(self) -> None:
         """Does the whole of a phase that is fitted in closed form."""
@@ -142,28 +143,30 @@ class RunState:
         self.step, self.kept, self._seen = 1, {}, np.ones_like(self._seen)
         self.pause(variables)
 
-    def _refresh(self, variables: Any) -> None:
+    def refresh(self, variables: Callable[[], Any], step: int) -> None:
+        """Makes the match table anew, if an epoch starts at ``step`` and the phase has one."""
         setup, refresh = self.setup, self.setup.phases[self.phase].refresh
-        if refresh is None:
+        if refresh is None or step % self.length.steps_per_epoch:
             return
 
         def features() -> np.ndarray:
-            return predict(setup, variables, setup.rows, "features")
+            return predict(setup, variables(), setup.rows, "features")
 
-        epoch, rng = self.step // self.length.steps_per_epoch, self._rng(_TABLE)
+        epoch, rng = step // self.length.steps_per_epoch, self._rng(_TABLE, step)
         table = refresh(Pairing(sources=setup.sources, epoch=epoch, rng=rng, features=features))
         if table is not None:
             self._table = np.asarray(table)
 
-    def sample_epoch(self) -> Batch:
-        """This epoch's batches, ``[steps, ...]`` on the host, with source indices for inputs."""
+    def sample_epoch(self, step: int | None = None) -> Batch:
+        """The batches of a step's epoch, ``[steps, ...]`` on the host, with indices for inputs."""
+        step = self.step if step is None else step
         draw = Draw(
             sources=self.setup.sources,
             table=self._table,
             steps=self.length.steps_per_epoch,
             rows=self.length.rows,
-            rng=self._rng(_ORDER),
-            secret_rng=self._rng(_ORDER, secret=True),
+            rng=self._rng(_ORDER, step),
+            secret_rng=self._rng(_ORDER, step, secret=True),
         )
         return sample_batches(self.setup, self.phase, draw)
 
@@ -201,14 +204,23 @@ class RunState:
         """Does what is due at a stop: validates, refreshes the table, or starts the next phase."""
         if self.length.validates(self.step):
             self._validate(variables, variables if average is None else average)
-        if self.error is not None:
-            return
-        if self.step == self.length.steps:
-            self.phase, self.step, self.state, self._selection = self.phase + 1, 0, None, None
-            if not self.done:
-                self.start_phase()
-        elif self.step % self.length.steps_per_epoch == 0:
-            self._refresh(variables)
+        if self.error is None and not self._end_phase():
+            self.refresh(lambda: variables, self.step)
+
+    def scored(self, accuracy: float) -> None:
+        """Takes note of a validation on the devices, which keep the model themselves."""
+        self._record({"accuracy/val": accuracy}, accuracy)
+        if self.error is None:
+            self._end_phase()
+
+    def _end_phase(self) -> bool:
+        """Starts the next phase if this one is over, and says whether it was."""
+        if self.step < self.length.steps:
+            return False
+        self.phase, self.step, self.state, self._selection = self.phase + 1, 0, None, None
+        if not self.done:
+            self.start_phase()
+        return True
 
     def _validate(self, latest: Any, variables: Any) -> None:
         """Records how good the model is, and keeps it if the phase's rule says so."""
@@ -225,22 +237,31 @@ class RunState:
         elif own is not None:
             score = scores["score"] = float(own)
         finite = all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(variables))
-        if not finite or any(map(math.isnan, scores.values())):
+        choice = own if isinstance(own, Choice) else None
+        if self._record(scores if finite else {metric: math.nan}, score, choice):
+            self.kept_variables = variables
+
+    def _record(
+        self, scores: dict[str, float], score: float | None, choice: Choice | None = None
+    ) -> bool:
+        """Adds a validation to the history, and says whether its model is the one to keep."""
+        if any(map(math.isnan, scores.values())):
             self._diverge("The model's outputs became NaN or infinite", self.step)
-            return
+            return False
+        phase = self.setup.phases[self.phase]
         at = {"epoch": -(-self.step // self.length.steps_per_epoch), "step": self.step}
         means = {name: math.fsum(each) / len(each) for name, each in sorted(self._losses.items())}
         self.history.append({"phase": phase.name, **at, **means, **scores})
         self._losses = {}
-        if isinstance(own, Choice):
-            keep, self._selection = own.keep, own.state
+        if choice is not None:
+            keep, self._selection = choice.keep, choice.state
         else:
             # The latest of equals: a small validation set saturates before a ramped penalty acts.
             best = self.kept.get("score")
             keep = phase.select == "last" or score is None or best is None or score >= best
-        if keep or not self.kept:
-            self.kept = {**at, "score": score}
-            self.kept_variables, self.kept_seen = variables, self._seen
+        if keep := keep or not self.kept:
+            self.kept, self.kept_seen = {**at, "score": score}, self._seen
+        return keep
 
     def _ask(self, select: Callable[..., Any], latest: Any, variables: Any) -> Choice | float:
         candidate = make_candidate(
@@ -252,6 +273,11 @@ class RunState:
             state=self._selection,
         )
         return select(candidate)
+
+    def undo_point(self) -> Callable[[], None]:
+        """A function that brings the run back to where it stands now."""
+        now = {**vars(self), "history": list(self.history), "_losses": copy.deepcopy(self._losses)}
+        return lambda: vars(self).update(now)
 
     def snapshot(self) -> Snapshot:
         """All that resuming needs. Once training is done, only the kept model and the history."""

@@ -42,8 +42,9 @@ def test_without_a_leak_alarms_are_rare_and_intervals_cover(population, count):
         alarms += result.alarm
         for each in result.measures:
             truth = truths.get(each.metric.rpartition("/")[2])
-            flagged = "@" in each.metric and result.metrics[flag_of(each.metric)]
-            if each.metric.startswith("mi/") and truth and not flagged and not each.slice:
+            if not each.metric.startswith("mi/") or not truth or each.slice:
+                continue
+            if not ("@" in each.metric and result.metrics[flag_of(each.metric)]):
                 covered[each.metric].append(each.ci_low <= truth <= each.ci_high)
     shares = {metric: np.mean(hits) for metric, hits in covered.items()}
     print(f"\nno leak: {alarms} alarms in {count}")

@@ -158,7 +158,7 @@ def test_a_limit_that_none_meets_exports_nothing_and_trains_nothing_again(printe
         ("--config.data.sources=north", "has one site"),
         ("--config.fleet=2", "at least 6"),
         ("--config.methods=majority", "no model to deploy"),
-        ("--config.methods=coral", "two"),
+        ("--config.methods=coral", "compares source domains"),
         ("--config.method.epsilon=1", "per_method.NAME"),
         ("--config.train.epoch=1", "Did you mean 'train.epochs'"),
     ],

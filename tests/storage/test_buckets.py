@@ -1,13 +1,19 @@
 import os
+import re
 import signal
+import threading
 
 import numpy as np
 import pytest
+from etils.epath import gpath
+from gcsfs.retry import HttpError
 
 import jaxdgp
 from jaxdgp.errors import InputError, Interrupted, RunFailed
 from jaxdgp.storage import files
 from jaxdgp.storage.locks import Lease, lock_for
+from jaxdgp.studies.run import work
+from jaxdgp.studies.study import Study
 from jaxdgp.training.run_state import RunState
 from tests.support import tiny_config
 
@@ -62,3 +68,54 @@ def test_a_live_lease_holds_and_a_dead_one_is_taken_over(bucket, monkeypatch):
 def test_other_addresses_are_refused():
     with pytest.raises(InputError, match="gs://BUCKET"):
         files.as_path("ftp://localhost/runs")
+
+
+def test_a_fault_of_the_client_does_not_end_the_renewals(bucket, monkeypatch):
+    lease, write, renewed = lock_for(files.as_path("gs://lab/run")), Lease._write, threading.Event()
+    assert lease.acquire()
+    faults = [HttpError({"code": 503, "message": "Backend Error"})]
+
+    def failing_once(self):
+        if faults:
+            raise faults.pop()
+        write(self)
+        renewed.set()
+
+    monkeypatch.setattr(Lease, "_write", failing_once)
+    assert renewed.wait(30)
+    lease.release()
+    faults.append(HttpError({"code": 503, "message": "Backend Error"}))
+    with pytest.raises(RunFailed, match="Backend Error"):
+        lock_for(files.as_path("gs://lab/run")).acquire()
+
+
+@pytest.mark.parametrize(("keys", "together"), [({"seeds": "0,1,2,3"}, 3), ({"fleet": 6}, 2)])
+def test_a_group_waits_for_its_leases_all_at_once(bucket, monkeypatch, keys, together):
+    """Taken one by one, no lease would get past the barrier."""
+    barrier, take = threading.Barrier(together, timeout=30), Lease._take
+    waiting = r"seed[123]/|\.[01]\.lock"
+
+    def taken_together(self):
+        if re.search(waiting, str(self._path)):
+            barrier.wait()
+        return take(self)
+
+    monkeypatch.setattr(Lease, "_take", taken_together)
+    monkeypatch.setattr("jaxdgp.runs.jobs._make", lambda group: sizes.append(len(group)) or ())
+    monkeypatch.setattr("jaxdgp.fleets.folder._train_group", lambda _, s, p: sizes.append(len(s)))
+    overrides = {
+        "methods": "erm",
+        "run.parallel.runs_at_once": 4,
+        "run.data.per_domain": 42,
+        **keys,
+    }
+    study, sizes = Study(jaxdgp.get_study_config("digits", overrides), "gs://lab/study"), []
+    work(list(study.jobs.values()), "runs")
+    assert sizes[0] == 4
+    assert not [name for name in bucket.objects if name.endswith(".lock")]
+
+
+def test_a_bucket_is_never_reached_through_tensorflow(monkeypatch):
+    monkeypatch.delenv("EPATH_USE_TF", raising=False)
+    files.as_path("gs://lab/run")
+    assert not gpath._epath_use_tf()

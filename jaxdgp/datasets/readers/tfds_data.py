@@ -49,7 +49,7 @@ def _locate(name: str) -> Path:
     else:
         raise InputError(
             f"No prepared dataset '{name}' is in {home} or {data_folder()}. Prepare it with "
-            f"`{build}`, or set TFDS_DATA_DIR to the folder that has it."
+            f"`{build}`, which needs TensorFlow, or set TFDS_DATA_DIR to the folder that has it."
         )
     if len(configs := sorted({folder.parent.name for folder in found})) > 1:
         raise InputError(

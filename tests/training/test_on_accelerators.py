@@ -1,0 +1,135 @@
+"""What training does for an accelerator's sake, shown on a CPU."""
+
+import jax
+import numpy as np
+import pytest
+
+from jaxdgp.benchmarks.step import BareStep
+from jaxdgp.benchmarks.synthetic import synthetic_setup
+from jaxdgp.errors import Interrupted, RunFailed
+from jaxdgp.nn import ops
+from jaxdgp.runtime import cache, hosts
+from jaxdgp.training import run_group
+from jaxdgp.training.layout import make_layout
+from jaxdgp.training.loop import InMemory, train_together
+from jaxdgp.training.run_group import RunGroup
+from jaxdgp.training.run_state import RunState
+from tests.support import assert_close_histories, fit, make_setup, tiny_config
+
+
+def setups(method="erm", seeds=(0, 1), **keys):
+    # The rate is too high for the last epoch to be the best.
+    keys = {"train__epochs": 6, "optim__learning_rate": 0.3, **keys}
+    return [make_setup(tiny_config(method, seed=seed, **keys)) for seed in seeds]
+
+
+def assert_same_runs(found, expected):
+    for ours, theirs in zip(found, expected, strict=True):
+        assert ours.done
+        assert ours.kept == theirs.kept
+        assert_close_histories(ours.history, theirs.history)
+        np.testing.assert_array_equal(ours.kept_seen, theirs.kept_seen)
+        jax.tree.map(
+            lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4),
+            ours.kept_variables,
+            theirs.kept_variables,
+        )
+
+
+class StopsAtEachSave(InMemory):
+    def save(self):
+        if not self.run.done:
+            raise Interrupted(15)
+
+
+@pytest.mark.parametrize(
+    ("method", "keys"),
+    [
+        ("erm", {}),
+        ("erm", {"train__average": "ema", "train__ema_decay": 0.5, "train__validate_every": 4}),
+        ("matchdg", {"optim__learning_rate": 0.05}),
+        pytest.param("erm", {"train__keep": "last"}, marks=pytest.mark.slow),
+    ],
+)
+def test_the_devices_keep_the_model_that_the_host_would(method, keys):
+    expected = fit(*setups(method, **keys))
+    assert keys or any(run.kept["epoch"] < 6 for run in expected)
+    with ops.force_path("accelerator"):
+        assert_same_runs(fit(*setups(method, **keys)), expected)
+        (setup,) = setups(method, [0], checkpoint__every_steps=7, **keys)
+        run = RunState(setup)
+        while not run.done:
+            try:
+                train_together([StopsAtEachSave(run)], make_layout(setup, 1), "test")
+            except Interrupted:
+                run = RunState(setup, run.snapshot())
+    assert_same_runs([run], expected[:1])
+
+
+def test_the_host_stays_an_epoch_behind_and_fetches_weights_once(monkeypatch):
+    events, fetch, dispatch = [], run_group.fetch, RunGroup.dispatch
+
+    def fetching(tree):
+        events.append("W" if isinstance(tree, dict) and "params" in tree else "f")
+        return fetch(tree)
+
+    monkeypatch.setattr(run_group, "fetch", fetching)
+    monkeypatch.setattr(RunGroup, "dispatch", lambda *given: events.append("d") or dispatch(*given))
+    with ops.force_path("accelerator"):
+        fit(*setups(train__epochs=3, model__name="mlp", model__hidden=12))
+    # An epoch's losses and score are fetched only once the next epoch is on its way.
+    assert "".join(events) == "d" + "dff" * 2 + "Wff"
+
+
+def test_a_run_that_diverges_on_the_devices_spares_its_neighbour():
+    with ops.force_path("accelerator"):
+        good, bad = fit(*setups(seeds=[0]), *setups(seeds=[1], optim__learning_rate=1e30))
+    assert "Lower optim.learning_rate" in bad.error
+    assert_same_runs([good], fit(*setups(seeds=[0])))
+
+
+@pytest.mark.parametrize("fits", [1, 0])
+def test_a_group_that_runs_out_of_memory_goes_on_in_halves(monkeypatch, caplog, fits):
+    expected, dispatch = fit(*setups(seeds=(0, 1))), RunGroup.dispatch
+
+    def limited(group, *given):
+        if len(group.runs) > fits and group.step >= 12:
+            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory allocating 9 GB")
+        dispatch(group, *given)
+
+    monkeypatch.setattr(RunGroup, "dispatch", limited)
+    if fits:
+        assert_same_runs(fit(*setups(seeds=(0, 1))), expected)
+    else:
+        with pytest.raises(RunFailed, match=r"Lower train\.batch_size"):
+            fit(*setups(seeds=(0, 1)))
+    assert "runs_at_once=1" in caplog.text
+
+
+def test_an_epoch_of_one_step_moves_one_step():
+    step = BareStep(synthetic_setup("mlp", overrides={"train.batch_size": 20}, per_domain=20))
+    assert step.arguments()[2].labels.shape == (1, 1, 20, 5)
+
+
+@pytest.mark.parametrize("form", ["auto", "products"])
+def test_convolutions_can_be_matrix_products_on_an_accelerator(form):
+    setup = synthetic_setup("lenet", overrides={"parallel.convolutions": form}, per_domain=20)
+    with ops.force_path("accelerator"):
+        step = BareStep(setup, runs=4)
+        export = jax.export.export(step.group.program.run, platforms=("cuda", "tpu"))
+        text = export(*step.arguments()).mlir_module()
+    assert ("stablehlo.convolution" in text) == (form == "auto")
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_several_hosts_keep_no_compilation_caches_of_their_own(monkeypatch, tmp_path, count):
+    class Settings(dict):
+        update = dict.__setitem__
+        values = property(lambda self: self)
+
+    settings = Settings(jax_compilation_cache_dir=None, jax_enable_compilation_cache=True)
+    monkeypatch.setattr(cache, "jax", type("Jax", (), {"config": settings}))
+    monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path)
+    monkeypatch.setattr(hosts, "count", lambda: count)
+    cache.enable_compilation_cache()
+    assert bool(settings["jax_compilation_cache_dir"]) == (count == 1)
