@@ -5,7 +5,7 @@ import re
 import tempfile
 
 from jaxdgp.cli import flags
-from jaxdgp.errors import InputError
+from jaxdgp.errors import InputError, require_range
 from jaxdgp.runtime import hosts
 
 
@@ -26,6 +26,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="make only share I of N of the runs, as one task of a job array; count from 0 or 1",
     )
     parser.add_argument(
+        "--workers",
+        type=int,
+        metavar="N",
+        help="on a CPU, train in N processes (default: one a core for fleets of small models)",
+    )
+    parser.add_argument(
         "--dry-run",
         action="store_true",
         help="check and list the runs, estimate the time, and exit",
@@ -42,6 +48,8 @@ def _parse_shard(text: str) -> tuple[int, int]:
 def main(args: argparse.Namespace) -> int:
     flags.require_flags(args, "config", *([] if args.print_config or args.dry_run else ["workdir"]))
     shard = _parse_shard(args.shard)
+    if args.workers is not None:
+        require_range("--workers", args.workers, 1)
     if not args.print_config:
         flags.start_hosts(args)
     from jaxdgp.studies.config import get_study_config, resolve_study
@@ -64,7 +72,7 @@ def main(args: argparse.Namespace) -> int:
             print(*listing(study, share(study, shard)), *study.record.notes, sep="\n", flush=True)
             print(forecast(study, share(study, shard)))
         return 0
-    outcome = run_share(Study(config, args.workdir), shard)
+    outcome = run_share(Study(config, args.workdir), shard, args.workers)
     if hosts.is_leader():
         from jaxdgp.reports.study.terminal import summary_table
 

@@ -20,6 +20,7 @@ from jaxdgp.storage import files
 from jaxdgp.studies.gather import read_runs, read_status
 from jaxdgp.studies.redraw import report_study
 from jaxdgp.studies.study import Study
+from jaxdgp.studies.workers import check_workers, run_workers, usual_workers
 
 _LOG = logging.getLogger(__name__)
 _BROKEN = ("failed", "damaged")
@@ -83,12 +84,19 @@ def share(study: Study, shard: tuple[int, int]) -> list[Job]:
     return jobs[index % count :: count]
 
 
-def run_share(study: Study, shard: tuple[int, int]) -> Outcome:
-    """Makes one worker's share of the runs, and reports on all that are there."""
+def run_share(study: Study, shard: tuple[int, int], workers: int | None = 1) -> Outcome:
+    """Makes a share of the runs, and reports on all that are there.
+
+    ``workers`` processes make them; with None, as many as suit the machine.
+    """
+    check_workers(workers)
     study.save()
     for note in study.record.notes:
         _LOG.info("%s", note)
-    errors = _work(share(study, shard), "fleets" if study.config.fleet else "runs")
+    jobs = share(study, shard)
+    if (count := workers or usual_workers(jobs)) > 1 and needing_work(jobs):
+        run_workers(study.folder, jobs, shard, count)
+    errors = work(jobs, "fleets" if study.config.fleet else "runs")
     _attack_selected(study, errors)
     study.adopt_earlier_runs()
     study.save()
@@ -119,7 +127,7 @@ def _is_done(job: Job) -> bool:
     return readable and is_finished(job.folder, job.config, job.evaluation, job.attack)
 
 
-def _work(jobs: Sequence[Job], what: str) -> dict[str, str]:
+def work(jobs: Sequence[Job], what: str) -> dict[str, str]:
     """Executes jobs, and returns the errors of those that failed."""
     left, errors = set(needing_work(jobs)), {}
     total = len(left)
@@ -174,10 +182,10 @@ def _attack_selected(study: Study, errors: dict[str, str]) -> None:
             and all(run.name in ended or run.name in errors for run in choice.runs)
         ]
 
-    errors |= _work([study.jobs[name] for name in hosts.from_leader(cut_short)], "runs cut short")
+    errors |= work([study.jobs[name] for name in hosts.from_leader(cut_short)], "runs cut short")
     tried: set[str] = set()
     # A trial that fails under attack gives way to the next best.
     while names := set(hosts.from_leader(selected)) - tried:
         tried |= names
         jobs = [dataclasses.replace(j, attack=True) for j in study.jobs.values() if j.name in names]
-        errors |= _work(jobs, "attacks on selected trials")
+        errors |= work(jobs, "attacks on selected trials")

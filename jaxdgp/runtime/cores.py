@@ -1,0 +1,18 @@
+"""A CPU's cores, one process on each. A small model gains little from a second thread."""
+
+import os
+
+import joblib
+
+
+def count() -> int:
+    """The cores that this process may use, within any container's quota."""
+    return joblib.cpu_count()
+
+
+def take_one(index: int) -> None:
+    """Holds this process to one thread on one core. Call it before any computation."""
+    os.environ.update(PJRT_NPROC="1", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    # Under a quota, other containers may have chosen the same cores.
+    if hasattr(os, "sched_setaffinity") and len(allowed := os.sched_getaffinity(0)) == count():
+        os.sched_setaffinity(0, {sorted(allowed)[index % len(allowed)]})

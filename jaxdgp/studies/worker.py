@@ -1,0 +1,31 @@
+"""One of `jaxdgp.studies.workers`: ``python -m jaxdgp.studies.worker FOLDER I N CORE``."""
+
+import os
+import signal
+import sys
+import threading
+
+from jaxdgp.runtime import cores, signals
+
+
+def _end_with_the_study() -> None:
+    os.read(0, 1)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+def main(folder: str, index: str, count: str, core: str) -> None:
+    cores.take_one(int(core))
+    threading.Thread(target=_end_with_the_study, daemon=True).start()
+    # As in the command, no file in the current folder may stand in for an installed package.
+    sys.path.append("")
+    from jaxdgp.studies.config import get_study_config
+    from jaxdgp.studies.run import share, work
+    from jaxdgp.studies.study import Study
+
+    with signals.raising():
+        study = Study(get_study_config(f"{folder}/config.json"), folder)
+        work(share(study, (int(index), int(count))), "runs")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
