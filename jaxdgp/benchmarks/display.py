@@ -9,7 +9,7 @@ _COLUMNS = {
     "step_ms": ("step ms", 1),
     "torch_step_ms": ("PyTorch ms", 1),
     "seconds": ("seconds", 1),
-    "torch_seconds": ("PyTorch s", 1),
+    "torch_seconds": ("rival s", 1),
     "speed": ("speed", 1),
     "examples_per_second": ("examples/s", 1),
     "flops_per_second": ("GFLOP/s", 1e9),

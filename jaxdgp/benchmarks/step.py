@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxdgp.benchmarks.flops import count_flops
 from jaxdgp.benchmarks.machine import describe_machine, matmul_peak, peak_memory
 from jaxdgp.benchmarks.timing import Row, Timing, alternate, spread
 from jaxdgp.training.feed import Feed
@@ -70,6 +71,10 @@ class BareStep:
         self.losses = jax.block_until_ready((self.group.state, metrics))[1]["loss"]
         return self.steps
 
+    def flops(self) -> float:
+        """Of one step of all its runs."""
+        return count_flops(self.group.program.run.trace(*self.arguments()).jaxpr.jaxpr)
+
     @property
     def devices(self) -> int:
         return self.group.program.mesh.size
@@ -78,10 +83,7 @@ class BareStep:
         """What is reported of this step, given its timing."""
         assert self._compiled is not None, "compile() comes before timing"
         compiled, compile_seconds = self._compiled
-        # XLA counts a loop's body once. A GPU's runtime can count only after compiling, and then
-        # counts one device's share.
-        whole = self.lower().cost_analysis()
-        flops = float(whole["flops"] if whole else compiled.cost_analysis()["flops"] * self.devices)
+        flops = self.flops()
         sizes = compiled.memory_analysis()
         held = sizes.argument_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes
         peak = matmul_peak(self.setup.config.model.dtype)

@@ -74,10 +74,15 @@ def models(options: Options) -> Iterator[Row]:
         yield from _compare(makers, options)
 
 
+def image_methods() -> list[str]:
+    """The methods that train a new model of images by steps, ERM first."""
+    names = [name for name in registry.built_in("method") if name not in _NOT_FOR_IMAGES]
+    return sorted(names, key=lambda name: name != "erm")
+
+
 def methods(options: Options) -> Iterator[Row]:
     """The last phase of each method, against ERM."""
-    names = [name for name in registry.built_in("method") if name not in _NOT_FOR_IMAGES]
-    names.sort(key=lambda name: name != "erm")
+    names = image_methods()
     for model in MODELS if options.full else ("lenet",):
         # Short stretches in many turns, since most methods differ by a few percent.
         short = {"train.steps": 12} if jax.default_backend() == "cpu" else {}

@@ -45,17 +45,24 @@ def speed_against(ours: Timing, other: Timing) -> Row:
     return spread("speed", other.seconds / ours.seconds)
 
 
-def alternate(works: Mapping[str, Work], repeats: int, turns: int = 1) -> dict[str, Timing]:
+def alternate(
+    works: Mapping[str, Work],
+    repeats: int,
+    turns: int = 1,
+    ready: Callable[[], object] = lambda: None,
+) -> dict[str, Timing]:
     """Times each work ``repeats`` times, in turn, after a call that is not timed.
 
     A repeat is the median of ``turns`` shorter turns. Telling works a few percent apart on a shared
-    machine takes turns that are shorter than its drift.
+    machine takes turns that are shorter than its drift. ``ready`` is called before each.
     """
     for work in works.values():
         work()
     seconds = np.empty((repeats, turns, len(works)))
     for repeat, turn in np.ndindex(repeats, turns):
-        seconds[repeat, turn] = [_turn(work, _SECONDS_A_REPEAT / turns) for work in works.values()]
+        for at, work in enumerate(works.values()):
+            ready()
+            seconds[repeat, turn, at] = _turn(work, _SECONDS_A_REPEAT / turns)
     return dict(zip(works, map(Timing, np.median(seconds, 1).T), strict=True))
 
 

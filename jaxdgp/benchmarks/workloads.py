@@ -8,10 +8,12 @@ import numpy as np
 
 from jaxdgp.attacks import classifier_logits, fit_classifier
 from jaxdgp.benchmarks.synthetic import CLASSES, DOMAINS
+from jaxdgp.fleets.scores import WithReferences
+from jaxdgp.fleets.training import model_setups
 from jaxdgp.matching.by_class import ranks_by_class
 from jaxdgp.phases.pairing import nearest_table
 from jaxdgp.phases.phase import Sources
-from jaxdgp.training.fit import train_in_memory
+from jaxdgp.training.fit import fit_all, train_in_memory
 from jaxdgp.training.run_setup import RunSetup
 
 
@@ -79,3 +81,22 @@ def rematch(views: Views) -> np.ndarray:
         num_domains=domains,
     )
     return nearest_table(sources, views.outputs.reshape(-1, width))
+
+
+def fleet_margins(models: int, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """``[models, rows]`` margins that are higher for members, and membership by pairs."""
+    rng = np.random.default_rng(0)
+    first = rng.random((models // 2, 1, rows)) < 0.5
+    member = np.concatenate([first, ~first], 1).reshape(models, rows)
+    noise = rng.standard_normal(member.shape, np.float32)
+    return noise + member + 2 * rng.standard_normal(rows, np.float32), member
+
+
+def reference_attacks(margins: np.ndarray, member: np.ndarray, a: float) -> list[np.ndarray]:
+    """LiRA and RMIA, online and offline, as a fleet computes them."""
+    return list(WithReferences(margins, member, a).compared(len(margins)))
+
+
+def train_models(setup: RunSetup, models: int) -> int:
+    """Trains a fleet's first models as a study does: set-up, shuffling and validation included."""
+    return len(list(fit_all(model_setups(setup, range(models)), "Training")))

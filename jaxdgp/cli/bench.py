@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from jaxdgp.cli import flags
-from jaxdgp.errors import InputError, import_extra, require_choice, require_range
+from jaxdgp.errors import InputError, RunFailed, import_extra, require_choice, require_range
+from jaxdgp.runtime import hosts
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,6 +16,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--suite", action="store_true", help="time models, methods and attacks on random data"
     )
+    parser.add_argument(
+        "--certify",
+        action="store_true",
+        help="check that this hardware trains rightly, and time it",
+    )
+    parser.add_argument("--out", metavar="DIR", help="with --certify: where certificate.json goes")
     parser.add_argument("--only", metavar="A,B", help="with --suite: the sections to run")
     parser.add_argument(
         "--full",
@@ -26,13 +33,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--repeats", type=int, default=5, metavar="N", help="timings of each case (default: 5)"
     )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
+    flags.add_host_flags(parser)
 
 
 def main(args: argparse.Namespace) -> int:
     _check_flags(args)
-    if args.against:
+    if args.against or args.certify:
         # JAX would otherwise claim most of a GPU, and leave PyTorch too little.
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if args.certify:
+        return _certify(args)
+    if args.against:
         import_extra("torch", "bench", "--against=torch")
     result = _suite(args) if args.suite else _one_config(args)
     if args.json or args.print_config:
@@ -41,13 +52,40 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _check_flags(args: argparse.Namespace) -> None:
-    if bool(args.config) == args.suite:
-        raise InputError("Give either --config=NAME or --suite. See `jaxdgp bench --help`.")
+    if bool(args.config) + args.suite + args.certify != 1:
+        raise InputError(
+            "Give either --config=NAME or --suite, or --certify. See `jaxdgp bench --help`."
+        )
+    others = (args.overrides, args.print_config, args.trace, args.only, args.full, args.against)
+    if args.certify and any(others):
+        raise InputError("--certify takes only --out, --json and the flags for several hosts.")
+    if not args.certify and (args.out or args.distributed or args.coordinator):
+        raise InputError("--out and the flags for several hosts go with --certify.")
     require_range("--repeats", args.repeats, 1)
     if args.suite and (args.overrides or args.print_config or args.trace):
         raise InputError("--config.KEY, --print-config and --trace go with --config, not --suite.")
     if args.config and (args.only is not None or args.full):
         raise InputError("--only and --full go with --suite, not --config.")
+
+
+def _certify(args: argparse.Namespace) -> int:
+    flags.require_flags(args, "out")
+    flags.start_hosts(args)
+    from jaxdgp.certify.certificate import FILE, certify
+    from jaxdgp.storage import files
+
+    def show(line: str) -> None:
+        if hosts.is_leader() and not args.json:
+            print(line, flush=True)
+
+    folder = files.as_path(hosts.from_leader(lambda: str(files.make_workdir(args.out, "--out"))))
+    certificate = certify(folder, show)
+    show(str(folder / FILE))
+    if args.json and hosts.is_leader():
+        flags.print_json(certificate)
+    if failed := [each["name"] for each in certificate["checks"] if each["status"] == "failed"]:
+        raise RunFailed(f"These checks failed: {'; '.join(failed)}.")
+    return 0
 
 
 def _one_config(args: argparse.Namespace) -> dict[str, Any]:
@@ -93,15 +131,15 @@ def _suite(args: argparse.Namespace) -> dict[str, Any]:
     result = {**machine.describe_machine(), "repeats": args.repeats, "sections": {}}
     sections = dict(suite.SECTIONS)
     if args.against:
-        from jaxdgp.benchmarks import against_torch
+        from jaxdgp.benchmarks import against_torch, whole_jobs
         from jaxdgp.benchmarks.rival.step import torch_device, torch_version
 
         torch_device()
-        sections |= against_torch.SECTIONS
+        sections |= against_torch.SECTIONS | whole_jobs.SECTIONS
         result["torch"] = torch_version()
     names = list(sections) if args.only is None else args.only.split(",")
     for name in names:
-        if name.startswith("torch_") and not args.against:
+        if name.startswith(("torch_", "numpy_")) and not args.against:
             raise InputError(f"The section '{name}' needs --against=torch.")
         require_choice("section", name, sections)
     if not args.json:

@@ -24,7 +24,7 @@ _COMMANDS = {
     "predict": "run a trained model on new files or rows",
     "export": "write a trained model as an ONNX file, with its preprocessing",
     "report": "redraw a folder's report from its stored results",
-    "bench": "time the compiled training step",
+    "bench": "time training, or certify that a machine trains rightly",
     "list": "list the datasets, methods, models, configs and experiments",
 }
 

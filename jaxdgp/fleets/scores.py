@@ -31,21 +31,15 @@ def _own_scores(logits: Array, labels: Array) -> tuple[Array, ...]:
     return jax.vmap(of_model)(logits)
 
 
-class FleetScores:
-    """The attacks on one fleet. Scores are ``[models, rows]``, and higher for members."""
+class WithReferences:
+    """LiRA and RMIA, from a fleet's ``[models, rows]`` margins and membership."""
 
-    def __init__(self, fleet: Fleet, rmia_a: float = 0.3) -> None:
-        labels, parts = jnp.asarray(fleet.pool.rows.labels), []
-        for block in blocks(len(fleet), fleet.models[0].logits.size):
-            logits = np.stack([model.logits for model in fleet.models[block]])
-            parts.append(jax.device_get(_own_scores(logits, labels)))
-        self.margins, self._entropy, self._modified = map(np.concatenate, zip(*parts, strict=True))
-        self._centred, self._sums = pair_sums(self.margins, fleet.member)
-        self._rmia_a = rmia_a
-        self._whole = self.compared(len(fleet))
+    def __init__(self, margins: np.ndarray, member: np.ndarray, rmia_a: float) -> None:
+        self.margins, self._rmia_a = margins, rmia_a
+        self._centred, self._sums = pair_sums(margins, member)
 
     def compared(self, count: int, without: int | None = None) -> ReferenceScores:
-        """The attacks with references, on the first ``count`` models.
+        """The scores of the first ``count`` models.
 
         Args:
           without: a pair that is nobody's reference, for a jackknife.
@@ -57,6 +51,19 @@ class FleetScores:
             given = self.margins[models], self._centred[models], self._sums, chosen[block]
             parts.append(reference_scores(*given, self._rmia_a))
         return ReferenceScores(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class FleetScores(WithReferences):
+    """The attacks on one fleet. Scores are ``[models, rows]``, and higher for members."""
+
+    def __init__(self, fleet: Fleet, rmia_a: float = 0.3) -> None:
+        labels, parts = jnp.asarray(fleet.pool.rows.labels), []
+        for block in blocks(len(fleet), fleet.models[0].logits.size):
+            logits = np.stack([model.logits for model in fleet.models[block]])
+            parts.append(jax.device_get(_own_scores(logits, labels)))
+        margins, self._entropy, self._modified = map(np.concatenate, zip(*parts, strict=True))
+        super().__init__(margins, fleet.member, rmia_a)
+        self._whole = self.compared(len(fleet))
 
     def on(self, contrast: str) -> dict[str, np.ndarray]:
         """By the name of each attack that suits a contrast. Equal scores are one array."""

@@ -60,11 +60,6 @@ class Extractor:
     """
 
     def __init__(self, config: ConfigDict, spec: DataSpec) -> None:
-        if config.pretrained is None and not registry.is_users(config.name):
-            raise InputError(
-                f"model.freeze=backbone would hold {config.name} at random weights. Set "
-                "model.pretrained, or model.freeze=none."
-            )
         model = build_model(config, spec)
         whole = jax.device_get(init_variables(model, config, spec, jax.random.key(0)))
         self.variables = {
@@ -151,6 +146,11 @@ def _digest(config: ConfigDict, spec: DataSpec, variables: Any) -> str:
 
 def get_extractor(config: ConfigDict, spec: DataSpec) -> Extractor:
     """The extractor for a config's ``model`` section, loaded once for the runs that share it."""
+    if config.pretrained is None and not registry.is_users(config.name):
+        raise InputError(
+            f"model.freeze=backbone would hold {config.name} at random weights. Set "
+            "model.pretrained, or model.freeze=none."
+        )
     keys = {key: value for key, value in flatten(config).items() if key != "neck"}
     weights = config.pretrained and pretrained.digest(config.pretrained)
     key = repr((keys, weights, registry.source("model", config.name), spec))

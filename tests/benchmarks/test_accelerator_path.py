@@ -6,9 +6,12 @@ import jax
 import numpy as np
 import pytest
 
+from jaxdgp.attacks.fleet import pair_sums, reference_scores
+from jaxdgp.benchmarks import workloads
 from jaxdgp.benchmarks.step import BareStep
 from jaxdgp.benchmarks.synthetic import synthetic_setup
 from jaxdgp.nn import ops
+from jaxdgp.training import best
 from tests.support import METHODS
 
 SLOW = pytest.mark.slow
@@ -58,3 +61,34 @@ def test_the_step_lowers_for_cuda_and_tpu(monkeypatch, model, method, size, runs
             assert set(types) == {"bf16"}
             assert "callback" not in text
             assert "bfloat16" not in {array.dtype.name for array in exported.out_avals}
+
+
+@pytest.mark.parametrize(
+    ("model", "keys", "runs"),
+    [
+        ("vit", {}, 1),
+        ("lenet", {"train.augment": "standard", "train.average": "ema"}, 64),
+        pytest.param("resnet50", {"model.freeze": "norm", "train.average": "swad"}, 1, marks=SLOW),
+    ],
+)
+def test_backbones_augmentation_and_averaging_lower_too(model, keys, runs):
+    setup = synthetic_setup(model, "erm", {"model.dtype": "bfloat16", **keys}, per_domain=20)
+    with ops.force_path("accelerator"):
+        step = BareStep(setup, runs=runs)
+        kept = best.BestOnDevice(step.group.runs, step.group.program)
+        validated = (kept.variables, kept._right), step.group.state.variables(), *kept._data
+        for program, given in (
+            (step.group.program.run, step.arguments()),
+            (kept._validate, validated),
+        ):
+            text = jax.export.export(program, platforms=("cuda", "tpu"))(*given).mlir_module()
+            assert "bf16" in text
+            assert "callback" not in text
+
+
+def test_a_fleets_attacks_lower_too():
+    given = workloads.fleet_margins(8, 50)
+    chosen = ~np.eye(4, dtype=bool)
+    attack = jax.jit(lambda m, member: reference_scores(m, *pair_sums(m, member), chosen, 0.3))
+    exported = jax.export.export(attack, platforms=("cuda", "tpu"))(*given)
+    assert "HIGHEST" in exported.mlir_module()

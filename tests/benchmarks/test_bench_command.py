@@ -28,9 +28,9 @@ def test_one_config_gives_the_promised_figures_and_a_trace(capsys, tmp_path):
     result = bench(capsys, "--config=digits", *SMALL, f"--trace={tmp_path}")
     assert result["step_ms_min"] <= result["step_ms"] <= result["step_ms_max"]
     assert result["examples_per_second"] == pytest.approx(80 / result["step_ms"] * 1e3)
-    # Three products a layer, of which the first layer needs two; the rest is small.
+    # Three products a layer, of which the first layer needs two.
     products = 2 * 80 * (2 * 256 * 64 + 3 * 64 * 32 + 3 * 32 * 10)
-    assert products < result["flops_per_step"] < 1.2 * products
+    assert result["flops_per_step"] == products
     assert result["peak_memory_bytes"] > result["program_memory_bytes"] > 2 * 4 * 256 * 64
     assert result["compile_seconds"] > 0
     assert result["device_count"] >= 1
@@ -88,6 +88,9 @@ def test_the_whole_suite(capsys):
     [
         ([], "either --config=NAME or --suite"),
         (["--suite", "--config=digits"], "either --config=NAME or --suite"),
+        (["--certify"], "--out is missing"),
+        (["--certify", "--out=x", "--full"], "takes only --out"),
+        (["--suite", "--out=x"], "go with --certify"),
         (["--suite", "--config.seed=1"], "go with --config"),
         (["--config=digits", "--full"], "go with --suite"),
         (["--suite", "--repeats=0"], "--repeats must be at least 1"),

@@ -198,7 +198,7 @@ def test_the_digest_is_of_all_that_features_depend_on(checkpoint, loaded, tmp_pa
 
 def test_refusals(extractor, tmp_path, monkeypatch):
     with pytest.raises(InputError, match=r"hold vit at random weights.*model.pretrained"):
-        Extractor(section(None), SPEC)
+        get_extractor(section(None), SPEC)
     with pytest.raises(RunFailed, match="gives NaN or infinity for '"):
         features_of(dataset_of(IMAGES), extractor, view=View("nan", 0, lambda _, x: x * np.nan))
     assert not list(tmp_path.rglob("*.npz"))

@@ -72,19 +72,19 @@ class RivalStep:
             nesterov=config.optim.momentum > 0,
             fused=None if mode == "eager" else True,
         )
-        self._batches = []
+        self.batches = []
         for rows, labels in zip(ours.plan.inputs[0], ours.plan.labels[0], strict=True):
             stored = setup.dataset.take(setup.rows[np.ravel(rows)])
             inputs = torch.tensor(np.asarray(prepare(stored, spec.image)), device=self._device)  # type: ignore[arg-type]
             if spec.image is not None:
                 inputs = inputs.permute(0, 3, 1, 2).clone(memory_format=layout)
-            self._batches.append((inputs, torch.tensor(labels, device=self._device).long()))
+            self.batches.append((inputs, torch.tensor(labels, device=self._device).long()))
         self.losses: list[float] = []
 
     def __call__(self) -> int:
         # Reading the losses only at the end lets a GPU run ahead, and then waits for it.
-        self.losses = torch.stack([self._step(*batch) for batch in self._batches]).tolist()
-        return len(self._batches)
+        self.losses = torch.stack([self._step(*batch) for batch in self.batches]).tolist()
+        return len(self.batches)
 
     def _step(self, inputs: Tensor, labels: Tensor) -> Tensor:
         self._optimiser.zero_grad()
@@ -132,6 +132,11 @@ def check_rival(config: ConfigDict) -> None:
         "optim.schedule": "constant",
         "optim.warmup_steps": 0,
         "train.domains_per_step": None,
+        "train.augment": "none",
+        "train.average": "none",
+        "model.pretrained": None,
+        "model.freeze": "none",
+        "model.neck": (),
         "method.split_batch": False,
         "method.l2_weight": 0,
     }

@@ -1,0 +1,1 @@
+"""``jaxdgp bench --certify``: whether this hardware trains rightly, and how fast."""
