@@ -45,7 +45,7 @@ def _looks_whole(path: files.Path, record: Mapping[str, Any]) -> bool:
         if path.suffix == ".npz":
             return bool(files.read_arrays(path))
         if path.suffix == ".csv":
-            return data.endswith(b"\n") and _has_last_rows(path, record)
+            return data.endswith(b"\n") and (path.stem == "roc" or _has_last_rows(path, record))
         parts = data.splitlines() if path.suffix == ".jsonl" else [data]
         return bool([json.loads(part) for part in parts])
     except (InputError, ValueError):

@@ -10,9 +10,11 @@ wrong, is damaged and set aside. Neither is deleted.
 
 import concurrent.futures
 import contextlib
+import functools
 import hashlib
 import json
 import logging
+import sys
 import tempfile
 from collections.abc import Iterator
 from typing import Any
@@ -48,12 +50,25 @@ def _checkpointer() -> Iterator[Any]:
     host = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host})
     handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
+    _ignore_late_tasks()
     # Orbax raises its failure, and also logs a traceback for each task that the failure hit.
     with (
         silenced("absl", "asyncio"),
         ocp.Checkpointer(handler, multiprocessing_options=alone) as checkpointer,
     ):
         yield checkpointer
+
+
+@functools.cache
+def _ignore_late_tasks() -> None:
+    """After a failure, each task that ends later finds its event loop closed, and would say so."""
+    report = sys.unraisablehook
+
+    def unless_late(fault: Any) -> None:
+        if str(fault.exc_value) != "Event loop is closed":
+            report(fault)
+
+    sys.unraisablehook = unless_late
 
 
 class Checkpoints:

@@ -47,7 +47,8 @@ def membership_findings(values: Values) -> Iterator[tuple[str, str]]:
 
 
 def _headline(values: Values) -> tuple[str, str]:
-    few = values[leakage("iid", BEST, "flagged@0.01")].value
+    flag = values.get(leakage("iid", BEST, "flagged@0.01"))
+    few = flag is not None and flag.value
     metric, chance = (leakage("iid", BEST, "auc"), 0.5) if few else (FOUND, 0.01)
     detail = "The others are unseen examples of the same domains (`iid`), and guessing finds 1%."
     if metric != FOUND:
