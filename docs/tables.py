@@ -21,7 +21,7 @@ from jaxdgp.reports.study import tables as study_tables
 from jaxdgp.reports.study import target_tables
 from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import ACCURACY, HOLDOUT, Metric, leakage, on_split
-from jaxdgp.results.rows import MEAN_TARGET, read_results, read_summary
+from jaxdgp.results.rows import MEAN_TARGET, ComparisonRow, read_results, read_rows, read_summary
 from jaxdgp.storage import files
 
 DOCS = Path(__file__).parent
@@ -114,15 +114,34 @@ def private(study: str) -> str:
     return _columns(_means(study), columns)
 
 
-def references(study: str) -> str:
-    attacks = {"loss": "loss", "lira": "LiRA", "rmia": "RMIA"}
-    statistics = {"auc": "AUC", "tpr@0.01": "Found at 1%"}
-    columns = {
-        leakage("iid", attack, statistic): f"{title}: {name}"
-        for statistic, title in statistics.items()
-        for attack, name in attacks.items()
-    }
-    return _columns(_means(study), columns)
+_FLEET = {
+    ACCURACY: "Target accuracy",
+    leakage("iid", "loss", "auc"): "AUC: loss",
+    leakage("iid", "lira", "auc"): "AUC: LiRA",
+    leakage("iid", "loss", "tpr@0.01"): "Found at 1%: loss",
+    leakage("iid", "best", "tpr@0.01"): "Found at 1%: best attack",
+}
+
+
+def fleet(study: str) -> str:
+    return _columns(_means(study), _FLEET)
+
+
+def against_erm(study: str) -> str:
+    rows = read_rows(RESULTS / study / "comparisons.csv", ComparisonRow)
+    found = {(row.method, row.metric): row for row in rows if row.other == "erm"}
+
+    def show(row: ComparisonRow) -> str:
+        mean, low, high = (f"{100 * x:+.1f}" for x in (row.difference, row.ci_low, row.ci_high))
+        return f"**{row.verdict}**: {mean} [{low}, {high}]".replace("-", "\N{MINUS SIGN}")
+
+    labels = {key.method: label for key, label in names.labels(_means(study)).items()}
+    lines = [
+        [label, *(show(found[method, str(metric)]) for metric in _FLEET)]
+        for method, label in labels.items()
+        if method != "erm"
+    ]
+    return _markdown(Table("", "", ["Minus ERM", *_FLEET.values()], lines)).replace("\\*", "*")
 
 
 def _by_outcome(study: str, columns: Mapping[str, tuple[str, str, Metric]]) -> str:
@@ -159,7 +178,7 @@ KINDS = {
     each.__name__: each
     for each in (
         *(command, summary, published, verdicts, marks),
-        *(left_out, attacked, private, references, networks),
+        *(left_out, attacked, private, fleet, against_erm, networks),
     )
 }
 

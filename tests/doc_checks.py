@@ -29,6 +29,10 @@ def check_command(words, printed):
         assert int(runs) == int(left) == len(re.findall(r"^\S+ +to do", printed, re.M))
     elif words[0] == "list":
         assert set(registry.built_in("method")) < set(printed.split())
+    elif "--certify" in words:
+        stored = json.loads(Path(flag(words, "out"), "certificate.json").read_text())
+        assert {each["status"] for each in stored["checks"]} == {"passed"}
+        assert printed.count("passed") == len(stored["checks"])
     elif words[0] == "bench":
         assert "step ms" in printed or "seconds" in printed
         assert re.search(r"\d \([\d.,]+-[\d.,]+\)", printed)
@@ -58,15 +62,30 @@ def check_run(folder, words=(), printed=""):
     return accuracy
 
 
+def check_fleet(folder):
+    """Every model is stored and has results, and a pair's halves share no row."""
+    rows = results(folder).query("metric == 'accuracy/train'")
+    halves = np.stack([np.load(folder / "models" / f"{at}.npz")["half"] for at in rows["seed"]])
+    assert halves.any(1).all()
+    assert not (halves[::2] & halves[1::2]).any()
+    return {
+        (folder.name, seed): value for seed, value in zip(rows["seed"], rows["value"], strict=True)
+    }
+
+
 def check_study(folder, words, printed):
     """Every finished run is in the study's results, and every mean lies among its runs."""
     finished = [path.parent for path in folder.glob("runs/*/results.csv")]
-    accuracies = {run.name: check_run(run) for run in finished}
+    accuracies = {}
+    for run in finished:
+        accuracies |= (
+            check_fleet(run) if (run / "models").exists() else {(run.name,): check_run(run)}
+        )
     assert accuracies or flag(words, "shard")
     rows = results(folder).query("metric == 'accuracy/train'")
     assert len(rows) or not accuracies
-    for name, value in zip(rows["run"], rows["value"], strict=True):
-        assert value == pytest.approx(accuracies[name])
+    for name, seed, value in zip(rows["run"], rows["seed"], rows["value"], strict=True):
+        assert value == pytest.approx(accuracies.get((name,), accuracies.get((name, seed))))
     summary = pd.read_csv(folder / "summary.csv").query("metric == 'accuracy/train'")
     assert set(summary["method"]) == set(rows["method"])
     for method, mean in zip(summary["method"], summary["mean"], strict=True):

@@ -9,8 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from jaxdgp.benchmarks import against_torch, timing
+from jaxdgp.benchmarks import against_torch, timing, whole_jobs
 from jaxdgp.benchmarks.synthetic import synthetic_setup
+from jaxdgp.certify import agreement, speed
+from jaxdgp.certify.check import Check
 from jaxdgp.cli.main import main
 from jaxdgp.config.overrides import flatten
 from jaxdgp.reports.render import figures
@@ -68,6 +70,8 @@ def test_the_tables_are_those_of_the_stored_results():
 
 def smaller(words, capsys):
     """Flags that shrink a command's data and training. As printed, its config must resolve too."""
+    if "--certify" in words:
+        return []
     if words[0] == "bench":
         only = "--suite" in words and not any(word.startswith("--only") for word in words)
         return ["--repeats=1", *["--only=devices"] * only]
@@ -85,6 +89,7 @@ def smaller(words, capsys):
     flags = {prefix + k: size for k, size in SMALLEST.items() if (values.get(k) or 0) > size}
     if "run" in config:
         flags |= {"seeds": 0, "variants": "()", "search.trials": min(config["search"]["trials"], 2)}
+        flags["fleet"] = min(config["fleet"], 6)
         if not any(word.startswith("--config.methods") for word in words):
             flags["methods"] = config["methods"][-1 if config["sweep"] else 0]
         elif "matchdg" in config["methods"]:
@@ -119,13 +124,36 @@ def small_world(tmp_path, monkeypatch):
         return synthetic_setup("lenet", method, overrides, per_domain=20)
 
     monkeypatch.setattr(against_torch, "synthetic_setup", small_setup)
+    # tests/benchmarks has these at their own size.
+    monkeypatch.setattr(agreement, "checks", lambda: [Check("resume", agreement.stop_and_resume)])
+    monkeypatch.setattr(speed, "checks", list)
+    monkeypatch.setattr(whole_jobs, "ROWS", 100)
     fake_hub(monkeypatch, tmp_path)
+
+
+def commands_of(page):
+    """The words after ``jaxdgp``."""
+    for line in "".join(blocks(page, "bash")).replace("\\\n", " ").splitlines():
+        words = shlex.split(line.removesuffix("&"), comments=True)
+        if " ".join(words) not in NOT_OURS:
+            yield words[words.index("jaxdgp") + 1 :]
+
+
+def test_the_commands_of_the_results_name_valid_configs(capsys):
+    """Running them all, even shrunk, is left to the slow tests."""
+    for words in commands_of("results.md"):
+        assert main([*words, "--print-config"]) == 0, words
+        assert json.loads(capsys.readouterr().out)["name"]
 
 
 @pytest.mark.usefixtures("small_world")
 @pytest.mark.parametrize(
     "page",
-    [p for p in PAGES if p.name not in RUN_ELSEWHERE and blocks(p, "bash|python")],
+    [
+        pytest.param(page, marks=[pytest.mark.slow] * (page.name == "results.md"))
+        for page in PAGES
+        if page.name not in RUN_ELSEWHERE and blocks(page, "bash|python")
+    ],
     ids=lambda page: page.name,
 )
 def test_commands_and_snippets_run(page, capsys, request):
@@ -134,17 +162,18 @@ def test_commands_and_snippets_run(page, capsys, request):
     for snippet in blocks(page, "python"):
         if name := re.match(r"# (\w+\.py)\n", snippet):
             Path(name[1]).write_text(snippet)
-    for line in "".join(blocks(page, "bash")).replace("\\\n", " ").splitlines():
-        words = shlex.split(line.removesuffix("&"), comments=True)
-        if " ".join(words) not in NOT_OURS:
-            words = words[words.index("jaxdgp") + 1 :]
-            words += smaller(words, capsys)
-            capsys.readouterr()
-            assert main(words) == 0, line
-            check_command(words, capsys.readouterr().out)
+    for words in commands_of(page):
+        if "pacs" in " ".join(words):  # These need its images, and real weights.
+            continue
+        words += smaller(words, capsys)
+        capsys.readouterr()
+        assert main(words) == 0, words
+        check_command(words, capsys.readouterr().out)
     for snippet in blocks(page, "python"):
         if name := re.match(r"# (\w+\.py)\n", snippet):  # A file that a command has run.
             assert name[1] in "".join(blocks(page, "bash"))
+            continue
+        if "NEEDS =" in snippet:  # An attack, which tests/audits runs.
             continue
         exec(snippet, names := {})
         check_snippet(snippet, names, capsys)

@@ -6,18 +6,22 @@ python experiments/results/keep.py WORKDIR NAME "COMMAND" "HARDWARE"
 import re
 import sys
 from pathlib import Path
+from typing import TypeVar
 
 from jaxdgp.reports.papers.claims import contenders
 from jaxdgp.results.rows import (
+    ComparisonRow,
     ResultRow,
     SummaryRow,
     read_results,
+    read_rows,
     read_summary,
     write_results,
     write_summary,
 )
 from jaxdgp.results.study import StudyResults
 from jaxdgp.storage import files
+from jaxdgp.tables.write import write_csv
 
 # The whole summary of a large study is over a megabyte.
 _SUMMARISED = re.compile(
@@ -25,15 +29,19 @@ _SUMMARISED = re.compile(
     r"|mi/\w+/(loss|classifier)/accuracy|mi/ood/bounded_loss/advantage|loss_gap/ood"
     r"|(ai|privacy|sensitivity|structure)/.*"
 )
-_WITH_REFERENCES = re.compile(r"mi/iid/(loss|lira|rmia)/(accuracy|auc|(tpr|flagged)@.*)")
+_WITH_REFERENCES = re.compile(r"mi/iid/(loss|lira|rmia|best)/(accuracy|auc|(tpr|flagged)@.*)")
 # The claims are judged seed by seed.
 _BY_SEED = re.compile(
     r"accuracy/ood(_permuted)?|match/mean_rank|mi/(ood|iid)/loss/accuracy|ai/\w+/logit_accuracy"
     r"|mi/iid/lira/auc"
 )
+_COMPARED = re.compile(
+    r"accuracy/ood|match/mean_rank|mi/ood/loss/auc|mi/iid/(loss|lira|rmia|best)/(auc|tpr@0.01)"
+)
+Row = TypeVar("Row", ResultRow, SummaryRow, ComparisonRow)
 
 
-def _rounded(row: ResultRow | SummaryRow) -> ResultRow | SummaryRow:
+def _rounded(row: Row) -> Row:
     return row._make(float(f"{cell:.6g}") if isinstance(cell, float) else cell for cell in row)
 
 
@@ -49,7 +57,11 @@ def keep(workdir: str, name: str, command: str, hardware: str) -> None:
     if unfinished := [row.run for row in study.unfinished]:
         sys.exit(f"{len(unfinished)} runs are not finished, such as {unfinished[0]}.")
     keep_summary(Path(study.folder) / "summary.csv", folder)
-    if not study.in_turn and (
+    if study.means.fleet:
+        pairs = read_rows(study.folder / "comparisons.csv", ComparisonRow)
+        compared = (_rounded(row) for row in pairs if _COMPARED.fullmatch(row.metric))
+        write_csv(folder / "comparisons.csv", ComparisonRow._fields, compared)
+    elif not study.in_turn and (
         contenders(study.means) or "accuracy/ood_permuted" in study.means.metrics
     ):
         rows = read_results(study.folder / "results.csv")

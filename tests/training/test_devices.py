@@ -24,11 +24,19 @@ def assert_close(history, config):
     assert_close_histories(history, alone.history)
 
 
-def test_every_method_gives_the_same_losses_on_one_device_and_on_four(monkeypatch):
+@pytest.mark.parametrize(
+    "methods",
+    [
+        ["erm", "csd", "hybrid", "mixup", "fishr", "dp_sgd"],
+        pytest.param(METHODS, marks=pytest.mark.slow),
+    ],
+    ids=["some", "all"],
+)
+def test_every_method_gives_the_same_losses_on_one_device_and_on_four(monkeypatch, methods):
     monkeypatch.setattr(secrets, "randbits", lambda bits: 1234)
-    found = on_devices(4, "histories", *METHODS)
+    found = on_devices(4, "histories", *methods)
     assert found["default"] == [1, 4]
-    for method in METHODS:
+    for method in methods:
         assert_close(found[method], tiny_config(method))
     # Three runs of two devices each: two at a time would fill the mesh, and one place is spare.
     assert found["layout"] == [2, 2, 2, 4]
