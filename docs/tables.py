@@ -96,10 +96,11 @@ def marks(study: str) -> str:
     return _markdown(marks_table(claims.contenders(_means(study)), _setting(study)))
 
 
-def left_out(study: str) -> str:
-    table = target_tables.left_out(_means(study))
-    rows = [[cell.value for cell in row] for row in table.cells]
-    return _markdown(Table("", "", [name.removeprefix("Target ") for name in table.header], rows))
+def left_out(*studies: str) -> str:
+    tables = [target_tables.left_out(_means(study)) for study in studies]
+    rows = [[cell.value for cell in row] for table in tables for row in table.cells]
+    header = [name.removeprefix("Target ") for name in tables[0].header]
+    return _markdown(Table("", "", header, rows))
 
 
 def attacked(study: str) -> str:

@@ -68,8 +68,8 @@ def reference_scores(
         variances = jax.vmap(_variance)(jnp.maximum(squares - totals * means, 0), counts)
         return _scores(margins, centred, counts, means, variances, right, wrong, a)
 
-    by_pair = (each.reshape(len(chosen), 2, -1) for each in (margins, centred))
-    scores = jax.vmap(of_pair)(*by_pair, summed)
+    by_pair = (len(chosen), 2, -1)
+    scores = jax.vmap(of_pair)(margins.reshape(by_pair), centred.reshape(by_pair), summed)
     return ReferenceScores(*(each.reshape(margins.shape) for each in scores))
 
 

@@ -62,9 +62,8 @@ def step_against_cpu(method: str) -> Row:
     for phase in range(len(setup.phases)):
         step = BareStep(setup, phase)
         step.steps = min(step.steps, 2)
-        state, store, batches, count, numbers = (
-            each if np.isscalar(each) else fetch(each) for each in step.arguments()
-        )
+        *before, count, numbers = step.arguments()
+        state, store, batches, numbers = fetch((*before, numbers))
         step()
         program = Program(
             step.group.program.update, Mesh(np.array([[cpu]]), (RUNS, ROWS)), 1, "products"

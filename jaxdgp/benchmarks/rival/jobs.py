@@ -48,7 +48,7 @@ def linear_heads(setup: RunSetup, models: int) -> Work:
 def feature_function(setup: RunSetup, ours: Extractor, images: np.ndarray) -> Callable[[], Tensor]:
     """Our extractor's network, channels-last and in inference mode, on prepared images."""
     config, spec, device = setup.config.model, setup.spec, torch_device()
-    model = BACKBONES[config.name](config, spec.input_shape)
+    model: nn.Module = BACKBONES[config.name](config, spec.input_shape)
     model.load_state_dict(as_state_dict(ours.variables))
     model.eval().to(device, memory_format=torch.channels_last)
     inputs = torch.tensor(np.asarray(prepare(images, spec.image)), device=device)  # type: ignore[arg-type]
