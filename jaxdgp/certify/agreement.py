@@ -58,6 +58,8 @@ def step_against_cpu(method: str) -> Row:
     keys: dict[str, Any] = {"train.steps": 2, "optim.weight_decay": 0.0}
     own = synthetic_setup("lenet", method, per_domain=40).config.method
     keys |= {f"method.{key}": 0 for key in own if key.startswith("penalty_start") and own[key]}
+    if "noise_multiplier" in own:  # The usual noise would drown any error of the gradient.
+        keys["method.noise_multiplier"] = 1e-3
     setup, rows = _setup(method, keys), []
     for phase in range(len(setup.phases)):
         step = BareStep(setup, phase)

@@ -34,7 +34,7 @@ def _timed(ours: BareStep, mode: str, goal: float) -> Row:
         from jaxdgp.benchmarks.against_torch import compare_step
 
         try:
-            (row,) = compare_step(ours, (mode,), _REPEATS, "step")
+            (row,) = compare_step(ours, (mode,), _REPEATS, ours.setup.config.model.name)
         except InputError as error:
             why = str(error)
         else:
@@ -47,7 +47,9 @@ def _timed(ours: BareStep, mode: str, goal: float) -> Row:
 def resnet(model: str) -> Row:
     """ERM in bfloat16 on one device: 80 images at 224 px, against `torch.compile`."""
     _require_one_host()
-    size, rows, steps, mode = (32, 1, 1, "tuned") if in_miniature() else (224, 16, 8, "compiled")
+    rows, steps, mode = (1, 1, "tuned") if in_miniature() else (16, 8, "compiled")
+    # ResNet-18 keeps its size in miniature, since the paper's study is estimated from it.
+    size = 32 if in_miniature() and model != "resnet18" else 224
     keys = {**_ONE_DEVICE, "model.dtype": "bfloat16", "train.batch_size": rows}
     setup = synthetic_setup(model, "erm", keys, size=size, per_domain=rows * steps)
     return {"pixels": size, **_timed(BareStep(setup), mode, 1.3)}
@@ -90,9 +92,8 @@ def paper_study() -> Row:
         config = run_config_of(study, run)
         setup = RunSetup(config, random_images(config.data.image_size, config.data.per_domain))
         examples += sum(each.steps * each.rows for each in setup.lengths) * len(config.data.sources)
-    # A convolution's work grows with the pixels, and simulated devices share their cores.
-    rate = measured["examples_per_second"] * (measured["pixels"] / config.data.image_size) ** 2
-    rate *= 1 if in_miniature() else jax.device_count()
+    # Simulated devices share their cores.
+    rate = measured["examples_per_second"] * (1 if in_miniature() else jax.device_count())
     return {"runs": len(runs), "examples": examples, "hours": examples / rate / 3600}
 
 
@@ -103,4 +104,4 @@ def checks() -> Iterator[Check]:
         yield Check(f"speed of LeNets, convolutions={form}", functools.partial(lenets, form))
     yield Check("speed of the classifier attacks", classifier_attacks)
     yield Check("speed of LiRA and RMIA", reference_attacks)
-    yield Check("the paper's study, at least", paper_study)
+    yield Check("the paper's study, roughly", paper_study)
