@@ -156,7 +156,7 @@ def test_ten_steps_of_pacs_follow_a_pytorch_twin():
     keys = {"train.steps": 10, "train.validate_every": 10, "train.augment": "none"}
     keys |= {"train.batch_size": 2, "data.per_domain": 100}
     setup = make_setup(resolve(jaxdgp.get_config("pacs", keys)))
-    group, batches, found, losses = BareStep(setup).group, [], [], []
+    group, batches, found = BareStep(setup).group, [], []
     start = jax.tree.map(lambda array: array[0], fetch(group.state.params["model"]["head"]))
     for plan, loaded in group.stretches(10):
         count = np.int32(plan.inputs.shape[1])
@@ -165,26 +165,37 @@ def test_ten_steps_of_pacs_follow_a_pytorch_twin():
         )
         batches += list(plan.inputs[0])
         found += metrics["loss"][0, :count].tolist()
-    # In evaluation mode batch norm is frozen, and this network has no dropout.
-    twin, head = timms_resnet50().eval(), torch.nn.Linear(2048, 7)
-    head.load_state_dict(
-        {"weight": torch.tensor(start["kernel"].T), "bias": torch.tensor(start["bias"])}
+
+    def twin_losses(dtype):
+        """The last batch's loss before any training, and then each step's."""
+        # In evaluation mode batch norm is frozen, and this network has no dropout.
+        twin, head = timms_resnet50().eval().to(dtype), torch.nn.Linear(2048, 7, dtype=dtype)
+        head.load_state_dict(
+            {"weight": torch.tensor(start["kernel"].T), "bias": torch.tensor(start["bias"])}
+        )
+        optimiser = torch.optim.Adam([*twin.parameters(), *head.parameters()], lr=5e-5)
+
+        def loss_of(index):
+            rows = setup.rows[batches[index].ravel()]
+            images = pixels(setup.dataset.take(rows), pretrained.IMAGENET).to(dtype)
+            labels = torch.tensor(setup.dataset.labels[rows]).long()
+            logits = head(twin(images).pooler_output.flatten(1))
+            return torch.nn.functional.cross_entropy(logits, labels)
+
+        losses = [loss_of(9).item()]
+        for index in range(10):
+            optimiser.zero_grad()
+            (loss := loss_of(index)).backward()
+            optimiser.step()
+            losses.append(loss.item())
+        return losses
+
+    # Adam magnifies rounding from step to step, so PyTorch's own float32 is the yardstick.
+    (untrained, *exact), (_, *rounded) = map(twin_losses, (torch.float64, torch.float32))
+    ours, theirs = (np.abs(np.subtract(each, exact)) for each in (found, rounded))
+    print(
+        "from float64: ours", ours, "PyTorch's float32", theirs, "training", untrained - exact[-1]
     )
-    optimiser = torch.optim.Adam([*twin.parameters(), *head.parameters()], lr=5e-5)
-
-    def loss_of(index):
-        rows = setup.rows[batches[index].ravel()]
-        features = twin(pixels(setup.dataset.take(rows), pretrained.IMAGENET)).pooler_output
-        labels = torch.tensor(setup.dataset.labels[rows]).long()
-        return torch.nn.functional.cross_entropy(head(features.flatten(1)), labels)
-
-    untrained = loss_of(9).item()
-    for index in range(10):
-        optimiser.zero_grad()
-        (loss := loss_of(index)).backward()
-        optimiser.step()
-        losses.append(loss.item())
-    error = np.abs(np.subtract(found, losses)).max()
-    print("losses", found, "largest error", error, "the last batch, untrained", untrained)
-    assert abs(untrained - losses[-1]) > 0.01, "training must show in the losses"
-    np.testing.assert_allclose(found, losses, rtol=0, atol=5e-4)
+    assert abs(untrained - exact[-1]) > 0.01, "training must show in the losses"
+    assert ours[:2].max() < 1e-5
+    assert ours.max() < 3 * theirs.max()
