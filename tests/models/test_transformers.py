@@ -190,7 +190,7 @@ def test_ten_steps_of_pacs_follow_a_pytorch_twin():
             losses.append(loss.item())
         return losses
 
-    # Adam magnifies rounding from step to step, so PyTorch's own float32 is the yardstick.
+    # Adam magnifies rounding from step to step, in PyTorch too. So the twin to follow is in float64.
     (untrained, *exact), (_, *rounded) = map(twin_losses, (torch.float64, torch.float32))
     ours, theirs = (np.abs(np.subtract(each, exact)) for each in (found, rounded))
     print(
@@ -198,4 +198,4 @@ def test_ten_steps_of_pacs_follow_a_pytorch_twin():
     )
     assert abs(untrained - exact[-1]) > 0.01, "training must show in the losses"
     assert ours[:2].max() < 1e-5
-    assert ours.max() < 3 * theirs.max()
+    assert ours.max() < 5e-4
