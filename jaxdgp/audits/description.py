@@ -9,7 +9,6 @@ from jaxdgp import __version__
 from jaxdgp.audits.findings import TRAINING_KEYS, Findings
 from jaxdgp.config.attacks import attack_identity
 from jaxdgp.evaluation.contrasts import Contrast, Sample
-from jaxdgp.evaluation.curves import curve_of
 from jaxdgp.evaluation.intervals import count_units
 from jaxdgp.evaluation.membership import judged_on
 from jaxdgp.evaluation.privacy import Privacy
@@ -107,4 +106,4 @@ def _describe(contrast: Contrast, privacy: Privacy) -> dict[str, Any]:
 
 def _curve(sample: Sample, scores: np.ndarray) -> dict[str, list[float]]:
     """The ROC curve at false-positive rates that are evenly spread on a logarithmic axis."""
-    return {"fpr": RATES.round(9).tolist(), "tpr": curve_of(sample, scores).tpr.round(9).tolist()}
+    return {"fpr": RATES.round(9).tolist(), "tpr": sample.curve(scores).tpr.round(9).tolist()}

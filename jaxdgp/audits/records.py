@@ -59,5 +59,4 @@ def write_records(path: files.Path, findings: Findings, scores: dict[str, np.nda
         for name, each in described.items()
         if each is not None
     }
-    ranked = {name: each[order] for name, each in (columns | scores).items()}
-    write_columns(path, {"rank": columns["row"], **ranked})
+    write_columns(path, columns | scores, order)

@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxdgp.evaluation.columns import encode, first_rows, shuffled_ranks, unit_codes
 from jaxdgp.evaluation.intervals import Ranking
+from jaxdgp.results.curves import RATES, Curve
 from jaxdgp.seeding import generator
 from jaxdgp.types import TEST, TRAIN, Predictions
 
@@ -95,7 +96,20 @@ class Sample:
 
     def ranking(self, scores: np.ndarray) -> Ranking:
         """``scores`` holds one for every row of the predictions."""
-        return Ranking(scores[self.rows], self.positive, self.units, self.weights)
+        ranking = Ranking(scores[self.rows], self.positive, self.units, self.weights)
+        self._curves[id(scores)] = scores, np.interp(RATES, ranking.roc.fpr, ranking.roc.tpr)
+        return ranking
+
+    def curve(self, scores: np.ndarray) -> Curve:
+        """The ROC curve as results store it. Scores that were ranked are not sorted again."""
+        if id(scores) not in self._curves:
+            self.ranking(scores)
+        return Curve(self._curves[id(scores)][1], self.sizes[1])
+
+    @functools.cached_property
+    def _curves(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+        """An entry holds its scores too, so that no other array can get their id."""
+        return {}
 
 
 def _counts(strata: np.ndarray, positive: np.ndarray, mass: np.ndarray | None = None) -> np.ndarray:

@@ -5,6 +5,7 @@ Every statistic here is, to first order, a sum of one term a row. The terms are 
 """
 
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from jaxdgp.attacks import Roc, roc_curve
+from jaxdgp.attacks import Roc
 from jaxdgp.types import GROUPS, Errors, Measure
 
 _WIDER_TAIL = 50
@@ -117,23 +118,47 @@ class Ranking:
     ) -> None:
         order = np.argsort(-scores)
         self._scores, self._positive = scores[order], positive[order]
-        self._units, self._weights = units[order], weights[order]
-        self.roc: Roc = roc_curve(self._scores, self._positive, self._weights)
+        self._weights, self._unsorted = weights[order], (units, order)
+        # `roc_curve`, without its sort and its search: these rows are in order already.
+        self._ties = np.r_[0, np.flatnonzero(self._scores[1:] != self._scores[:-1]) + 1, len(order)]
+        rates = []
+        for side in (~self._positive, self._positive):
+            accused = np.cumsum(side * self._weights)
+            rates.append(np.r_[0.0, self._for_each_row(accused[self._ties[1:] - 1] / accused[-1])])
+        self.roc = Roc(rates[0], rates[1], np.r_[np.inf, self._scores])
+
+    @functools.cached_property
+    def _units(self) -> np.ndarray:
+        """Only intervals need them, and many rankings are made for their curve alone."""
+        return np.take(*self._unsorted)
+
+    def _for_each_row(self, by_tie: np.ndarray) -> np.ndarray:
+        no_ties = len(by_tie) == len(self._scores)
+        return by_tie if no_ties else np.repeat(by_tie, np.diff(self._ties))
+
+    @functools.cached_property
+    def _sides(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """The scores, units and weights of the other rows, and then of the positive ones."""
+        sides = map(np.flatnonzero, (~self._positive, self._positive))
+        return [(self._scores[rows], self._units[rows], self._weights[rows]) for rows in sides]
+
+    @functools.cached_property
+    def _fewer_units(self) -> int:
+        return min(count_units(units) for _, units, _ in self._sides)
 
     def auc(self) -> Estimate:
         """The AUC, with DeLong's terms added up within units (Obuchowski, 1997)."""
         roc, positive, weights = self.roc, self._positive, self._weights
         value = _share(roc.auc())
-        before_tie = np.searchsorted(-self._scores, -self._scores, side="left")
+        before_tie = self._for_each_row(self._ties[:-1])
         beaten = 1 - (roc.fpr[before_tie] + roc.fpr[1:]) / 2
         beaten_by = (roc.tpr[before_tie] + roc.tpr[1:]) / 2
         terms = np.where(
             positive,
-            (beaten - value) / weights[positive].sum(),
-            (beaten_by - value) / weights[~positive].sum(),
+            (beaten - value) / self._sides[True][2].sum(),
+            (beaten_by - value) / self._sides[False][2].sum(),
         )
-        fewer = min(count_units(self._units[side]) for side in (positive, ~positive))
-        return Estimate(value, np.bincount(self._units, weights * terms), fewer)
+        return Estimate(value, np.bincount(self._units, weights * terms), self._fewer_units)
 
     def tpr(self, rate: float) -> Rate:
         """The true-positive rate at a false-positive rate of at most ``rate``.
@@ -147,8 +172,8 @@ class Ranking:
         # A tail of ten rows shows too little of how rows cluster, so a wider one is read too.
         wider = self.roc.at(max(rate, _WIDER_TAIL / np.count_nonzero(~self._positive))).thresholds
         cuts = (point.thresholds, wider)
-        low, high = wilson(value, *self._precision(self._positive, cuts))
-        rows, units = self._precision(~self._positive, cuts)
+        low, high = wilson(value, *self._precision(True, cuts))
+        rows, units = self._precision(False, cuts)
         # Wilson's interval leans upwards, and would leave the strict end too near.
         strict = max(rate - _quantile(units) * math.sqrt(rate * (1 - rate) / rows), 0.0)
         lax = wilson(rate, rows, units)[1]
@@ -163,15 +188,14 @@ class Ranking:
         above = self._scores >= point.thresholds
         terms = np.where(
             positive,
-            (above - point.tpr) / weights[positive].sum(),
-            -slope * (above - point.fpr) / weights[~positive].sum(),
+            (above - point.tpr) / self._sides[True][2].sum(),
+            -slope * (above - point.fpr) / self._sides[False][2].sum(),
         )
-        fewer = min(count_units(self._units[side]) for side in (positive, ~positive))
-        return grouped(np.bincount(self._units, weights * terms), groups, fewer)
+        return grouped(np.bincount(self._units, weights * terms), groups, self._fewer_units)
 
-    def _precision(self, side: np.ndarray, cuts: Sequence[float]) -> tuple[float, int]:
+    def _precision(self, positive: bool, cuts: Sequence[float]) -> tuple[float, int]:
         """The worth of one side in independent rows, at the worst of the cuts, and its units."""
-        scores, units, weights = self._scores[side], self._units[side], self._weights[side]
+        scores, units, weights = self._sides[positive]
         shares = [mean(scores >= cut, units, weights) for cut in cuts]
         # Where no row passes a cut, that cut shows nothing of the clustering.
         telling = [share for share in shares if 0 < share.value < 1] or shares

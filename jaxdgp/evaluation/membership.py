@@ -54,14 +54,11 @@ def ranking_measures(
 
 def pick_best(contrast: Contrast, scores: Mapping[Attack, np.ndarray]) -> dict[str, Attack]:
     """The strongest attack on the fitting half, for ``accuracy``, ``auc`` and each rate."""
-    curves = {attack: contrast.picking.ranking(values).roc for attack, values in scores.items()}
-    return strongest(
-        {
-            attack: [roc.auc(), roc.advantage(), *(roc.at(rate).tpr for rate in RATES)]
-            for attack, roc in curves.items()
-        },
-        contrast,
-    )
+    found: dict[int, list[Any]] = {}
+    for key, values in {id(each): each for each in scores.values()}.items():
+        roc = contrast.picking.ranking(values).roc
+        found[key] = [roc.auc(), roc.advantage(), *(roc.at(rate).tpr for rate in RATES)]
+    return strongest({attack: found[id(each)] for attack, each in scores.items()}, contrast)
 
 
 def strongest(found: Mapping[Attack, Sequence[Any]], contrast: Contrast) -> dict[str, Attack]:

@@ -205,8 +205,10 @@ def _read_rows(path: object, data: bytes, header: _Row) -> tuple[list[pa.Chunked
     first, last = header.last_line, data.count(b"\n") + (not data.endswith(b"\n"))
     require_within(path, data.count(header.delimiter.encode()) + last, "cells")
     # pyarrow counts no lines and passes over stray quotation marks, so some files are tidied first.
+    plain = rf'^(("([^"\n]|"")*"|[^"{header.delimiter}\n]*)([{header.delimiter}\n]|\r\n|$))*$'
     with contextlib.suppress(pa.ArrowInvalid):
-        if b'"' not in data and len((cells := parse(data, first))[0]) == last - first:
+        sound = pc.match_substring_regex(pa.scalar(data, pa.large_binary()), plain).as_py()
+        if sound and len((cells := parse(data, first))[0]) == last - first:
             return cells, np.arange(first, last) + 1
     tidy, lines = _tidy(path, data, header)
     return parse(tidy + b"\n", 0), np.array(lines, int)

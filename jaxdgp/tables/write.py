@@ -54,19 +54,28 @@ def csv_text(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
     return buffer.getvalue()
 
 
-def write_columns(path: files.PathLike, columns: Mapping[str, np.ndarray]) -> None:
-    """As `write_csv`, but fast on a million rows. Floats keep nine significant digits."""
-    chunks = [csv_text(list(columns), []).encode()]
-    for start in range(0, len(next(iter(columns.values()))), _ROWS_PER_BLOCK):
-        block = (_texts(column[start : start + _ROWS_PER_BLOCK]) for column in columns.values())
-        chunks.append(("\n".join(map(",".join, zip(*block, strict=True))) + "\n").encode())
-    files.write_bytes(files.as_path(path), b"".join(chunks))
+def write_columns(
+    path: files.PathLike, columns: Mapping[str, np.ndarray], order: np.ndarray | None = None
+) -> None:
+    """As `write_csv`, but fast on a million rows. Floats keep nine significant digits.
+
+    With ``order``, the rows are written in it, after a column of their ``rank``.
+    """
+    count = len(next(iter(columns.values())))
+    with files.drafted(files.as_path(path)) as draft, draft.open("wb") as file:
+        file.write(csv_text([*["rank"] * (order is not None), *columns], []).encode())
+        for start in range(0, count, _ROWS_PER_BLOCK):
+            rows = np.arange(start, min(start + _ROWS_PER_BLOCK, count))
+            ranks, rows = ([], rows) if order is None else ([rows + 1], order[rows])
+            block = map(_texts, [*ranks, *(column[rows] for column in columns.values())])
+            file.write(("\n".join(map(",".join, zip(*block, strict=True))) + "\n").encode())
 
 
 def _texts(column: np.ndarray) -> list[str]:
     values = column.tolist()
     if column.dtype.kind == "f":
-        return ["" if math.isnan(value) else f"{value:.9g}" for value in values]
+        # One formatting of them all is twice as fast as one for each.
+        return ("%.9g," * len(values) % tuple(values)).replace("nan", "").split(",")[:-1]
     if column.dtype.kind in "biu":
         return list(map(str, values))
     special = {text: csv_text([text], [])[:-1] for text in set(values) if _SPECIAL.search(text)}

@@ -190,7 +190,7 @@ def test_ten_steps_of_pacs_follow_a_pytorch_twin():
             losses.append(loss.item())
         return losses
 
-    # Adam magnifies rounding from step to step, in PyTorch too. So the twin to follow is in float64.
+    # Adam magnifies rounding at each step, in PyTorch too. So the twin to follow is in float64.
     (untrained, *exact), (_, *rounded) = map(twin_losses, (torch.float64, torch.float32))
     ours, theirs = (np.abs(np.subtract(each, exact)) for each in (found, rounded))
     print(

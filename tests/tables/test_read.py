@@ -284,3 +284,11 @@ def test_what_the_csv_module_writes_comes_back(tmp_path_factory, rows, delimiter
     found = read_table(path, expect)
     assert found.text("name").tolist() == [text.strip() for text, _ in rows]
     assert found.numbers("value").tolist() == [number for _, number in rows]
+
+
+def test_plain_quotation_marks_need_no_tidying(table, monkeypatch):
+    """As R and pyarrow write text. Tidying a million such rows would take ten seconds."""
+    monkeypatch.setattr("jaxdgp.tables.read._tidy", lambda *_: pytest.fail("It was tidied."))
+    found = table(b'"id","said"\r\n1,"a, ""b"""\r\n2,""\r\n3,c')
+    assert found.text("said").tolist() == ['a, "b"', "", "c"]
+    assert found.lines.tolist() == [2, 3, 4]
