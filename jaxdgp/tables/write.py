@@ -62,13 +62,14 @@ def write_columns(
     With ``order``, the rows are written in it, after a column of their ``rank``.
     """
     count = len(next(iter(columns.values())))
-    with files.drafted(files.as_path(path)) as draft, draft.open("wb") as file:
+    with io.BytesIO() as file:
         file.write(csv_text([*["rank"] * (order is not None), *columns], []).encode())
         for start in range(0, count, _ROWS_PER_BLOCK):
             rows = np.arange(start, min(start + _ROWS_PER_BLOCK, count))
             ranks, rows = ([], rows) if order is None else ([rows + 1], order[rows])
             block = map(_texts, [*ranks, *(column[rows] for column in columns.values())])
             file.write(("\n".join(map(",".join, zip(*block, strict=True))) + "\n").encode())
+        files.write_bytes(files.as_path(path), file.getvalue())
 
 
 def _texts(column: np.ndarray) -> list[str]:

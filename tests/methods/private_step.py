@@ -39,7 +39,7 @@ def _flat(params):
 
 def _step_sum(run_state, plan, at, expected):
     """The noisy sum that step ``at`` of ``plan`` applies to the first weights."""
-    run_state.sample_epoch, run_state.step = lambda: plan, at
+    run_state.sample_epoch, run_state.step = lambda step: plan, at
     run_state.state = run_state.state._replace(index=np.int32(at))
     layout = make_layout(run_state.setup, 1)
     group = RunGroup([run_state], Feed([run_state.setup], layout.mesh), *layout)
