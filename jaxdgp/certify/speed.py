@@ -87,6 +87,7 @@ def paper_study() -> Row:
     """
     measured = resnet("resnet18")
     study, examples = resolve_study(get_study_config("rotated_mnist")), 0
+    study.default_methods = ()  # Or the plan would load MNIST, to see which methods suit it.
     runs = plan(study).runs
     for run in runs:
         config = run_config_of(study, run)

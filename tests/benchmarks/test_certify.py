@@ -72,6 +72,7 @@ def test_resuming_passes_until_a_checkpoint_loses_something(monkeypatch):
 
 def test_the_papers_study_is_its_examples_over_the_measured_speed(monkeypatch):
     monkeypatch.setattr(speed, "resnet", lambda _: {"examples_per_second": 100})
+    monkeypatch.setattr("jaxdgp.studies.plan.load_dataset", lambda _: pytest.fail("It needs data."))
     found = speed.paper_study()
     assert found["runs"] == 21
     # Each run takes at least 25 epochs of 10,000 images.

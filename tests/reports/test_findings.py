@@ -164,10 +164,9 @@ def test_with_references_the_best_attack_speaks_first_and_never_on_a_flagged_rat
         "The best attack finds 20.3% of the members at 1% false positives.",
         "That is on `iid`, where chance is 1%. It is above chance beyond the noise for ERM.",
     )
-    assert (
-        "The best attack detects memorisation."
-        in write_run_report(study.finished[0].folder).read_text()
-    )
+    page = write_run_report(study.finished[0].folder).read_text()
+    assert "The best attack finds 20.0%" in page
+    assert "It detects memorisation." in page
     flagged = make_study(
         [{"method": "erm", "values": best | {"mi/iid/best/flagged@0.01": [0, 1, 0]}}]
     )
