@@ -6,13 +6,13 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/jaxdgp study --config=digits --workdir=runs/demo
 
-# Two test processes with one XLA thread each are faster on two cores than one with two.
+# Two test processes with one thread each are faster on two cores than one with two.
 test: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
-	PJRT_NPROC=1 $(BIN)/pytest -q -n 2 --dist worksteal
+	PJRT_NPROC=1 OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 
 test-slow: .venv/installed-dev
 	$(BIN)/pytest -q -m slow
