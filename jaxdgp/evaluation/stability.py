@@ -102,7 +102,8 @@ def _mean(
     mean, count = float(values.mean()), units.max() + 1
     if count < 2:
         return Measure(metric, mean)
-    errors = np.bincount(units, values - mean) / len(values)
-    spread = np.sqrt(np.sum(errors**2) * count / (count - 1))
-    low, high = np.clip(mean + np.array([-1.96, 1.96]) * spread, *limits)
+    sums = np.bincount(units, values - mean)
+    spread = np.sqrt(np.sum(sums**2) * count / (count - 1))
+    low, high = np.clip(mean + np.array([-1.96, 1.96]) * spread / len(values), *limits)
+    errors = sums / len(values)
     return Measure(metric, mean, float(low), float(high), errors=grouped(errors, groups, count))
