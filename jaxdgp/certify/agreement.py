@@ -66,6 +66,8 @@ def step_against_cpu(method: str) -> Row:
         step.steps = min(step.steps, 2)
         *before, count, numbers = step.arguments()
         state, store, batches, numbers = fetch((*before, numbers))
+        # Each further host trains a spare copy.
+        state, batches, numbers = jax.tree.map(lambda array: array[:1], (state, batches, numbers))
         step()
         program = Program(
             step.group.program.update, Mesh(np.array([[cpu]]), (RUNS, ROWS)), 1, "products"

@@ -66,3 +66,21 @@ def test_only_gradients_and_statistics_cross_devices(devices, cases):
         else:
             assert found["values_per_example"] == 0, case
             assert 0.9 < found["values"] / found["parameters"] < 2, case
+
+
+CONTRASTIVE = """
+import jax, numpy as np
+from jaxdgp.losses import contrastive_loss
+from jaxdgp.runtime.mesh import RUNS, make_mesh, place, sharding
+rng = np.random.default_rng(0)
+features = rng.random((2, 64, 5, 84), np.float32)
+labels = np.tile(rng.integers(10, size=(2, 64, 1)), 5)
+gradient = jax.grad(contrastive_loss)
+spread = jax.jit(jax.vmap(gradient))(*place((features, labels), sharding(make_mesh(2, 1), RUNS)))
+alone = np.asarray(jax.jit(gradient)(features[0], labels[0]))
+print(np.linalg.norm(np.asarray(spread)[0] - alone) / np.linalg.norm(alone))
+"""
+
+
+def test_a_run_on_each_device_gets_the_contrastive_gradient_of_a_run_alone():
+    assert float(finish(start_python("-c", CONTRASTIVE, devices=2))[0]) < 1e-4
