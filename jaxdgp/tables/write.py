@@ -75,8 +75,7 @@ def write_columns(
 def _texts(column: np.ndarray) -> list[str]:
     values = column.tolist()
     if column.dtype.kind == "f":
-        # One formatting of them all is twice as fast as one for each.
-        return ("%.9g," * len(values) % tuple(values)).replace("nan", "").split(",")[:-1]
+        return ["" if math.isnan(value) else f"{value:.9g}" for value in values]
     if column.dtype.kind in "biu":
         return list(map(str, values))
     special = {text: csv_text([text], [])[:-1] for text in set(values) if _SPECIAL.search(text)}
