@@ -23,7 +23,7 @@ def check_fleet(config: ConfigDict) -> None:
     if config.search.trials:
         raise InputError(
             "A fleet cannot be searched. Run the search in a study of its own, and give the fleet "
-            "the values that it selects, as --config.per_method.NAME.KEY=VALUE."
+            "its folder, as --config.tuned_by=FOLDER."
         )
 
 
@@ -58,6 +58,8 @@ def check_search(config: ConfigDict, default: ConfigDict) -> None:
     require_choice("selection", config.selection, RULES)
     require_range("search.trials", config.search.trials, 0)
     require_range("search.seed", config.search.seed, 0)
+    if config.search.trials and config.tuned_by:
+        raise InputError("tuned_by takes the place of a search. Set search.trials=0.")
     if not config.search.trials:
         values, defaults = flatten(config), flatten(default)
         del defaults["search.default_space"]

@@ -46,6 +46,8 @@ def _defaults() -> ConfigDict:
     # Ranges that suit this study's model, in place of the methods' own. Idle without a search.
     config.search.default_space = ()
     config.selection = SOURCE_VALIDATION
+    # The folder of a finished search, whose selected values the runs take.
+    config.tuned_by = ""
     config.margins = Margins()._asdict()
     config.run = ConfigDict()
     config.per_method = ConfigDict()

@@ -19,6 +19,7 @@ from jaxdgp.errors import InputError
 from jaxdgp.results.record import PlannedRun, Record
 from jaxdgp.studies import per_method, search, variants
 from jaxdgp.studies.selection import LEAVE_ONE_SOURCE_OUT
+from jaxdgp.studies.tuning import Tuning
 
 _LONGEST_VARIANT = 100
 
@@ -41,6 +42,11 @@ def plan(config: ConfigDict) -> Record:
             notes.append(f"The method {method} is left out. {reason}")
         else:
             runs += own
+    if config.tuned_by:
+        tuning = Tuning(config.tuned_by)
+        runs = [tuning.apply(run, run_config_of(config, run).data) for run in runs]
+        tuned = ", ".join(sorted(tuning.methods & {run.method for run in runs})) or "none"
+        notes.append(f"Tuned by a search on the sources: {tuned}. `runs.csv` has the values.")
     if not config.leave_one_out and any(run.target for run in runs):
         notes.append("No target is named, so each domain is left out in turn.")
     if not runs:

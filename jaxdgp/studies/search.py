@@ -1,5 +1,6 @@
 """Seeded random trials from each method's search space."""
 
+import contextlib
 import hashlib
 import math
 from collections.abc import Collection, Sequence
@@ -14,8 +15,8 @@ from jaxdgp.studies import per_method
 from jaxdgp.studies.variants import assignments_for, parse_assignments, typed
 
 
-def draw(key: str, distribution: Sequence[Any], seed: int, trial: int) -> Any:
-    """One key's value in one trial.
+def draw(key: str, distribution: Sequence[Any], seed: int, trial: int, own: Any = None) -> Any:
+    """One key's value in one trial. ``own`` is its value in trial 0.
 
     It depends on nothing else, so more trials, keys or methods change no earlier value, and
     methods that search the same range try the same values.
@@ -25,6 +26,9 @@ def draw(key: str, distribution: Sequence[Any], seed: int, trial: int) -> Any:
     kind, *values = distribution
     if kind == "choice" and values:
         return values[int(share * len(values))]
+    if kind == "times" and values:
+        with contextlib.suppress(TypeError, ValueError):
+            return float(f"{own * float(values[(trial - 1) % len(values)]):.3g}")
     try:
         low, high = map(float, values)
     except (TypeError, ValueError):
@@ -36,7 +40,8 @@ def draw(key: str, distribution: Sequence[Any], seed: int, trial: int) -> Any:
     else:
         raise InputError(
             f"The search space of {key} is {','.join(map(str, distribution))}. Give "
-            "uniform,LOW,HIGH or log_uniform,LOW,HIGH (above 0) or choice,A,B."
+            "uniform,LOW,HIGH or log_uniform,LOW,HIGH (above 0) or choice,A,B; or, for a number, "
+            "times,A,B."
         )
     # Few digits read well, and are the same on every machine.
     return min(max(float(f"{value:.3g}"), low), high)
@@ -78,10 +83,11 @@ def trials_of(
         return {None: {}}
     own, space = flatten(config.per_method[method]), _space(config, method)
     defaults = per_method.combine(config.run, own)
+    given = flatten(defaults)
     keys = sorted(space.keys() - {*varied, *config.search.fixed})
     trials: dict[int | None, dict[str, Any]] = {0: {}}
     for trial in range(1, config.search.trials if keys else 1):
-        values = {key: draw(key, space[key], config.search.seed, trial) for key in keys}
+        values = {k: draw(k, space[k], config.search.seed, trial, given.get(k)) for k in keys}
         for key, value in values.items():
             if isinstance(value, float) and _is_whole(defaults, key):
                 values[key] = round(value)
