@@ -40,6 +40,8 @@ def get_config(argument: str = "rotated_mnist_lenet") -> ConfigDict:
     config = study_config(base, _METHODS[base])
     config.leave_one_out = base == "pacs_frozen"
     config.run.data.canaries = _CANARIES.get(base, 0)
+    if base in _CANARIES:
+        config.run.attacks.steps = 0  # The paper's learnt attacker serves only its own claims.
     config.per_method.dp_sgd.method.accountant = "pld"
     config.per_method.dp_sgd.method.settings = "auto"
     if argument != base:

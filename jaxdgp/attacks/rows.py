@@ -29,6 +29,13 @@ def probabilities(logits: np.ndarray, multi_label: bool) -> np.ndarray:
     return special.expit(logits) if multi_label else special.softmax(logits, axis=1)
 
 
+def rounded(logits: np.ndarray, multi_label: bool, digits: int) -> np.ndarray:
+    """The logits that an attacker can work out from probabilities with so many decimals."""
+    least = 0.25 * 10.0**-digits
+    probs = probabilities(logits, multi_label).round(digits).clip(least, 1 - least)
+    return special.logit(probs) if multi_label else np.log(probs)
+
+
 def is_correct(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """A multi-label row is correct when all of its known labels are."""
     if labels.ndim == 1:

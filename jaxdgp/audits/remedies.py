@@ -5,9 +5,8 @@ import functools
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy import special
 
-from jaxdgp.attacks.rows import in_blocks, is_correct, margins, probabilities
+from jaxdgp.attacks.rows import in_blocks, is_correct, margins, rounded
 from jaxdgp.evaluation.attackers import score_contrasts
 from jaxdgp.evaluation.contrasts import Contrast, Sample
 from jaxdgp.evaluation.membership import RATES, pick_best
@@ -18,12 +17,6 @@ from jaxdgp.types import Measure
 _MOST_ROWS, _MOST_SCORES = 10_000, 500_000
 
 
-def _rounded(logits: np.ndarray, multi_label: bool, digits: int) -> np.ndarray:
-    least = 0.25 * 10.0**-digits
-    probs = probabilities(logits, multi_label).round(digits).clip(least, 1 - least)
-    return special.logit(probs) if multi_label else np.log(probs)
-
-
 def _top_class(logits: np.ndarray, multi_label: bool) -> np.ndarray:
     if multi_label:
         return np.where(logits > 0, 1.0, -1.0)
@@ -32,8 +25,8 @@ def _top_class(logits: np.ndarray, multi_label: bool) -> np.ndarray:
 
 _REMEDIES: dict[str, Callable[..., np.ndarray]] = {
     "none": lambda logits, multi_label: logits,
-    "two_decimals": functools.partial(_rounded, digits=2),
-    "one_decimal": functools.partial(_rounded, digits=1),
+    "two_decimals": functools.partial(rounded, digits=2),
+    "one_decimal": functools.partial(rounded, digits=1),
     "top_class": _top_class,
 }
 

@@ -15,6 +15,8 @@ THRESHOLD_RULES = ("best", "paper", "class_mean")
 CONTRASTS = ("ood", "iid", "shift", "all", "matched", "canary")
 # The strongest attack at hand. It has no file, since it picks among the others.
 BEST = "best"
+# In a fleet, the same for an attacker who sees probabilities rounded to two decimals.
+BEST_ROUNDED = "best_rounded"
 # In an evaluation's identity: how recent its LiRA and RMIA are.
 REVISION = "the attacks with references"
 # What an attack's ``NEEDS`` may name, and the parts of its `Evidence` that each brings.

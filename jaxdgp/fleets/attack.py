@@ -1,12 +1,12 @@
 """Attacks every model of a fleet, each with the other pairs as its references."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 from ml_collections import ConfigDict
 
-from jaxdgp.config.attacks import BEST
+from jaxdgp.config.attacks import BEST, BEST_ROUNDED
 from jaxdgp.evaluation import intervals
 from jaxdgp.evaluation.attackers import Attack, load_attacks
 from jaxdgp.evaluation.attributes import categorise
@@ -29,6 +29,8 @@ from jaxdgp.fleets.scores import ON_DEVICE, WITH_REFERENCES, FleetScores
 from jaxdgp.progress import progress
 from jaxdgp.results.curves import Curve
 from jaxdgp.types import Errors, Measure
+
+_RANKED = ("auc", *(f"tpr@{rate}" for rate in RATES))
 
 
 @dataclasses.dataclass(eq=False)
@@ -60,6 +62,9 @@ def attack_fleet(fleet: Fleet, config: ConfigDict) -> Attacked:
         sides.close(fleet.pool.units, attack.canaries)
     ranked = [each for name in attack.sides for each in attack.all_models(name)]
     attack.found.left_out = left_out_means(attack.scores, ranked)
+    if "iid" in attack.sides and attack.sides["iid"].example.has_halves:
+        scores = FleetScores(fleet.rounded(), config.rmia_a)
+        attack.found.left_out |= left_out_means(scores, list(attack.after_rounding(scores)))
     return attack.found
 
 
@@ -135,6 +140,42 @@ class _FleetAttack:
     def all_models(self, name: str) -> Iterator[Ranked]:
         """Measures one contrast's curves, and yields those that lean on the references."""
         sides, scores = self.sides[name], self._scores(name)
+        measure = self._measurer(sides, scores)
+        for attack in scores:
+            part = "scoring" if attack.is_fitted and attack.name not in ON_DEVICE else "whole"
+            if sides.weights[part].any():
+                yield from measure(attack, part, attack.name)
+        if not sides.example.has_halves:
+            return
+        best = self._pick(sides, trusted(scores, biased=False))
+        for statistic in _RANKED:
+            yield from measure(best[statistic], "scoring", BEST, statistic.removeprefix("tpr"))
+        copied = {
+            f"mi/{name}/{best['accuracy'].name}/{kind}": f"mi/{name}/{BEST}/{kind}"
+            for kind in ("accuracy", "advantage")
+        }
+        for own in self.found.measures:
+            own += [
+                each._replace(metric=copied[each.metric]) for each in own if each.metric in copied
+            ]
+        if name == "iid":
+            attack = best["tpr@0.01"]
+            self._expose(sides, sides.take(scores[attack], "whole"))
+
+    def after_rounding(self, seen: FleetScores) -> Iterator[Ranked]:
+        """The best attack on ``iid`` again, among those that fit nothing."""
+        sides, named = self.sides["iid"], seen.on("iid")
+        scores = {attack: named[attack.name] for attack in self.attacks if attack.name in named}
+        best, measure = self._pick(sides, scores), self._measurer(sides, scores)
+        for statistic in _RANKED:
+            only = statistic.removeprefix("tpr")
+            yield from measure(best[statistic], "scoring", BEST_ROUNDED, only)
+
+    def _measurer(
+        self, sides: Sides, scores: Mapping[Attack, np.ndarray]
+    ) -> Callable[..., Iterator[Ranked]]:
+        """A function that records, under a title, an attack's measures that end with ``only``."""
+        name = sides.example.name
         known: dict[tuple[int, str], tuple[Curves, list[list[Measure]]]] = {}
 
         def measure(attack: Attack, part: str, title: str, only: str = "") -> Iterator[Ranked]:
@@ -152,34 +193,15 @@ class _FleetAttack:
             if attack.name in WITH_REFERENCES:
                 yield Ranked(prefix, only, attack.name, sides, part, curves)
 
-        for attack in scores:
-            part = "scoring" if attack.is_fitted and attack.name not in ON_DEVICE else "whole"
-            if sides.weights[part].any():
-                yield from measure(attack, part, attack.name)
-        if not sides.example.has_halves:
-            return
-        best = self._pick(sides, trusted(scores, biased=False))
-        for statistic in ("auc", *(f"tpr@{rate}" for rate in RATES)):
-            yield from measure(best[statistic], "scoring", BEST, statistic.removeprefix("tpr"))
-        copied = {
-            f"mi/{name}/{best['accuracy'].name}/{kind}": f"mi/{name}/{BEST}/{kind}"
-            for kind in ("accuracy", "advantage")
-        }
-        for own in self.found.measures:
-            own += [
-                each._replace(metric=copied[each.metric]) for each in own if each.metric in copied
-            ]
-        if name == "iid":
-            attack = best["tpr@0.01"]
-            self._expose(sides, sides.take(scores[attack], "whole"))
+        return measure
 
     def _pick(self, sides: Sides, scores: Mapping[Attack, np.ndarray]) -> dict[str, Attack]:
         """One attack for the whole fleet, by its mean on the fitting half."""
         means = {}
-        for attack, values in scores.items():
+        for key, values in {id(each): each for each in scores.values()}.items():
             curves = roc_statistics(sides.take(values, "fitting"), sides.weights["fitting"])
-            means[attack] = np.nanmean(np.c_[curves.auc, curves.advantage, curves.tpr], 0).tolist()
-        return strongest(means, sides.example)
+            means[key] = np.nanmean(np.c_[curves.auc, curves.advantage, curves.tpr], 0).tolist()
+        return strongest({a: means[id(each)] for a, each in scores.items()}, sides.example)
 
     def _ranking_measures(
         self, sides: Sides, part: str, scores: np.ndarray

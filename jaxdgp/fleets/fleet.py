@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxdgp.attacks.rows import rounded
 from jaxdgp.evaluation.columns import unit_codes
 from jaxdgp.types import CANARY, TEST, TRAIN, Dataset, Measure, Predictions, References
 
@@ -96,6 +97,12 @@ class Fleet:
     def member(self) -> np.ndarray:
         """``[models, rows]``."""
         return np.stack([model.member for model in self.models])
+
+    def rounded(self) -> "Fleet":
+        """As seen through probabilities that are rounded to two decimals."""
+        seen = (rounded(model.logits, False, 2).astype(np.float32) for model in self.models)
+        models = [m._replace(logits=each) for m, each in zip(self.models, seen, strict=True)]
+        return dataclasses.replace(self, models=models)
 
     def predictions(self, place: int) -> Predictions:
         """One model's, as a run would store them, with its own training and test splits."""

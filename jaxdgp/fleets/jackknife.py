@@ -42,7 +42,7 @@ def left_out_means(scores: FleetScores, ranked: Sequence[Ranked]) -> dict[str, n
     models, rows = scores.margins.shape
     pairs = np.arange(models) // 2
     # With two pairs, leaving one out leaves no references. Their interval is wide enough as it is.
-    if models < 6:
+    if models < 6 or not ranked:
         return {}
     count = min(max(_MOST_SCORES // (rows * models) * 2, _FEWEST_MODELS), models)
 

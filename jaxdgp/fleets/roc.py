@@ -124,10 +124,18 @@ def _tpr_errors(scores: Array, weights: Array, groups: Array, cuts: Array, slope
 
 def _order(scores: np.ndarray) -> Array | np.ndarray:
     """Each model's rows from the highest score down."""
-    # NumPy's sort uses a CPU's vector instructions, and XLA's does not.
-    if jax.default_backend() == "cpu":
-        return np.argsort(-scores).astype(np.int32)
-    return jnp.argsort(-jnp.asarray(scores))
+    if jax.default_backend() != "cpu":
+        return jnp.argsort(-jnp.asarray(scores))
+    # NumPy sorts 16-bit keys by radix. Two passes of that beat its other sorts, and XLA's.
+    bits = np.asarray(scores, np.float32).view(np.int32)
+    keys = (bits ^ (~(bits >> 31) & 0x7FFFFFFF)).view(np.uint32)
+    order = np.empty(scores.shape, np.int32)
+    for own, low, high in zip(
+        order, keys.astype(np.uint16), (keys >> 16).astype(np.uint16), strict=True
+    ):
+        by_low = low.argsort(kind="stable")
+        own[:] = by_low[high[by_low].argsort(kind="stable")]
+    return order
 
 
 def _roc(falling: Array, weights: Array) -> Roc:

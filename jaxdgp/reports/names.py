@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from jaxdgp import registry
-from jaxdgp.config.attacks import BEST
+from jaxdgp.config.attacks import BEST, BEST_ROUNDED
 from jaxdgp.reports import papers
 from jaxdgp.reports.render import text
 from jaxdgp.results.means import Candidate, Means
@@ -94,7 +94,8 @@ def method(name: str) -> str:
 
 
 def attack(name: str) -> str:
-    return "Best attack" if name == BEST else title("attack", name)
+    picked = {BEST: "Best attack", BEST_ROUNDED: "Best attack, rounded"}
+    return picked.get(name) or title("attack", name)
 
 
 def attacks(metrics: Iterable[Metric]) -> dict[str, str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import product
 
+from jaxdgp.config.attacks import BEST_ROUNDED
 from jaxdgp.reports import names
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.estimates import spoken
@@ -73,6 +74,16 @@ def _strongest(study: StudyResults) -> Iterator[Finding]:
     name = "The share found" if leak.metric.rate else f"The {leak.title}"
     contest = Contest(leak.metric, "lower", name, f"leaks least to {leak.attack_within}")
     yield from contest_finding(study, contest, "")
+    if (rounded := leakage("iid", BEST_ROUNDED, leak.metric.statistic)) in means.metrics:
+        field, what = means.having(rounded), "finds" if rounded.rate else "has an AUC of"
+        leaking = _above(means, rounded, field, leak.chance)
+        yield (
+            f"From probabilities rounded to two decimals, the best attack {what} "
+            f"{ends(means, rounded)}.",
+            f"That is above chance beyond the noise for {share(means, leaking, field)}."
+            if leaking
+            else "That is not shown to be above chance.",
+        )
 
 
 def _headline(means: Means, leak: Leak) -> Finding:
