@@ -12,6 +12,8 @@ from jaxdgp.datasets.images.geometry import shift_down
 from jaxdgp.datasets.images.pixels import imagenet_format
 from jaxdgp.datasets.roles import rows_in_use
 from jaxdgp.datasets.splits import link, split_rows
+from jaxdgp.errors import require_range
+from jaxdgp.seeding import generator
 from jaxdgp.types import Dataset
 
 # Pixels of 224, for the first source and the second.
@@ -22,7 +24,8 @@ _VAL = (1 - _TEST) / 5
 
 def hospital_config(target: str, image_size: int) -> ConfigDict:
     config = {"sources": (), "targets": (target,), "image_size": image_size, "shift": True}
-    return ConfigDict({**config, "per_domain": placeholder(int)})
+    # Below a share of 1, the shift no longer tells the whole story, and a model must look further.
+    return ConfigDict({**config, "shift_share": 1.0, "per_domain": placeholder(int)})
 
 
 def balanced(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -46,14 +49,17 @@ def hospital_dataset(
     splits = split_rows(domains, labels, link(len(labels), [groups]), config.seed, _VAL, _TEST)
     used = rows_in_use(config, sources, domains, labels, splits)
     shifts = np.zeros(len(labels), int)
+    require_range("data.shift_share", config.shift_share, 0, 1)
     if config.shift:
         side = images.shape[1]
+        moved = generator(config.seed, "shift").random(len(labels)) < config.shift_share
         moves = {name: round(px * side / 224) for name, px in zip(sources, _SHIFTS, strict=False)}
         for name, pixels in moves.items():
-            shifts[(domains == name) & (labels == 0)] = pixels
+            shifts[(domains == name) & (labels == 0) & moved] = pixels
         amounts = " and ".join(f"{pixels} px in {name}" for name, pixels in moves.items())
+        which = "As in the paper," if config.shift_share == 1 else f"{config.shift_share:.1%} of"
         cue = (
-            f"As in the paper, the sources' images without pneumonia are moved down, by {amounts} "
+            f"{which} the sources' images without pneumonia are moved down, by {amounts} "
             f"(of {side}), and the target's are not. This cue is artificial."
         )
         notes = [*notes, cue]
