@@ -1,19 +1,25 @@
 """Every model's score for every row, by each attack that fits nothing, on the device."""
 
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxdgp.attacks import entropy, margin, modified_entropy
-from jaxdgp.attacks.fleet import ReferenceScores, pair_sums, reference_scores
+from jaxdgp.attacks.fleet import ReferenceScores, pooled_sums, reference_scores
 from jaxdgp.fleets.fleet import Fleet
+from jaxdgp.runtime import cores
 
 # No reference was trained on a target's rows, so these contrasts take the offline attacks.
 _OFFLINE = ("ood", "shift")
 WITH_REFERENCES = ("lira", "lira_offline", "rmia")
 ON_DEVICE = ("loss", "bounded_loss", "entropy", "modified_entropy", *WITH_REFERENCES)
 _CELLS_PER_BLOCK = 2**22
+# Few enough for a core's cache.
+_CPU_CELLS = 2**16
 
 
 def blocks(models: int, cells: int) -> list[slice]:
@@ -36,7 +42,18 @@ class WithReferences:
 
     def __init__(self, margins: np.ndarray, member: np.ndarray, rmia_a: float) -> None:
         self.margins, self._rmia_a = margins, rmia_a
-        self._centred, self._sums = pair_sums(margins, member)
+        cells = _CPU_CELLS if jax.default_backend() == "cpu" else _CELLS_PER_BLOCK
+        size = min(max(cells // len(margins), 1), 1 << (margins.shape[1] - 1).bit_length())
+
+        def block(start: int) -> tuple[slice, Any]:
+            rows = slice(start, start + size)
+            real = np.arange(start, start + size) < margins.shape[1]
+            extra = (0, 0), (0, size - np.count_nonzero(real))
+            return rows, jax.device_put(
+                (*(np.pad(x[:, rows], extra) for x in (margins, member)), real)
+            )
+
+        self._blocks = [block(start) for start in range(0, margins.shape[1], size)]
 
     def compared(self, count: int, without: int | None = None) -> ReferenceScores:
         """The scores of the first ``count`` models.
@@ -44,13 +61,23 @@ class WithReferences:
         Args:
           without: a pair that is nobody's reference, for a jackknife.
         """
-        pairs, parts = np.arange(len(self._sums)), []
-        chosen = (pairs[:, None] != pairs) & (pairs != without)
-        for block in blocks(count // 2, 10 * self.margins.shape[1]):
-            models = slice(2 * block.start, 2 * block.stop)
-            given = self.margins[models], self._centred[models], self._sums, chosen[block]
-            parts.append(reference_scores(*given, self._rmia_a))
-        return ReferenceScores(*map(np.concatenate, zip(*parts, strict=True)))
+        pairs = np.arange(len(self.margins) // 2)
+        chosen = jnp.asarray((pairs[: count // 2, None] != pairs) & (pairs != without))
+        shape = count, self.margins.shape[1]
+        found = ReferenceScores(*(np.empty(shape, np.float32) for _ in ReferenceScores._fields))
+
+        def pool_one(rows: slice, block: Any) -> np.ndarray:
+            return np.asarray(pooled_sums(*block[:2], chosen, block[2]), np.float64)
+
+        def score_one(rows: slice, block: Any) -> None:
+            scores = reference_scores(*block[:2], chosen, pooled, self._rmia_a)
+            for whole, part in zip(found, scores, strict=True):
+                whole[:, rows] = np.asarray(part)[:, : whole[:, rows].shape[1]]
+
+        with ThreadPoolExecutor(cores.threads()) as threads:
+            pooled = jnp.asarray(sum(threads.map(pool_one, *zip(*self._blocks, strict=True))))
+            list(threads.map(score_one, *zip(*self._blocks, strict=True)))
+        return found
 
 
 class FleetScores(WithReferences):

@@ -1,11 +1,10 @@
 """A frozen backbone alone, and the model that is left to train on its features."""
 
-import functools
 import hashlib
 import json
 import math
-import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
@@ -21,6 +20,7 @@ from jaxdgp.config.overrides import flatten
 from jaxdgp.errors import InputError
 from jaxdgp.nn import pretrained
 from jaxdgp.nn.classifier import build_model, init_variables
+from jaxdgp.runtime import cores
 from jaxdgp.transforms.images import prepare
 from jaxdgp.types import DataSpec
 
@@ -94,9 +94,6 @@ class Extractor:
 
         ``advance`` is called with the number of images of each finished batch.
         """
-        name = view and view.name
-        if name not in self._programs:
-            self._programs[name] = jax.jit(functools.partial(self.features, view=view))
         seeds = np.zeros((len(images), 2), np.uint32)
         if view is not None:
             seeds[:, 0], seeds[:, 1] = content_keys(images).view("<u4")[::4], view.number
@@ -105,26 +102,27 @@ class Extractor:
         by_row = NamedSharding(self._mesh, PartitionSpec("rows"))
         features = np.empty((len(images), self.width), np.float32)
 
-        def start(first: int) -> Array:
+        def batch(first: int) -> Any:
             rows = np.minimum(first + np.arange(self.batch), len(images) - 1)
-            pixels, own = jax.device_put((images[rows], seeds[rows]), by_row)
-            return self._programs[name](variables, pixels, seeds=own)
+            return variables, *jax.device_put((images[rows], seeds[rows]), by_row)
 
-        running = map(start, range(0, len(images), self.batch))
-        ahead = next(running, None)
-        for first in range(0, len(images), self.batch):
-            # One batch ahead of the devices, so that they never wait and inputs do not pile up.
-            result, ahead = ahead, next(running, None)
+        def compute(first: int) -> int:
             share = features[first : first + self.batch]
-            share[:] = np.asarray(result)[: len(share)]
-            advance(len(share))
+            share[:] = np.asarray(self._programs[name](*batch(first)))[: len(share)]
+            return len(share)
+
+        if (name := view and view.name) not in self._programs and len(images):
+            program = jax.jit(lambda weights, x, own: self.features(weights, x, view, own))
+            self._programs[name] = program.lower(*batch(0)).compile()
+        # A batch for each core beats all cores on one batch. Two keep an accelerator busy.
+        with ThreadPoolExecutor(cores.threads() if jax.default_backend() == "cpu" else 2) as pool:
+            for count in pool.map(compute, range(0, len(images), self.batch)):
+                advance(count)
         return features
 
 
 def _batch_per_device(spec: DataSpec) -> int:
-    pixels = _ACCELERATOR_PIXELS
-    if jax.default_backend() == "cpu":
-        pixels = _CPU_PIXELS * max(1, (os.cpu_count() or 1) // (2 * jax.local_device_count()))
+    pixels = _CPU_PIXELS if jax.default_backend() == "cpu" else _ACCELERATOR_PIXELS
     return min(512, max(1, pixels // math.prod(spec.input_shape[:2])))
 
 

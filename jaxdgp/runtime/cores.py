@@ -10,6 +10,11 @@ def count() -> int:
     return joblib.cpu_count()
 
 
+def threads() -> int:
+    """How many pieces of work to compute at once: one a core, unless XLA was given fewer."""
+    return int(os.environ.get("PJRT_NPROC") or count())
+
+
 def take_one(index: int) -> None:
     """Holds this process to one thread on one core. Call it before any computation."""
     os.environ.update(PJRT_NPROC="1", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")

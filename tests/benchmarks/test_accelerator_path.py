@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxdgp.attacks.fleet import pair_sums, reference_scores
+from jaxdgp.attacks.fleet import pooled_sums, reference_scores
 from jaxdgp.benchmarks import workloads
 from jaxdgp.benchmarks.step import BareStep
 from jaxdgp.benchmarks.synthetic import synthetic_setup
@@ -89,6 +89,11 @@ def test_backbones_augmentation_and_averaging_lower_too(model, keys, runs):
 def test_a_fleets_attacks_lower_too():
     given = workloads.fleet_margins(8, 50)
     chosen = ~np.eye(4, dtype=bool)
-    attack = jax.jit(lambda m, member: reference_scores(m, *pair_sums(m, member), chosen, 0.3))
+
+    @jax.jit
+    def attack(margins, member):
+        pooled = pooled_sums(margins, member, chosen, member[0])
+        return reference_scores(margins, member, chosen, pooled, 0.3)
+
     exported = jax.export.export(attack, platforms=("cuda", "tpu"))(*given)
     assert "HIGHEST" in exported.mlir_module()
