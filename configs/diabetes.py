@@ -21,4 +21,7 @@ def get_config(method: str = "erm") -> ConfigDict:
     if method in ("irm", "vrex"):
         # Five epochs, their default, would be half of the run.
         config.method.penalty_start_step = 0.1
+    if method == "matchdg":
+        # An epoch of matches repeats the largest source for each of nine domains.
+        config.method.match_epochs, config.method.rematch_every = 2, 1
     return config

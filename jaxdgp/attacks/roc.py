@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+import numpy as np
+from jax import lax
+
 from jaxdgp.attacks.arrays import Array, namespace
 
 
@@ -40,14 +43,40 @@ def roc_curve(scores: Array, member: Array, weights: Array | None = None) -> Roc
       weights: ``[n]``; a weight of 0 leaves a padding row out.
     """
     xp = namespace(scores, member, weights)
-    rising = -1.0 * xp.asarray(scores)
-    order = xp.argsort(rising, stable=True)
-    rising, member = rising[order], xp.asarray(member, dtype=bool)[order]
+    scores = 1.0 * xp.asarray(scores)
+    order = xp.argsort(-scores, stable=True)
+    member = xp.asarray(member, dtype=bool)[order]
     mass = 1 if weights is None else xp.asarray(weights)[order]
-    end_of_tie = xp.searchsorted(rising, rising, side="right") - 1
+    return ordered_roc(scores[order], member * mass, ~member * mass)
 
-    def rate(side: Array) -> Array:
-        accused = xp.cumsum(side * mass)
-        return xp.concatenate([xp.zeros(1), accused[end_of_tie] / accused[-1]])
 
-    return Roc(rate(~member), rate(member), xp.concatenate([xp.full(1, xp.inf), -rising]))
+def ordered_roc(falling: Array, members: Array, others: Array) -> Roc:
+    """Of rows that are in order already, each with its weight as a member and as a non-member."""
+    xp = namespace(falling, members, others)
+    fpr, tpr = _at_end_of_tie(falling, xp.cumsum(others), xp.cumsum(members))
+    return Roc(
+        xp.append(0.0, fpr / fpr[-1]), xp.append(0.0, tpr / tpr[-1]), xp.append(xp.inf, falling)
+    )
+
+
+def placements(roc: Roc) -> tuple[Array, Array]:
+    """DeLong's: for each row in order, the share of non-members below it and of members above it.
+
+    Ties count half.
+    """
+    # Backwards, the end of a tie is its start.
+    fpr, tpr = _at_end_of_tie(roc.thresholds[:0:-1], roc.fpr[-2::-1], roc.tpr[-2::-1])
+    return 1 - (fpr[::-1] + roc.fpr[1:]) / 2, (tpr[::-1] + roc.tpr[1:]) / 2
+
+
+def _at_end_of_tie(ordered: Array, *values: Array) -> list[Array]:
+    """For each row, the values of the last row that has its score."""
+    xp, count = namespace(ordered, *values), len(ordered)
+    is_end = xp.append(ordered[1:] != ordered[:-1], True)
+    if xp is not np:
+        ends = lax.cummin(xp.where(is_end, xp.arange(count), count), reverse=True)
+        return [each[ends] for each in values]
+    if is_end.all():
+        return list(values)
+    ends = np.flatnonzero(is_end)
+    return [np.repeat(each[ends], np.diff(ends, prepend=-1)) for each in values]

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from jaxdgp.attacks import Roc
+from jaxdgp.attacks.roc import ordered_roc, placements
 from jaxdgp.types import GROUPS, Errors, Measure
 
 _WIDER_TAIL = 50
@@ -119,22 +119,13 @@ class Ranking:
         order = np.argsort(-scores)
         self._scores, self._positive = scores[order], positive[order]
         self._weights, self._unsorted = weights[order], (units, order)
-        # `roc_curve`, without its sort and its search: these rows are in order already.
-        self._ties = np.r_[0, np.flatnonzero(self._scores[1:] != self._scores[:-1]) + 1, len(order)]
-        rates = []
-        for side in (~self._positive, self._positive):
-            accused = np.cumsum(side * self._weights)
-            rates.append(np.r_[0.0, self._for_each_row(accused[self._ties[1:] - 1] / accused[-1])])
-        self.roc = Roc(rates[0], rates[1], np.r_[np.inf, self._scores])
+        sides = self._positive * self._weights, ~self._positive * self._weights
+        self.roc = ordered_roc(self._scores, *sides)
 
     @functools.cached_property
     def _units(self) -> np.ndarray:
         """Only intervals need them, and many rankings are made for their curve alone."""
         return np.take(*self._unsorted)
-
-    def _for_each_row(self, by_tie: np.ndarray) -> np.ndarray:
-        no_ties = len(by_tie) == len(self._scores)
-        return by_tie if no_ties else np.repeat(by_tie, np.diff(self._ties))
 
     @functools.cached_property
     def _sides(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
@@ -150,9 +141,7 @@ class Ranking:
         """The AUC, with DeLong's terms added up within units (Obuchowski, 1997)."""
         roc, positive, weights = self.roc, self._positive, self._weights
         value = _share(roc.auc())
-        before_tie = self._for_each_row(self._ties[:-1])
-        beaten = 1 - (roc.fpr[before_tie] + roc.fpr[1:]) / 2
-        beaten_by = (roc.tpr[before_tie] + roc.tpr[1:]) / 2
+        beaten, beaten_by = placements(roc)
         terms = np.where(
             positive,
             (beaten - value) / self._sides[True][2].sum(),

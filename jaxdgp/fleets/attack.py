@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -12,7 +13,7 @@ from jaxdgp.evaluation.attackers import Attack, load_attacks
 from jaxdgp.evaluation.attributes import categorise
 from jaxdgp.evaluation.canaries import add_canaries, canary_rows, one_score_each
 from jaxdgp.evaluation.columns import record_groups
-from jaxdgp.evaluation.contrasts import design_contrasts
+from jaxdgp.evaluation.contrasts import Design, design_contrasts
 from jaxdgp.evaluation.membership import (
     LEAST_FALSE_POSITIVES,
     RATES,
@@ -28,8 +29,11 @@ from jaxdgp.fleets.roc import Curves, is_few, roc_statistics, tpr_errors
 from jaxdgp.fleets.scores import ON_DEVICE, WITH_REFERENCES, FleetScores
 from jaxdgp.progress import progress
 from jaxdgp.results.curves import Curve
+from jaxdgp.runtime import cores
 from jaxdgp.types import Errors, Measure
 
+# Each holds a model's evidence, and more would wait for Python's lock.
+_MOST_THREADS = 4
 _RANKED = ("auc", *(f"tpr@{rate}" for rate in RATES))
 
 
@@ -54,9 +58,11 @@ class Attacked:
 def attack_fleet(fleet: Fleet, config: ConfigDict) -> Attacked:
     """``config`` is the ``attacks`` section."""
     attack = _FleetAttack(fleet, config)
-    with progress("Attacks", len(fleet), "model") as advance:
-        for place in range(len(fleet)):
-            attack.one_model(place)
+    # A user's attack need not be safe in threads.
+    threads = 1 if config.extra else min(cores.threads(), _MOST_THREADS)
+    with progress("Attacks", len(fleet), "model") as advance, ThreadPoolExecutor(threads) as pool:
+        for place, fitted in enumerate(pool.map(attack.fit_to, range(len(fleet)))):
+            attack.enter(place, *fitted)
             advance(1)
     for sides in attack.sides.values():
         sides.close(fleet.pool.units, attack.canaries)
@@ -81,10 +87,12 @@ class _FleetAttack:
         # By contrast, the scores of the attacks that fit something or are the user's.
         self.from_host: dict[str, dict[Attack, np.ndarray]] = {}
 
-    def one_model(self, place: int) -> None:
-        """All that is fitted to one model: cuts, learnt attackers and the bounds on epsilon."""
+    def fit_to(
+        self, place: int
+    ) -> tuple[Design, dict[str, dict[Attack, np.ndarray]], list[Measure]]:
+        """One model's contrasts, and the attacks that go model by model."""
         fleet, config, notes = self.fleet, self.config, self.found.notes[place]
-        predictions, rows = fleet.predictions(place), len(self.fitting)
+        predictions = fleet.predictions(place)
         design = design_contrasts(
             predictions, **fleet.pool.roles, size=config.size, seed=place, fitting=self.fitting
         )
@@ -106,6 +114,17 @@ class _FleetAttack:
             place,
             notes,
         )
+        return design, scores, measures
+
+    def enter(
+        self,
+        place: int,
+        design: Design,
+        scores: dict[str, dict[Attack, np.ndarray]],
+        measures: list[Measure],
+    ) -> None:
+        """Keeps what `fit_to` found, and adds the model's cuts and its bounds on epsilon."""
+        fleet, rows = self.fleet, len(self.fitting)
         for name, contrast in design.contrasts.items():
             if name not in self.sides:
                 self.sides[name], self.from_host[name] = Sides.empty(contrast, len(fleet), rows), {}

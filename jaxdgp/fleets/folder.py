@@ -71,7 +71,8 @@ def _make(job: Job) -> Outcome:
         if hosts.is_lost_host(caught):
             raise
         error = caught
-    if not error and hosts.from_leader(lambda: _missing(job.folder, range(job.fleet))):
+    waits = job.trains_only or hosts.from_leader(lambda: _missing(job.folder, range(job.fleet)))
+    if waits and not error:
         return Outcome(job, "busy")
     with _claimed(job) as (run, status):
         if error:

@@ -1,6 +1,7 @@
 """Redoes the attacks without each pair of models, since a fleet's audits share references."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +10,14 @@ from jaxdgp.evaluation.membership import RATES
 from jaxdgp.fleets.contrasts import Sides
 from jaxdgp.fleets.roc import Curves, areas
 from jaxdgp.fleets.scores import FleetScores, by_name
+from jaxdgp.runtime import cores
 
 _STATISTICS = ("/auc", *(f"/tpr@{rate}" for rate in RATES))
 # The work grows with the square of the fleet. Past so many scores, what a pair does as references
 # is measured on some of the models only, which can only widen an interval.
 _MOST_SCORES, _FEWEST_MODELS = 2**24, 8
+# Each holds a copy of the scores.
+_MOST_THREADS = 4
 
 
 class Ranked(NamedTuple):
@@ -57,8 +61,10 @@ def left_out_means(scores: FleetScores, ranked: Sequence[Ranked]) -> dict[str, n
         return [done[each.attack, each.sides, each.part] for each in ranked]
 
     before, means = measured(None), np.zeros((len(ranked), models // 2, len(_STATISTICS)))
-    for pair in range(models // 2):
-        for at, after in enumerate(measured(pair)):
+    with ThreadPoolExecutor(min(cores.threads(), _MOST_THREADS)) as threads:
+        redone = list(threads.map(measured, range(models // 2)))
+    for pair, found in enumerate(redone):
+        for at, after in enumerate(found):
             others = _mean(_columns(ranked[at].curves)[pairs != pair])
             means[at, pair] = others + _mean(after - before[at])
     return {

@@ -1,26 +1,28 @@
-"""What the ROC curves of all of a fleet's models show, computed on the device.
+"""What the ROC curves of all of a fleet's models show, computed on an accelerator if there is one.
 
 Scores are ``[models, rows]``. So are weights, which are above 0 for a "member", below 0 for a
 "non-member", and 0 for a row that is left out.
 """
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from jaxdgp.attacks import Roc
+from jaxdgp.attacks.arrays import Array, namespace
+from jaxdgp.attacks.roc import ordered_roc, placements
 from jaxdgp.evaluation.membership import LEAST_FALSE_POSITIVES, RATES
 from jaxdgp.fleets.scores import blocks
+from jaxdgp.nn import ops
 from jaxdgp.results import curves as stored
 from jaxdgp.types import GROUPS
 
 # Each rate, and then the half and the double of each, between which the curve's slope is read.
 _READ_AT = (*RATES, *(rate / 2 for rate in RATES), *(2 * rate for rate in RATES))
+_OfModel = Callable[..., tuple[Array, ...]]
 
 
 class Curves(NamedTuple):
@@ -53,10 +55,8 @@ def roc_statistics(
     Args:
       groups: each row's group of `Errors`. Without them, the errors and slopes are left out.
     """
-    rates, parts = RATES if groups is None else _READ_AT, []
-    for _, own, *rest in _padded(scores, weights, groups):
-        parts.append(_curves(own, _order(own), *rest, rates))
-    *values, beyond = (np.concatenate(each).astype(np.float64) for each in zip(*parts, strict=True))
+    rates = RATES if groups is None else _READ_AT
+    *values, beyond = _for_each_model(_curves, scores, weights, groups, rates)
     curves, whole = Curves(*values), np.asarray((weights > 0).any(1) & (weights < 0).any(1))
     for each in curves:
         each[~whole] = np.nan
@@ -74,8 +74,7 @@ def areas(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
     Those follow the true-positive rates, without their jumps as single rows cross a cut.
     """
-    parts = _padded(scores, weights, None)
-    return np.concatenate([_areas(own, _order(own), signed) for _, own, signed, _ in parts])
+    return _for_each_model(_areas, scores, weights, None, RATES)[0]
 
 
 def is_few(non_members: float, rate: float) -> bool:
@@ -89,96 +88,94 @@ def tpr_errors(
     half, double = column + len(RATES), column + 2 * len(RATES)
     rise = np.nanmean(curves.tpr[:, double] - curves.tpr[:, half])
     slope = rise / (1.5 * RATES[column])
-    cuts = curves.cut[:, column].astype(np.float32)
-    parts = _padded(scores, weights, groups)
-    return np.concatenate([_tpr_errors(*rest, cuts[block], slope) for block, *rest in parts])
+    above = scores >= curves.cut[:, column, None].astype(np.float32)
+
+    def of_model(above: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        hits, alarms = (each * (above - each @ above) for each in _shares(weights))
+        return np.bincount(groups, hits - slope * alarms, GROUPS)
+
+    with np.errstate(invalid="ignore"):
+        return np.stack([of_model(*each) for each in zip(above, weights, strict=True)])
 
 
-def _padded(
-    scores: np.ndarray, weights: np.ndarray, groups: np.ndarray | None
-) -> Iterator[tuple[slice, np.ndarray, np.ndarray, np.ndarray | None]]:
-    """Blocks of models, with rows that weigh nothing added so that contrasts share compilations."""
+def _for_each_model(
+    function: _OfModel,
+    scores: np.ndarray,
+    weights: np.ndarray,
+    groups: np.ndarray | None,
+    rates: tuple[float, ...],
+) -> list[np.ndarray]:
+    """Stacks ``function(falling scores, their weights, their groups, rates)`` over the models."""
+    if ops.path() == "cpu":
+        # XLA's sorts and running sums are slow on a CPU, and slow to compile.
+        with np.errstate(invalid="ignore"):
+            found = [
+                function(
+                    own[at], signed[at].astype(float), None if groups is None else groups[at], rates
+                )
+                for own, signed, at in zip(scores, weights, map(_order, scores), strict=True)
+            ]
+        return [np.array(each, float) for each in zip(*found, strict=True)]
+    # Rows that weigh nothing are added, so that contrasts share compilations.
     rows = scores.shape[1]
-    step = min(max(1 << (rows - 1).bit_length(), 1024), 8192)
-    extra = (0, -rows % step)
+    extra = (0, -rows % min(max(1 << (rows - 1).bit_length(), 1024), 8192))
+    scores = np.pad(scores, ((0, 0), extra), constant_values=-np.inf)
+    weights = np.pad(weights, ((0, 0), extra))
     groups = None if groups is None else np.pad(groups, extra)
-    for block in blocks(len(scores), 8 * (rows + extra[1])):
-        lowest = np.pad(scores[block], ((0, 0), extra), constant_values=-np.inf)
-        yield block, lowest, np.pad(weights[block], ((0, 0), extra)), groups
+    found = [
+        _on_device(function, scores[block], weights[block], groups, rates)
+        for block in blocks(len(scores), 8 * scores.shape[1])
+    ]
+    return [np.concatenate(each, dtype=float) for each in zip(*found, strict=True)]
+
+
+@functools.partial(jax.jit, static_argnums=(0, 4))
+def _on_device(
+    function: _OfModel, scores: Array, weights: Array, groups: Array, rates: tuple[float, ...]
+) -> tuple[Array, ...]:
+    def of_model(scores: Array, weights: Array) -> tuple[Array, ...]:
+        at = jnp.argsort(-scores)
+        return function(scores[at], weights[at], None if groups is None else groups[at], rates)
+
+    return jax.vmap(of_model)(scores, weights)
+
+
+def _order(scores: np.ndarray) -> np.ndarray:
+    """From the highest score down. Two passes of NumPy's radix sort beat its other sorts."""
+    bits = np.asarray(scores, np.float32).view(np.int32)
+    keys = (bits ^ (~(bits >> 31) & 0x7FFFFFFF)).view(np.uint32)
+    by_low = keys.astype(np.uint16).argsort(kind="stable")
+    return by_low[(keys >> 16).astype(np.uint16)[by_low].argsort(kind="stable")]
 
 
 def _shares(weights: Array) -> tuple[Array, Array]:
     """Each row's share of the members, and of the non-members."""
-    members, others = jnp.maximum(weights, 0), jnp.maximum(-weights, 0)
+    xp = namespace(weights)
+    members, others = xp.maximum(weights, 0), xp.maximum(-weights, 0)
     return members / members.sum(), others / others.sum()
 
 
-@jax.jit
-def _tpr_errors(scores: Array, weights: Array, groups: Array, cuts: Array, slope: float) -> Array:
-    def of_model(above: Array, weights: Array) -> Array:
-        hits, alarms = (each * (above - (each * above).sum()) for each in _shares(weights))
-        return jax.ops.segment_sum(hits - slope * alarms, groups, GROUPS)
-
-    return jax.vmap(of_model)(scores >= cuts[:, None], weights)
+def _areas(falling: Array, weights: Array, _: None, rates: tuple[float, ...]) -> tuple[Array]:
+    xp, roc = namespace(falling), ordered_roc(falling, *_shares(weights))
+    heights = roc.tpr[1:] + roc.tpr[:-1]
+    ends = 1.0, *(2 * rate for rate in rates)
+    return (xp.stack([(xp.diff(xp.minimum(roc.fpr, e)) * heights).sum() / (2 * e) for e in ends]),)
 
 
-def _order(scores: np.ndarray) -> Array | np.ndarray:
-    """Each model's rows from the highest score down."""
-    if jax.default_backend() != "cpu":
-        return jnp.argsort(-jnp.asarray(scores))
-    # NumPy sorts 16-bit keys by radix. Two passes of that beat its other sorts, and XLA's.
-    bits = np.asarray(scores, np.float32).view(np.int32)
-    keys = (bits ^ (~(bits >> 31) & 0x7FFFFFFF)).view(np.uint32)
-    order = np.empty(scores.shape, np.int32)
-    for own, low, high in zip(
-        order, keys.astype(np.uint16), (keys >> 16).astype(np.uint16), strict=True
-    ):
-        by_low = low.argsort(kind="stable")
-        own[:] = by_low[high[by_low].argsort(kind="stable")]
-    return order
-
-
-def _roc(falling: Array, weights: Array) -> Roc:
-    """`jaxdgp.attacks.roc_curve` of rows that are in order already."""
-    is_end, count = jnp.append(falling[1:] != falling[:-1], True), len(falling)
-    end_of_tie = jax.lax.cummin(jnp.where(is_end, jnp.arange(count), count), reverse=True)
-
-    def rate(mass: Array) -> Array:
-        accused = jnp.cumsum(jnp.maximum(mass, 0))
-        return jnp.append(0.0, accused[end_of_tie] / accused[-1])
-
-    return Roc(rate(-weights), rate(weights), jnp.append(jnp.inf, falling))
-
-
-@jax.jit
-@jax.vmap
-def _areas(scores: Array, order: Array, weights: Array) -> Array:
-    roc, ends = _roc(scores[order], weights[order]), (1.0, *(2 * rate for rate in RATES))
-    return jnp.stack([roc._replace(fpr=jnp.minimum(roc.fpr, end)).auc() / end for end in ends])
-
-
-@functools.partial(jax.jit, static_argnums=4)
 def _curves(
-    scores: Array, order: Array, weights: Array, groups: Array | None, rates: tuple[float, ...]
+    falling: Array, weights: Array, groups: Array | None, rates: tuple[float, ...]
 ) -> tuple[Array, ...]:
-    def of_model(scores: Array, order: Array, weights: Array) -> tuple[Array, ...]:
-        falling, weights = scores[order], weights[order]
-        roc = _roc(falling, weights)
-        fpr, tpr, cut = map(jnp.stack, zip(*(roc.at(each) for each in rates), strict=True))
-        beyond = jnp.where(falling < cut[:, None], falling, -jnp.inf).max(1)
-        auc, drawn, errors = roc.auc(), jnp.zeros(0), jnp.zeros(0)
-        if groups is not None:
-            # DeLong's terms, as in `Ranking.auc`.
-            is_start = jnp.append(True, falling[1:] != falling[:-1])
-            start = jax.lax.cummax(jnp.where(is_start, jnp.arange(len(falling)), 0))
-            members, others = _shares(weights)
-            terms = members * (1 - (roc.fpr[start] + roc.fpr[1:]) / 2 - auc)
-            terms += others * ((roc.tpr[start] + roc.tpr[1:]) / 2 - auc)
-            errors = jax.ops.segment_sum(terms, groups[order], GROUPS)
-            drawn = jnp.interp(stored.RATES, roc.fpr, roc.tpr)
-        return auc, roc.advantage(), tpr, fpr, cut, drawn, errors, beyond
-
-    return jax.vmap(of_model)(scores, order, weights)
+    xp, (members, others) = namespace(falling), _shares(weights)
+    roc = ordered_roc(falling, members, others)
+    fpr, tpr, cut = map(xp.stack, zip(*(roc.at(each) for each in rates), strict=True))
+    beyond = xp.where(falling < cut[:, None], falling, -xp.inf).max(1)
+    auc, drawn, errors = roc.auc(), xp.zeros(0), xp.zeros(0)
+    if groups is not None:
+        beaten, beaten_by = placements(roc)
+        terms = members * (beaten - auc) + others * (beaten_by - auc)
+        errors = xp.bincount(groups, terms, **{"minlength" if xp is np else "length": GROUPS})
+        drawn = xp.interp(stored.RATES, roc.fpr, roc.tpr)
+    return auc, roc.advantage(), tpr, fpr, cut, drawn, errors, beyond
 
 
 def _shared_cut(

@@ -58,6 +58,7 @@ class Job:
       needs_model: whether to train again if a finished run's model has been deleted.
       fleet: how many models to train on halves of the pool, in place of the one.
       shard: ``(i, n)`` to train only the i-th of n shares of a fleet's pairs.
+      trains_only: leaves a fleet's attacks to another process.
     """
 
     name: str
@@ -68,6 +69,7 @@ class Job:
     needs_model: bool = False
     fleet: int = 0
     shard: tuple[int, int] = (0, 1)
+    trains_only: bool = False
 
     @property
     def evaluation(self) -> dict[str, Any]:

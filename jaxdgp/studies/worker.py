@@ -1,5 +1,6 @@
 """One of `jaxdgp.studies.workers`: ``python -m jaxdgp.studies.worker FOLDER I N CORE``."""
 
+import dataclasses
 import os
 import signal
 import sys
@@ -24,7 +25,9 @@ def main(folder: str, index: str, count: str, core: str) -> None:
 
     with signals.raising():
         study = Study(get_study_config(f"{folder}/config.json"), folder)
-        work(share(study, (int(index), int(count))), "runs")
+        *jobs, last = share(study, (int(index), int(count)))
+        # By then the other cores are free, and the study's own process can use them all.
+        work([*jobs, dataclasses.replace(last, trains_only=True)], "runs")
 
 
 if __name__ == "__main__":

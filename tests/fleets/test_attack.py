@@ -8,8 +8,9 @@ from jaxdgp import attacks
 from jaxdgp.attacks.references import rmia_ratio
 from jaxdgp.evaluation.intervals import Ranking
 from jaxdgp.fleets import jackknife
-from jaxdgp.fleets.roc import roc_statistics, tpr_errors
+from jaxdgp.fleets.roc import areas, roc_statistics, tpr_errors
 from jaxdgp.fleets.scores import FleetScores
+from jaxdgp.nn.ops import force_path
 from jaxdgp.types import GROUPS
 from tests.fleets.support import attack, by_model, make_fleet, make_pool, plain_lira
 
@@ -89,12 +90,15 @@ def test_a_jackknife_on_some_of_the_models_stays_near_the_whole(monkeypatch):
     assert np.corrcoef(some, whole)[0, 1] > 0.7
 
 
-def test_curves_and_errors_on_the_device_are_those_of_the_host_with_ties_and_weights():
+@pytest.mark.parametrize("path", ["cpu", "accelerator"])
+def test_curves_and_errors_are_those_of_scikit_learn_with_ties_and_weights(path):
     rng = np.random.default_rng(0)
     member, mass = rng.random((4, 3000)) < 0.5, rng.random((4, 3000)).round(1)
     scores = np.float32(rng.normal(member).round(1))
     weights, groups = np.float32(np.where(member, mass, -mass)), rng.integers(GROUPS, size=3000)
-    curves = roc_statistics(scores, weights, groups)
+    with force_path(path):
+        curves, area = roc_statistics(scores, weights, groups), areas(scores, weights)
+    np.testing.assert_allclose(area[:, 0], curves.auc, atol=1e-6)
     errors = tpr_errors(scores, weights, groups, curves, 0)
     for model in range(4):
         given = member[model], scores[model]
