@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test test-slow
 
 demo: .venv/installed
-	$(BIN)/jaxdgp study --config=digits --workdir=runs/demo
+	$(BIN)/jaxdgp study --config=demo --workdir=runs/demo_fleet
 
 # Two test processes with one thread each are faster on two cores than one with two.
 test: .venv/installed-dev

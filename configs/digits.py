@@ -1,4 +1,4 @@
-"""The offline demo: scikit-learn's handwritten digits, rotated, on an MLP.
+"""scikit-learn's handwritten digits, rotated, on an MLP, with no download.
 
 jaxdgp train --config=digits:perfect_match --workdir=runs/digits
 """

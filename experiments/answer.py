@@ -15,8 +15,9 @@ from jaxdgp.extend import study_config
 _PAPER = ("erm", "random_match", "irm", "csd", "matchdg")
 _OTHERS = ("group_dro", "vrex", "coral", "mmd", "dann", "mixup", "sd", "fishr", "eqrm", "dp_sgd")
 _PLAIN = ("majority", "logistic", "forest", "boosting")
+# The paper uses Hybrid only where there are no perfect matches, and it needs images.
 _METHODS = {
-    "rotated_mnist_lenet": (*_PAPER, "perfect_match", "hybrid", *_OTHERS),
+    "rotated_mnist_lenet": (*_PAPER, "perfect_match", *_OTHERS),
     "rotated_fashion_lenet": (*_PAPER, "perfect_match"),
     "colored_rotated_mnist_lenet": (*_PAPER, "perfect_match"),
     "pacs_frozen": (*_PAPER, *_OTHERS, *_PLAIN),
@@ -29,7 +30,6 @@ _STRENGTHS = ("penalty_weight", "step_size", "alpha")
 _NOT_SEARCHED = {
     "irm": ("optim.learning_rate", "optim.weight_decay"),
     "fishr": ("method.penalty_start_step", "method.decay"),
-    "hybrid": ("method.augment_weight",),
 }
 
 

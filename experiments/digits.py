@@ -1,4 +1,4 @@
-"""The offline demo: seven methods and three seeds on rotated digits.
+"""The paper's seven methods and three seeds on rotated digits, with no download.
 
 jaxdgp study --config=digits --workdir=runs/demo
 """

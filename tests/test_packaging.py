@@ -17,7 +17,7 @@ def run(*command, **options):
 
 
 @pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
-def test_an_installed_copy_runs_the_digits_study(source, tmp_path):
+def test_an_installed_copy_runs_the_demo(source, tmp_path):
     pip = [sys.executable, "-m", "pip"]
     package = f"git+{ROOT.as_uri()}"
     if source == "wheel":
@@ -44,8 +44,8 @@ def test_an_installed_copy_runs_the_digits_study(source, tmp_path):
     there = {"cwd": away, "env": {**os.environ, "PYTHONPATH": str(site)}}
     where = "from jaxdgp.config.files import _folder; print(_folder('experiments'))"
     assert run(sys.executable, "-c", where, **there).strip() == str(site / "jaxdgp" / "experiments")
-    small = ["methods=erm", "seeds=0", "run.train.epochs=1", "run.attacks.steps=0"]
-    flags = ["--config=digits", "--workdir=out", *(f"--config.{key}" for key in small)]
+    small = ["methods=erm", "fleet=4", "run.train.epochs=1", "run.attacks.steps=0"]
+    flags = ["--config=demo", "--workdir=out", *(f"--config.{key}" for key in small)]
     output = run(site / "bin" / "jaxdgp", "study", *flags, **there)
     assert output.splitlines()[-1].endswith("report.html")
     assert list(away.glob("out/figures/*"))

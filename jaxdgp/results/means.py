@@ -2,10 +2,13 @@
 
 import dataclasses
 import functools
+import itertools
 import math
 import statistics
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from jaxdgp.results.errors import StoredErrors
 from jaxdgp.results.margins import Margins
@@ -15,9 +18,11 @@ from jaxdgp.results.rows import MEAN_TARGET, ResultRow, SummaryRow
 from jaxdgp.statistics import comparisons
 from jaxdgp.statistics.draws import Draw, Draws, blend, draws_of
 from jaxdgp.statistics.estimate import Estimate
-from jaxdgp.statistics.noise import Mean, weighted_sum
+from jaxdgp.statistics.noise import Mean, plausible_means, weighted_sum
 from jaxdgp.statistics.verdicts import Difference, Verdict, judge_interval
 from jaxdgp.types import Errors
+
+_LEAST_TO_CORRELATE = 4
 
 
 class Candidate(NamedTuple):
@@ -135,6 +140,19 @@ class Means:
         if self.is_flagged(one, metric) or self.is_flagged(other, metric):
             return estimate, "open"
         return estimate, judge_interval(estimate, self.margin(one, other, metric))
+
+    def samples(self, *metrics: Metric) -> np.ndarray | None:
+        """``[metrics, samples, candidates]``: the means, then any others that the noise allows.
+
+        None where too few candidates have them all for a correlation.
+        """
+        if len(field := self.having(*metrics)) < _LEAST_TO_CORRELATE:
+            return None
+        places = list(itertools.product(field, metrics))
+        found = np.array([[self.value(*place) for place in places]])
+        if (others := plausible_means([self.draws(*place) for place in places])) is not None:
+            found = np.concatenate([found, others])
+        return found.reshape(len(found), len(field), len(metrics)).transpose(2, 0, 1)
 
     def seed_count(self, candidate: Candidate) -> int:
         return max(self.counts[candidate].values())

@@ -20,7 +20,7 @@ from jaxdgp.results.metrics import (
 )
 from jaxdgp.statistics import verdicts
 from jaxdgp.statistics.comparisons import against_zero, rank_correlations
-from jaxdgp.statistics.noise import plausible_means, weighted_sum
+from jaxdgp.statistics.noise import weighted_sum
 from jaxdgp.statistics.verdicts import LEVEL, judge_alone
 
 HOLDS, FAILS, NOISY = "holds", "does not hold", "too noisy to say"
@@ -30,7 +30,6 @@ LEAKAGES = {"ood": leakage("ood"), "iid": leakage("iid"), "lira": leakage("iid",
 _COMPARED = ("erm", "random_match", "irm", "csd", "matchdg")
 # The paper uses Hybrid where the data has no perfect matches, and gives the two one column.
 _PERFECT = ("perfect_match", "hybrid")
-_LEAST_TO_CORRELATE = 4
 _ALIKE = "the methods leak the same"
 _DOMAIN, _COLOUR = (inference(name, LOGIT_ACCURACY) for name in ("domain", "color"))
 
@@ -148,17 +147,6 @@ def _alike(means: Means, metric: Metric) -> bool:
     return all(judge_alone(means.compare(*pair, metric)) == "same" for pair in pairs)
 
 
-def _by_method(means: Means, *metrics: Metric) -> np.ndarray | None:
-    """``[metrics, samples, methods]``: the means, then any others that the noise allows."""
-    if len(field := means.having(*metrics)) < _LEAST_TO_CORRELATE:
-        return None
-    places = list(itertools.product(field, metrics))
-    samples = np.array([[means.value(*place) for place in places]])
-    if (others := plausible_means([means.draws(*place) for place in places])) is not None:
-        samples = np.concatenate([samples, others])
-    return samples.reshape(len(samples), len(field), len(metrics)).transpose(2, 0, 1)
-
-
 def _surely(holds: np.ndarray, tests: int = 1) -> bool:
     """Whether a statement is true of the means, and of nearly all that the noise allows."""
     return len(holds) > 1 and bool(holds[0] and holds.mean() >= 1 - LEVEL / 2 / tests)
@@ -169,7 +157,7 @@ def _signed(value: float) -> str:
 
 
 def _better_predictor(means: Means, metric: Metric) -> Verdict | None:
-    if (found := _by_method(means, metric, RANK, ACCURACY)) is None:
+    if (found := means.samples(metric, RANK, ACCURACY)) is None:
         return None
     if _alike(means, metric):
         return Verdict(FAILS, _ALIKE)
@@ -183,7 +171,7 @@ def _better_predictor(means: Means, metric: Metric) -> Verdict | None:
 
 
 def _colour(means: Means) -> Verdict | None:
-    if (found := _by_method(means, _COLOUR, ACCURACY, PERMUTED)) is None:
+    if (found := means.samples(_COLOUR, ACCURACY, PERMUTED)) is None:
         return None
     leaked, plain, permuted = found
     rho = rank_correlations(leaked, plain - permuted)

@@ -10,6 +10,7 @@ from jaxdgp.reports.render.estimates import spoken
 from jaxdgp.reports.study.contests import Contest, contest_finding
 from jaxdgp.reports.study.leak import Leak, headline_leak
 from jaxdgp.reports.study.phrases import Finding, ends, named, noun, runs, share, span
+from jaxdgp.reports.study.question import question_findings
 from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import (
     ACCURACY,
@@ -71,6 +72,7 @@ def _strongest(study: StudyResults) -> Iterator[Finding]:
     if (leak := headline_leak(means)) is None or leak.is_weak:
         return
     yield _headline(means, leak)
+    yield from question_findings(study, leak.metric)
     name = "The share found" if leak.metric.rate else f"The {leak.title}"
     contest = Contest(leak.metric, "lower", name, f"leaks least to {leak.attack_within}")
     yield from contest_finding(study, contest, "")

@@ -1,0 +1,82 @@
+"""The question itself: do the methods that generalise better also leak less?"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from jaxdgp.reports import names
+from jaxdgp.reports.papers import BASELINE
+from jaxdgp.reports.render import text
+from jaxdgp.reports.study.contests import against_baseline
+from jaxdgp.reports.study.phrases import Finding, named, noun
+from jaxdgp.results.means import Candidate, Means
+from jaxdgp.results.metrics import ACCURACY, RANK, Metric, on_split
+from jaxdgp.results.study import StudyResults
+from jaxdgp.statistics.comparisons import rank_correlations
+from jaxdgp.statistics.estimate import Estimate
+from jaxdgp.statistics.verdicts import LEVEL, judge
+
+_PREDICTORS = {
+    ACCURACY: ("The more accurate", "target accuracy", 1),
+    RANK: ("The more stable", "mean rank, where lower is more stable,", -1),
+}
+
+
+def ordinary(means: Means) -> list[Candidate]:
+    """All but those that trade accuracy for privacy by design: noisy ones, and constant ones."""
+    return [
+        key
+        for key, own in means.estimates.items()
+        if Metric("privacy/noise_multiplier") not in own
+        and own.get(on_split("holdout", "auc"), Estimate(1.0)).value != 0.5
+    ]
+
+
+def correlation(means: Means, first: Metric, second: Metric) -> Estimate | None:
+    """Spearman's, over the `ordinary` candidates.
+
+    Its interval allows for the noise in their means, and says nothing of methods not tried.
+    """
+    found = means.only(ordinary(means)).samples(first, second)
+    if found is None or found.shape[1] < 2:
+        return None
+    value, *others = rank_correlations(*found)
+    low, high = np.quantile(others, [LEVEL / 2, 1 - LEVEL / 2])
+    return Estimate(float(value), float(min(low, value)), float(max(high, value)))
+
+
+def question_findings(study: StudyResults, leak: Metric) -> Iterator[Finding]:
+    means = study.means.headline
+    yield from _both_counts(study, leak)
+    if len(study.by_data) > 1:
+        return
+    for predictor, (subject, name, good) in _PREDICTORS.items():
+        if (rho := correlation(means, predictor, leak)) is None:
+            continue
+        field = means.only(ordinary(means)).having(predictor, leak)
+        low, high = sorted(good * end for end in rho.span())
+        outcome = "leak more" if low > 0 else "leak less" if high < 0 else None
+        value, *ends = (text.number(each, 2, signed=True) for each in (rho.value, *rho.span()))
+        yield (
+            f"{subject} of these {noun(field)}s {outcome or 'are not shown to leak less, or more'}.",
+            f"The rank correlation of {name} with leakage is {value} [{', '.join(ends)}] over "
+            f"{len(field)} {noun(field)}s. Any with privacy noise or a constant output are left out.",
+        )
+
+
+def _both_counts(study: StudyResults, leak: Metric) -> Iterator[Finding]:
+    means, baseline = study.means.headline, names.method(BASELINE)
+    accuracy, leakage = (judge(against_baseline(study, metric)) for metric in (ACCURACY, leak))
+    if not accuracy or not leakage or max(map(means.seed_count, accuracy)) < 2:
+        return
+    better = [key for key, verdict in accuracy.items() if verdict == "higher"]
+    if both := [key for key in better if leakage.get(key) == "lower"]:
+        opening = f"More accurate than {baseline}, and with less leakage: {named(means, both)}."
+    else:
+        opening = f"Nothing is shown to be more accurate than {baseline} and to leak less."
+    detail = f"Nothing is shown to be more accurate than {baseline} on the targets."
+    if better:
+        detail = f"More accurate on the targets: {named(means, better)}."
+    if leaky := [key for key in better if leakage.get(key) == "higher"]:
+        detail += f" Of those, {named(means, leaky)} {'leak' if leaky[1:] else 'leaks'} more."
+    yield opening, detail
