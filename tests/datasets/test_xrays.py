@@ -60,6 +60,14 @@ def test_only_the_sources_class_0_is_shifted(root):
         assert (image[by:] == original[: 32 - by]).all()
 
 
+def test_a_share_of_them_may_be_shifted(data_dir):
+    some, whole, plain = (load("pneumonia_sites", shift_share=share) for share in (0.8, 1.0, 0.0))
+    moved, movable = ((each.inputs != plain.inputs).any((1, 2, 3)) for each in (some, whole))
+    assert moved[movable].mean() == pytest.approx(0.8, abs=0.03)
+    assert (some.inputs[moved] == whole.inputs[moved]).all()
+    assert "80.0% of the sources' images" in " ".join(some.notes)
+
+
 def test_the_mapping_leaves_out_patients_that_nih_has(root, caplog):
     dataset = xrays(root, mapping_path=root / "mapping.json")
     nih, rsna = (

@@ -2,12 +2,14 @@ import dataclasses
 
 import numpy as np
 import pytest
+from scipy import special
 from sklearn.metrics import roc_auc_score, roc_curve
 
 from jaxdgp import attacks
 from jaxdgp.attacks.references import rmia_ratio
 from jaxdgp.evaluation.intervals import Ranking
 from jaxdgp.fleets import jackknife
+from jaxdgp.fleets import scores as scores_module
 from jaxdgp.fleets.roc import areas, roc_statistics, tpr_errors
 from jaxdgp.fleets.scores import FleetScores
 from jaxdgp.nn.ops import force_path
@@ -140,3 +142,25 @@ def test_the_records_that_leak_head_the_risks_and_their_group_stands_out():
     in_ward = [m.value for m in by_model(found, "exposure/found", "ward=3")]
     assert np.mean(in_ward) == pytest.approx(risks["risk"][exposed[risks["id"]]].mean(), abs=0.01)
     assert min(m.value for m in by_model(found, "exposure/above_rest", "ward=3")) > 0.5
+
+
+def test_the_rounded_attack_is_the_best_attack_on_rounded_probabilities():
+    fleet = make_fleet(make_pool(0), 8, 1.0, 0)
+    sharp = [model._replace(logits=4 * model.logits) for model in fleet.models]
+    probs = (special.softmax(model.logits, 1).round(2).clip(0.0025, 0.9975) for model in sharp)
+    told = [model._replace(logits=np.log(each)) for model, each in zip(sharp, probs, strict=True)]
+    found, expected = (attack(dataclasses.replace(fleet, models=each)) for each in (sharp, told))
+
+    def mean(found, title):
+        return np.mean([each.value for each in by_model(found, f"mi/iid/{title}/auc")])
+
+    assert mean(found, "best_rounded") == pytest.approx(mean(expected, "best"), abs=1e-4)
+    assert 0.52 < mean(found, "best_rounded") < mean(found, "best") - 0.03
+
+
+def test_scores_do_not_depend_on_how_rows_are_cut_into_blocks(monkeypatch):
+    fleet = make_fleet(make_pool(0, targets=50), 8, 1.0, 0)
+    whole = FleetScores(fleet).on("iid")
+    monkeypatch.setattr(scores_module, "_CPU_CELLS", 8 * 128)
+    for name, values in FleetScores(fleet).on("iid").items():
+        np.testing.assert_allclose(values, whole[name], atol=1e-4)

@@ -16,6 +16,7 @@ from jaxdgp.statistics.comparisons import rank_correlations
 from jaxdgp.statistics.estimate import Estimate
 from jaxdgp.statistics.verdicts import LEVEL, judge
 
+_UNSHOWN = "are not shown to leak less, or more"
 _PREDICTORS = {
     ACCURACY: ("The more accurate", "target accuracy", 1),
     RANK: ("The more stable", "mean rank, where lower is more stable,", -1),
@@ -55,12 +56,12 @@ def question_findings(study: StudyResults, leak: Metric) -> Iterator[Finding]:
             continue
         field = means.only(ordinary(means)).having(predictor, leak)
         low, high = sorted(good * end for end in rho.span())
-        outcome = "leak more" if low > 0 else "leak less" if high < 0 else None
+        outcome = "leak more" if low > 0 else "leak less" if high < 0 else _UNSHOWN
         value, *ends = (text.number(each, 2, signed=True) for each in (rho.value, *rho.span()))
         yield (
-            f"{subject} of these {noun(field)}s {outcome or 'are not shown to leak less, or more'}.",
+            f"{subject} of these {noun(field)}s {outcome}.",
             f"The rank correlation of {name} with leakage is {value} [{', '.join(ends)}] over "
-            f"{len(field)} {noun(field)}s. Any with privacy noise or a constant output are left out.",
+            f"{len(field)} {noun(field)}s. Noisy and constant models are left out.",
         )
 
 

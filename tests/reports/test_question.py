@@ -1,0 +1,57 @@
+import pytest
+from scipy import stats
+
+from jaxdgp.reports.study.question import correlation, question_findings
+from jaxdgp.results.metrics import ACCURACY, RANK, leakage
+
+LEAK = leakage("iid", "best", "auc")
+
+
+def near(value, spread=0.001):
+    return [value - spread, value, value + spread]
+
+
+def method(name, accuracy, leak, rank=10, spread=0.001, **more):
+    values = {ACCURACY: near(accuracy), LEAK: near(leak, spread), RANK: near(rank)}
+    return {"method": name, "values": values | more}
+
+
+def said(study):
+    return " ".join(" ".join(each) for each in question_findings(study, LEAK))
+
+
+RISING = [
+    method("erm", 0.70, 0.55, 10),
+    method("irm", 0.75, 0.62, 20),
+    method("csd", 0.80, 0.60, 30),
+    method("sd", 0.85, 0.70, 40),
+]
+
+
+def test_accuracy_that_costs_privacy_is_called_so(make_study):
+    study = make_study(RISING)
+    expected = stats.spearmanr([0.70, 0.75, 0.80, 0.85], [0.55, 0.62, 0.60, 0.70]).statistic
+    assert correlation(study.means, ACCURACY, LEAK).value == pytest.approx(expected)
+    text = said(study)
+    assert "Nothing is shown to be more accurate than ERM and to leak less." in text
+    assert "Of those, IRM, CSD and SD leak more." in text
+    assert "The more accurate of these methods leak more." in text
+    assert "The more stable of these methods leak less." in text
+
+
+def test_a_method_that_wins_on_both_counts_is_named(make_study):
+    text = said(make_study([*RISING, method("coral", 0.9, 0.51)]))
+    assert "More accurate than ERM, and with less leakage: CORAL." in text
+
+
+def test_noisy_and_constant_models_stay_out_of_the_correlation(make_study):
+    private = method("dp_sgd", 0.9, 0.5, **{"privacy/noise_multiplier": 1.0})
+    constant = method("majority", 0.95, 0.5, **{"auc/holdout": [0.5] * 3})
+    assert "is +0.80 [" in said(make_study([*RISING, private, constant]))
+
+
+def test_an_order_that_the_noise_could_reverse_shows_nothing(make_study):
+    level = [method(m["method"], 0.7 + at / 20, 0.6 + at / 1000) for at, m in enumerate(RISING)]
+    for each, signs in zip(level, ([1, -1, 0], [-1, 0, 1], [0, 1, -1], [-1, 1, 0]), strict=True):
+        each["values"][LEAK] = [each["values"][LEAK][1] + 0.05 * sign for sign in signs]
+    assert "The more accurate of these methods are not shown to leak" in said(make_study(level))

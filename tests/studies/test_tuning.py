@@ -1,0 +1,88 @@
+"""A study that takes its values from a finished search."""
+
+import json
+import shutil
+
+import pandas as pd
+import pytest
+
+from jaxdgp import InputError, get_study_config, run_study
+from jaxdgp.reports.render import figures
+from jaxdgp.studies.config import resolve_study
+from jaxdgp.studies.plan import plan, run_config_of
+from tests.studies.test_run import TINY
+
+SHARED = TINY | {"per_method.sd.method.penalty_weight": 3.0, "methods": "sd"}
+SEARCH = {"search.trials": 3, "search.space": "method.penalty_weight=times,0.1,0.001"}
+SEARCH |= {"search.fixed": "optim.learning_rate,optim.weight_decay"}
+SEARCH |= {"run.train.epochs": 15, "run.data.per_domain": 200}
+
+
+@pytest.fixture(scope="module")
+def search(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("search")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(figures, "_compose", lambda *_: None)
+        patch.setattr(figures, "_save", lambda *_: b"")
+        run_study(get_study_config("digits", SHARED | SEARCH), folder)
+    return folder
+
+
+def tuned(search, **keys):
+    keys = {key.replace("__", "."): value for key, value in keys.items()}
+    given = SHARED | {"methods": "erm,sd", "fleet": 4, "tuned_by": str(search)} | keys
+    config = resolve_study(get_study_config("digits", given))
+    return {run.name: run_config_of(config, run) for run in plan(config).runs}
+
+
+def test_a_fleet_takes_the_weight_with_the_best_source_validation(search):
+    rows = pd.read_csv(search / "results.csv").query("metric == 'accuracy/val'")
+    weights = {
+        run: json.loads((search / "runs" / run / "config.json").read_text())["method"][
+            "penalty_weight"
+        ]
+        for run in rows["run"]
+    }
+    assert list(weights.values()) == [3, 0.3, 0.003]
+    best = weights[rows["run"][rows["value"].idxmax()]]
+    assert best != 3
+    configs = tuned(search)
+    assert list(configs) == ["erm-fleet", "sd-fleet"]
+    assert configs["sd-fleet"].method.penalty_weight == best
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"run__data__targets": "60"}, "Search on the same domains"),
+        ({"seeds": "1"}, "selected no trial for sd-fleet"),
+        ({"fleet": 0, "search__trials": 2}, "takes the place of a search"),
+        ({"tuned_by": "nowhere"}, "Run the search first"),
+    ],
+)
+def test_a_search_of_something_else_is_refused(search, keys, message):
+    with pytest.raises(InputError, match=message):
+        tuned(search, **keys)
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "message"),
+    [
+        ("study.json", "source_validation", "target_oracle", "selected on the targets"),
+        ("runs.csv", "finished", "running", "has not finished sd-seed0"),
+    ],
+)
+def test_an_oracle_and_an_unfinished_search_are_refused(search, tmp_path, file, old, new, message):
+    path = shutil.copytree(search, tmp_path / "copy") / file
+    path.write_bytes(path.read_bytes().replace(old.encode(), new.encode()))
+    with pytest.raises(InputError, match=message):
+        tuned(path.parent)
+
+
+def test_the_answers_search_varies_one_strength_a_method():
+    config = resolve_study(get_study_config("answer:rotated_mnist_lenet,search"))
+    own = {run.name: run.overrides for run in plan(config).runs}
+    assert {len(overrides) for name, overrides in own.items() if "trial" in name} == {1}
+    assert own["irm-trial=2-seed0"] == {"method.penalty_weight": 10}
+    assert own["mixup-trial=1-seed0"] == {"method.alpha": 0.02}
+    assert "erm-seed0" not in own
