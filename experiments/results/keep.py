@@ -1,14 +1,24 @@
 """Keeps a finished study's figures in this folder, for the manual's tables.
 
 python experiments/results/keep.py WORKDIR NAME "COMMAND" "HARDWARE"
+
+Several commands, such as a search and its study, go on lines of their own.
 """
 
+import itertools
 import re
+import shutil
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from jaxdgp.reports.papers import BASELINE
 from jaxdgp.reports.papers.claims import contenders
+from jaxdgp.reports.study.pairs import fleet_to_settle
+from jaxdgp.reports.study.question import correlation, ordinary
+from jaxdgp.results.means import Candidate, Means
+from jaxdgp.results.metrics import ACCURACY, RANK, Metric, leakage
 from jaxdgp.results.rows import (
     ComparisonRow,
     ResultRow,
@@ -29,15 +39,17 @@ _SUMMARISED = re.compile(
     r"|mi/\w+/(loss|classifier)/accuracy|mi/ood/bounded_loss/advantage|loss_gap/ood"
     r"|(ai|privacy|sensitivity|structure)/.*"
 )
-_WITH_REFERENCES = re.compile(r"mi/iid/(loss|lira|rmia|best)/(accuracy|auc|(tpr|flagged)@.*)")
+_OF_FLEETS = re.compile(
+    r"mi/iid/(loss|lira|best|best_rounded)/(auc|(tpr|flagged)@0.01)|mi/canary/best/auc"
+)
 # The claims are judged seed by seed.
 _BY_SEED = re.compile(
     r"accuracy/ood(_permuted)?|match/mean_rank|mi/(ood|iid)/loss/accuracy|ai/\w+/logit_accuracy"
     r"|mi/iid/lira/auc"
 )
-_COMPARED = re.compile(
-    r"accuracy/ood|match/mean_rank|mi/ood/loss/auc|mi/iid/(loss|lira|rmia|best)/(auc|tpr@0.01)"
-)
+_FOUND = leakage("iid", "best", "tpr@0.01")
+_LEAKS = (_FOUND, leakage("iid", "best_rounded", "tpr@0.01"), leakage("iid", "best", "auc"))
+_LEAKS += (leakage("canary", "best", "auc"), leakage("ood"))
 Row = TypeVar("Row", ResultRow, SummaryRow, ComparisonRow)
 
 
@@ -45,22 +57,63 @@ def _rounded(row: Row) -> Row:
     return row._make(float(f"{cell:.6g}") if isinstance(cell, float) else cell for cell in row)
 
 
-def keep_summary(summary: Path, folder: Path) -> None:
-    rows = read_summary(summary)
-    patterns = [_SUMMARISED, *[_WITH_REFERENCES] * any("/lira/" in row.metric for row in rows)]
+def keep_summary(study: StudyResults, folder: Path) -> None:
+    patterns = [_SUMMARISED, *[_OF_FLEETS] * study.means.fleet]
+    rows = read_summary(study.folder / "summary.csv")
     kept = (row for row in rows if any(each.fullmatch(row.metric) for each in patterns))
     write_summary(folder / "summary.csv", map(_rounded, kept))
+
+
+def _comparisons(study: StudyResults) -> Iterator[tuple[Any, ...]]:
+    """Every pair once, and on a single one of several targets only those with the baseline.
+
+    An open verdict comes with the fleet that would settle it.
+    """
+    order = list(dict.fromkeys([BASELINE, *(key.method for key in study.means.candidates)]))
+    for row in read_rows(study.folder / "comparisons.csv", ComparisonRow):
+        one, other = (Candidate(name, row.variant, row.target) for name in (row.method, row.other))
+        if row.metric not in (ACCURACY.name, RANK.name, *(each.name for each in _LEAKS)):
+            continue
+        is_main = row.other == BASELINE or one in study.means.headline.candidates
+        if is_main and order.index(row.other) < order.index(row.method):
+            size = fleet_to_settle(study.means, one, other, Metric(row.metric))
+            yield *_rounded(row), size if row.verdict == "open" else None
+
+
+def _correlations(means: Means) -> Iterator[tuple[Any, ...]]:
+    for pair in itertools.product((ACCURACY, RANK), _LEAKS):
+        if found := correlation(means, *pair):
+            count = len(means.only(ordinary(means)).having(*pair))
+            yield *(each.name for each in pair), *(round(x, 4) for x in found if x is not None), count
+
+
+def keep_fleets(study: StudyResults, folder: Path) -> None:
+    """What only the models' own results can give, since those are not kept."""
+    header = (*ComparisonRow._fields, "fleet_to_settle")
+    write_csv(folder / "comparisons.csv", header, _comparisons(study))
+    if found := list(_correlations(study.means.headline)):
+        header = ("metric", "leakage", "correlation", "ci_low", "ci_high", "methods")
+        write_csv(folder / "correlations.csv", header, found)
+    tuned = [
+        (run.plan.method, run.candidate.target, key, value)
+        for run in study.selected
+        for key, value in run.plan.overrides.items()
+        if key.startswith("method.")
+    ]
+    if study.config.get("tuned_by"):
+        write_csv(folder / "tuned.csv", ("method", "target", "key", "value"), tuned)
+    for table in Path(study.folder, "tables").glob("*.md"):
+        if table.stem in ("claims", "marks"):
+            shutil.copy(table, folder)
 
 
 def keep(workdir: str, name: str, command: str, hardware: str) -> None:
     study, folder = StudyResults(files.as_path(workdir)), Path(__file__).parent / name
     if unfinished := [row.run for row in study.unfinished]:
         sys.exit(f"{len(unfinished)} runs are not finished, such as {unfinished[0]}.")
-    keep_summary(Path(study.folder) / "summary.csv", folder)
+    keep_summary(study, folder)
     if study.means.fleet:
-        pairs = read_rows(study.folder / "comparisons.csv", ComparisonRow)
-        compared = (_rounded(row) for row in pairs if _COMPARED.fullmatch(row.metric))
-        write_csv(folder / "comparisons.csv", ComparisonRow._fields, compared)
+        keep_fleets(study, folder)
     elif not study.in_turn and (
         contenders(study.means) or "accuracy/ood_permuted" in study.means.metrics
     ):

@@ -9,6 +9,8 @@ from jaxdgp.cli import flags
 from jaxdgp.errors import InputError, RunFailed, import_extra, require_choice, require_range
 from jaxdgp.runtime import hosts
 
+_REPEATS = 5
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_config_flags(parser)
@@ -30,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--against", choices=["torch"], help="take turns with PyTorch")
     parser.add_argument(
-        "--repeats", type=int, default=5, metavar="N", help="timings of each case (default: 5)"
+        "--repeats", type=int, metavar="N", help=f"timings of each case (default: {_REPEATS})"
     )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     flags.add_host_flags(parser)
@@ -57,10 +59,11 @@ def _check_flags(args: argparse.Namespace) -> None:
             "Give either --config=NAME or --suite, or --certify. See `jaxdgp bench --help`."
         )
     others = (args.overrides, args.print_config, args.trace, args.only, args.full, args.against)
-    if args.certify and any(others):
+    if args.certify and (any(others) or args.repeats is not None):
         raise InputError("--certify takes only --out, --json and the flags for several hosts.")
     if not args.certify and (args.out or args.distributed or args.coordinator):
         raise InputError("--out and the flags for several hosts go with --certify.")
+    args.repeats = _REPEATS if args.repeats is None else args.repeats
     require_range("--repeats", args.repeats, 1)
     if args.suite and (args.overrides or args.print_config or args.trace):
         raise InputError("--config.KEY, --print-config and --trace go with --config, not --suite.")

@@ -16,6 +16,8 @@ from jaxdgp.reports.render import figures
 from jaxdgp.results.rows import read_results
 from tests.support import blocks
 
+PAGES = ("auditing.md", "audit-reference.md")
+
 
 @pytest.fixture
 def example(tmp_path, monkeypatch):
@@ -37,7 +39,7 @@ def metrics(folder):
 
 
 def test_no_example_goes_untested():
-    assert [len(blocks("auditing.md", kind)) for kind in ("python", "bash")] == [3, 3]
+    assert [len(blocks(page, kind)) for page in PAGES for kind in ("python", "bash")] == [2, 2, 1, 1]
 
 
 def test_a_scikit_learn_pipeline_is_audited_in_five_lines(example, capsys):
@@ -72,7 +74,7 @@ def test_the_commands(capsys):
     np.savez("references.npz", logits=logits[1:], member=trained[1:], id=ids)
 
     commands = [
-        shlex.split(each.replace("\\\n", " "))[1:] for each in blocks("auditing.md", "bash")
+        shlex.split(each.replace("\\\n", " "))[1:] for page in PAGES for each in blocks(page, "bash")
     ]
     assert [main([*words, "--config.attacks.steps=0"]) for words in commands] == [0, 3, 0]
     assert "failed: mi/iid/best/auc/ci_low is" in capsys.readouterr().err
@@ -85,7 +87,7 @@ def test_the_commands(capsys):
 
 
 def test_the_timed_files_hold_the_same_rows(example):
-    example("auditing.md", "big.npz")
+    example("audit-reference.md", "big.npz")
     table, archive = read_table_file("big.csv", (), None), read_archive("big.npz", (), None)
     assert table.arrays["logits"].shape == (100_000, 10)
     for name in ("logits", "member", "domain", "id"):

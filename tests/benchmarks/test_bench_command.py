@@ -90,6 +90,7 @@ def test_the_whole_suite(capsys):
         (["--suite", "--config=digits"], "either --config=NAME or --suite"),
         (["--certify"], "--out is missing"),
         (["--certify", "--out=x", "--full"], "takes only --out"),
+        (["--certify", "--out=x", "--repeats=2"], "takes only --out"),
         (["--suite", "--out=x"], "go with --certify"),
         (["--suite", "--config.seed=1"], "go with --config"),
         (["--config=digits", "--full"], "go with --suite"),

@@ -72,7 +72,9 @@ STYLES = (
 
 
 def style(index: int) -> Style:
-    return STYLES[index % len(STYLES)]
+    """Past the last of `STYLES`, its colours come again with other markers."""
+    turn, place = divmod(index, len(STYLES))
+    return STYLES[(place + 2 * turn) % len(STYLES)]._replace(colour=STYLES[place].colour)
 
 
 @dataclasses.dataclass(frozen=True)
