@@ -99,7 +99,7 @@ def users_attacks(config: ConfigDict) -> dict[str, ModuleType]:
                 "Built-in attacks run wherever they can, without being named."
             )
         name, module = registry.short_name(path), registry.load("attack", path)
-        taken = (*registry.built_in("attack"), BEST, *_COLUMNS, *found)
+        taken = (*registry.built_in("attack"), BEST, BEST_ROUNDED, *_COLUMNS, *found)
         if name in taken or not re.fullmatch(r"[^\W\d][\w-]*", name) or hasattr(ConfigDict, name):
             raise InputError(
                 f"The attack {path} cannot be called '{name}'. Rename the file, with letters, "

@@ -35,7 +35,8 @@ from jaxdgp.privacy.accounting import (
     calibrated_noise,
     spent_epsilon,
 )
-from jaxdgp.privacy.clipping import add_noise, clipped_sum
+from jaxdgp.privacy.clipping import clipped_sum
+from jaxdgp.privacy.noise import add_noise
 from jaxdgp.privacy.poisson import Units, find_units, poisson_plan
 from jaxdgp.privacy.settings import batch_and_steps, learning_rate
 from jaxdgp.types import Dataset, DataSpec

@@ -1,4 +1,4 @@
-"""The Gaussian mechanism on gradients: clip each unit's, add them up, add noise."""
+"""Clips each unit's gradient, and adds them up."""
 
 import dataclasses
 import functools
@@ -6,7 +6,6 @@ import math
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxdgp.nn import ops
@@ -89,13 +88,3 @@ def clipped_sum(
     used = jnp.sum(by_piece(batch.mask).any((1, 3)))
     empty = (jax.tree.map(jnp.zeros_like, params), jnp.zeros(()))
     return jax.lax.fori_loop(0, used, add_piece, empty)
-
-
-def add_noise(key: Array, tree: PyTree, deviation: Array) -> PyTree:
-    """Independent Gaussian noise on every entry. It is drawn once, whatever the devices."""
-    leaves, structure = jax.tree.flatten(tree)
-    ends = np.cumsum([leaf.size for leaf in leaves])
-    # One flat draw: each call of `jax.random` is slow to compile.
-    parts = jnp.split(deviation * jax.random.normal(key, (ends[-1],)), ends[:-1])
-    noisy = (leaf + part.reshape(leaf.shape) for leaf, part in zip(leaves, parts, strict=True))
-    return jax.tree.unflatten(structure, noisy)

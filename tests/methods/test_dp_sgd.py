@@ -14,6 +14,7 @@ from jaxdgp.errors import InputError
 from jaxdgp.evaluation.privacy import evaluate_privacy
 from jaxdgp.phases.phase import Sources
 from jaxdgp.privacy.accounting import calibrated_noise, spent_epsilon
+from jaxdgp.privacy.noise import normal
 from jaxdgp.privacy.outer_products import factored
 from jaxdgp.privacy.poisson import find_units, poisson_plan
 from jaxdgp.runs.outputs import members, predict_all
@@ -53,6 +54,13 @@ def test_one_unit_moves_the_sum_by_at_most_the_clip_norm_and_noise_has_its_size(
             assert np.std(noise) == pytest.approx(NOISE, rel=0.05)
             assert stats.kstest(noise, stats.norm(scale=NOISE).cdf).pvalue > 0.001
         assert abs(np.corrcoef(*noises)[0, 1]) < 0.08
+
+
+def test_the_noise_is_that_of_jaxs_own_generator():
+    keys = jax.random.split(jax.random.key(2**31 - 5), 8)
+    ours = jax.jit(jax.vmap(lambda key: normal(key, 20_001)))(keys)
+    theirs = jax.vmap(lambda key: jax.random.normal(key, (20_001,)))(keys)
+    np.testing.assert_allclose(ours, theirs, rtol=1e-6)
 
 
 def test_each_unit_is_drawn_by_a_coin_of_its_own():
