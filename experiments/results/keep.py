@@ -84,7 +84,11 @@ def _correlations(means: Means) -> Iterator[tuple[Any, ...]]:
     for pair in itertools.product((ACCURACY, RANK), _LEAKS):
         if found := correlation(means, *pair):
             count = len(means.only(ordinary(means)).having(*pair))
-            yield *(each.name for each in pair), *(round(x, 4) for x in found if x is not None), count
+            yield (
+                *(each.name for each in pair),
+                *(round(x, 4) for x in found if x is not None),
+                count,
+            )
 
 
 def keep_fleets(study: StudyResults, folder: Path) -> None:

@@ -146,7 +146,7 @@ def torch_fleets(options: Options) -> Iterator[Row]:
 def _extractor(model: str) -> tuple[RunSetup, Extractor, np.ndarray]:
     setup = synthetic_setup(model, size=224, per_domain=20)
     ours = Extractor(setup.config.model, setup.spec)
-    return setup, ours, setup.dataset.take(np.resize(setup.rows, max(16, 2 * ours.batch)))
+    return setup, ours, setup.dataset.take(np.resize(setup.rows, max(32, 2 * ours.batch)))
 
 
 def feature_works(model: str) -> dict[str, Work]:

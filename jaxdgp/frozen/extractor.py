@@ -1,5 +1,6 @@
 """A frozen backbone alone, and the model that is left to train on its features."""
 
+import functools
 import hashlib
 import json
 import math
@@ -19,7 +20,7 @@ from jaxdgp.config.defaults import section_defaults
 from jaxdgp.config.overrides import flatten
 from jaxdgp.errors import InputError
 from jaxdgp.nn import pretrained
-from jaxdgp.nn.classifier import build_model, init_variables
+from jaxdgp.nn.classifier import build_model, init_variables, loops_well
 from jaxdgp.runtime import cores
 from jaxdgp.transforms.images import prepare
 from jaxdgp.types import DataSpec
@@ -27,6 +28,8 @@ from jaxdgp.types import DataSpec
 # A CPU is fastest with few enough images that their activations stay in its cache.
 _CPU_PIXELS = 2 * 224 * 224
 _ACCELERATOR_PIXELS = 128 * 224 * 224
+# Batches a call, on a CPU. Each call maps its scratch memory afresh: a quarter of ResNet-50's time.
+_CPU_ROUNDS = 8
 _LATEST: dict[str, "Extractor"] = {}
 
 
@@ -72,6 +75,8 @@ class Extractor:
         self.backbone, self._image = model.backbone, spec.image
         self._mesh = Mesh(np.array(jax.local_devices()), ("rows",))
         self.batch = _batch_per_device(spec) * self._mesh.size
+        loops = jax.default_backend() == "cpu" and loops_well(config, spec)
+        self._rounds = _CPU_ROUNDS if loops else 1
         self._programs: dict[str | None, Callable[..., Array]] = {}
 
     def features(
@@ -92,33 +97,48 @@ class Extractor:
     ) -> np.ndarray:
         """The ``float32`` ``[n, width]`` features of stored images, or of a view of each.
 
-        ``advance`` is called with the number of images of each finished batch.
+        ``advance`` is called with the number of images of each finished part.
         """
         seeds = np.zeros((len(images), 2), np.uint32)
         if view is not None:
             seeds[:, 0], seeds[:, 1] = content_keys(images).view("<u4")[::4], view.number
         # Placed for one call only, so that training has the devices' memory to itself.
         variables = jax.device_put(self.variables, NamedSharding(self._mesh, PartitionSpec()))
-        by_row = NamedSharding(self._mesh, PartitionSpec("rows"))
+        by_row = NamedSharding(self._mesh, PartitionSpec(None, "rows"))
         features = np.empty((len(images), self.width), np.float32)
+        # A batch for each core beats all cores on one batch. Two keep an accelerator busy.
+        threads = cores.threads() if jax.default_backend() == "cpu" else 2
+        size = self.batch * min(self._rounds, math.ceil(len(images) / self.batch / threads) or 1)
 
-        def batch(first: int) -> Any:
-            rows = np.minimum(first + np.arange(self.batch), len(images) - 1)
-            return variables, *jax.device_put((images[rows], seeds[rows]), by_row)
+        def arguments(first: int) -> Any:
+            rows = first + np.arange(self._rounds * self.batch).reshape(self._rounds, -1)
+            batches = [each.take(rows, 0, mode="clip") for each in (images, seeds)]
+            count = math.ceil(min(size, len(images) - first) / self.batch)
+            return variables, *jax.device_put(batches, by_row), count
 
         def compute(first: int) -> int:
-            share = features[first : first + self.batch]
-            share[:] = np.asarray(self._programs[name](*batch(first)))[: len(share)]
+            share, found = features[first : first + size], self._programs[name](*arguments(first))
+            share[:] = np.asarray(found).reshape(-1, self.width)[: len(share)]
             return len(share)
 
         if (name := view and view.name) not in self._programs and len(images):
-            program = jax.jit(lambda weights, x, own: self.features(weights, x, view, own))
-            self._programs[name] = program.lower(*batch(0)).compile()
-        # A batch for each core beats all cores on one batch. Two keep an accelerator busy.
-        with ThreadPoolExecutor(cores.threads() if jax.default_backend() == "cpu" else 2) as pool:
-            for count in pool.map(compute, range(0, len(images), self.batch)):
+            program = jax.jit(functools.partial(self._in_turn, view))
+            self._programs[name] = program.lower(*arguments(0)).compile()
+        with ThreadPoolExecutor(threads) as pool:
+            for count in pool.map(compute, range(0, len(images), size)):
                 advance(count)
         return features
+
+    def _in_turn(
+        self, view: View | None, variables: Any, images: Array, seeds: Array, count: Array
+    ) -> Array:
+        """The features of the first ``count`` of ``[rounds, batch, ...]`` images."""
+
+        def add(at: Any, found: Array) -> Array:
+            return found.at[at].set(self.features(variables, images[at], view, seeds[at]))
+
+        empty = jnp.zeros((*images.shape[:2], self.width))
+        return jax.lax.fori_loop(0, count, add, empty) if self._rounds > 1 else add(0, empty)
 
 
 def _batch_per_device(spec: DataSpec) -> int:

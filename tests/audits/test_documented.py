@@ -39,7 +39,12 @@ def metrics(folder):
 
 
 def test_no_example_goes_untested():
-    assert [len(blocks(page, kind)) for page in PAGES for kind in ("python", "bash")] == [2, 2, 1, 1]
+    assert [len(blocks(page, kind)) for page in PAGES for kind in ("python", "bash")] == [
+        2,
+        2,
+        1,
+        1,
+    ]
 
 
 def test_a_scikit_learn_pipeline_is_audited_in_five_lines(example, capsys):
@@ -74,7 +79,9 @@ def test_the_commands(capsys):
     np.savez("references.npz", logits=logits[1:], member=trained[1:], id=ids)
 
     commands = [
-        shlex.split(each.replace("\\\n", " "))[1:] for page in PAGES for each in blocks(page, "bash")
+        shlex.split(each.replace("\\\n", " "))[1:]
+        for page in PAGES
+        for each in blocks(page, "bash")
     ]
     assert [main([*words, "--config.attacks.steps=0"]) for words in commands] == [0, 3, 0]
     assert "failed: mi/iid/best/auc/ci_low is" in capsys.readouterr().err

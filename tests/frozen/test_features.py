@@ -108,6 +108,15 @@ def test_an_image_is_computed_once_whatever_its_row_or_dataset(extractor, expect
     assert extractor.computed == 41
 
 
+@pytest.mark.parametrize("count", [0, 1, 17, 40])
+@pytest.mark.parametrize("threads", [1, 3])
+def test_features_do_not_depend_on_how_images_are_dealt_to_calls(
+    extractor, expected, monkeypatch, threads, count
+):
+    monkeypatch.setenv("PJRT_NPROC", str(threads))
+    assert_same(extractor(IMAGES[:count]), expected[:count])
+
+
 def test_inputs_with_a_digest_are_read_only_once(extractor, expected, monkeypatch):
     features_of(dataset_of(IMAGES, inputs_digest="one"), extractor)
     backwards = dataset_of(IMAGES[::-1], inputs_digest="another")

@@ -5,6 +5,7 @@ import matplotlib
 import pytest
 
 from jaxdgp.errors import InputError
+from jaxdgp.reports.render import figures
 from jaxdgp.reports.run.report import write_run_report
 
 
@@ -69,6 +70,10 @@ def test_private_data_shows_no_path_and_images_only_on_request(make_run, read_pa
     assert "ann/" not in page.source
     assert "patients" not in page.source
     assert ("data:image/png" in page.source) == examples
+
+
+def test_no_two_of_sixty_series_look_alike():
+    assert len({figures.style(index)[:2] for index in range(60)}) == 60
 
 
 def test_the_same_results_give_the_same_page_whatever_the_users_style(make_run):
