@@ -183,9 +183,10 @@ def torch_private(options: Options) -> Iterator[Row]:
     import_extra("opacus", "bench", "The section torch_private")
     for model in ("mlp", "lenet"):
         _LOG.info("Timing DP-SGD on %s.", model)
-        step = _private_step(model)
+        # A private step loops over a varying number of chunks, so its own arithmetic is unknown.
+        plain = BareStep(synthetic_setup(model))
         timings = _at_best(private_works, options.repeats, model)
-        yield _row(model, timings, 80_000, step.flops() / step.examples)
+        yield _row(model, timings, 80_000, plain.flops() / plain.examples)
 
 
 def numpy_attacks(options: Options) -> Iterator[Row]:

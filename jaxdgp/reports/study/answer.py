@@ -19,7 +19,7 @@ from jaxdgp.results.means import Means
 from jaxdgp.results.metrics import ACCURACY
 from jaxdgp.results.study import StudyResults
 
-_MOST_PANELS, _MOST_NAMED = 6, 12
+_MOST_PANELS, _MOST_NAMED = 6, 20
 # The width of a letter and the height of a line, as shares of the axes.
 _LETTER, _LINE = 0.021, 0.05
 
@@ -39,7 +39,7 @@ def answer_section(study: StudyResults) -> Section | None:
     shown, styles = groups[:_MOST_PANELS], method_styles(means)
     fronts = [front_of(each, leak.metric) if len(each.candidates) > 1 else {} for each in shown]
     found = [
-        _panel(each, leak, front, styles, len(study.by_data) > 1)
+        answer_panel(each, leak, front, styles, len(study.by_data) > 1)
         for each, front in zip(shown, fronts, strict=True)
     ]
     caption = (
@@ -58,7 +58,7 @@ def answer_section(study: StudyResults) -> Section | None:
     return Section("Accuracy against leakage", [Figure("answer", caption, found)])
 
 
-def _panel(
+def answer_panel(
     means: Means, leak: Leak, front: Front, styles: Mapping[str, Style], in_variant: bool
 ) -> Panel:
     points = [
