@@ -40,7 +40,7 @@ _SUMMARISED = re.compile(
     r"|(ai|privacy|sensitivity|structure)/.*"
 )
 _OF_FLEETS = re.compile(
-    r"mi/iid/(loss|lira|best|best_rounded)/(auc|(tpr|flagged)@0.01)|mi/canary/best/auc"
+    r"mi/iid/(loss|lira|best|best_rounded)/(auc|(tpr|flagged)@0.01)|mi/canary/best/auc|auc/holdout"
 )
 # The claims are judged seed by seed.
 _BY_SEED = re.compile(

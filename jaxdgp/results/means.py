@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxdgp.results.errors import StoredErrors
 from jaxdgp.results.margins import Margins
-from jaxdgp.results.metrics import Metric
+from jaxdgp.results.metrics import Metric, on_split
 from jaxdgp.results.record import PlannedRun
 from jaxdgp.results.rows import MEAN_TARGET, ResultRow, SummaryRow
 from jaxdgp.statistics import comparisons
@@ -111,6 +111,11 @@ class Means:
         """Whether it is a rate that rests on too few non-members to drive a verdict."""
         flag = self.get(candidate, metric.flag) if metric.flag else None
         return bool(flag and flag.value)
+
+    def is_constant(self, candidate: Candidate) -> bool:
+        """Whether its outputs ignore its inputs, so that it has nothing to leak."""
+        auc = self.get(candidate, on_split("holdout", "auc"))
+        return auc is not None and auc.value == 0.5
 
     def difference(self, one: Candidate, other: Candidate, metric: Metric) -> Mean | None:
         return weighted_sum([(1, self.draws(one, metric)), (-1, self.draws(other, metric))])

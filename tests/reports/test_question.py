@@ -1,6 +1,9 @@
 import pytest
+from matplotlib.figure import Figure
 from scipy import stats
 
+from jaxdgp.reports.study.answer import answer_section
+from jaxdgp.reports.study.findings import findings
 from jaxdgp.reports.study.question import correlation, question_findings
 from jaxdgp.results.metrics import ACCURACY, RANK, leakage
 
@@ -55,3 +58,20 @@ def test_an_order_that_the_noise_could_reverse_shows_nothing(make_study):
     for each, signs in zip(level, ([1, -1, 0], [-1, 0, 1], [0, 1, -1], [-1, 1, 0]), strict=True):
         each["values"][LEAK] = [each["values"][LEAK][1] + 0.05 * sign for sign in signs]
     assert "The more accurate of these methods are not shown to leak" in said(make_study(level))
+
+
+def test_a_constant_model_wins_no_contest_of_privacy_and_is_not_drawn(make_study):
+    study = make_study([*RISING, method("majority", 0.1, 0.5, **{"auc/holdout": [0.5] * 3})])
+    assert "ERM leaks least to the best attack." in dict(findings(study))
+    assert "Majority" not in answer_section(study).blocks[0].legend
+
+
+def test_one_large_leak_does_not_flatten_the_picture(make_study):
+    found = leakage("iid", "best", "tpr@0.01")
+    for most, scale in ((0.2, "linear"), (0.9, "log")):
+        shares = {"erm": 0.02, "forest": most}
+        values = {name: {ACCURACY: near(0.7), found: near(x)} for name, x in shares.items()}
+        study = make_study([{"method": name, "values": own} for name, own in values.items()])
+        answer_section(study).blocks[0].panels[0].draw(axes := Figure().add_subplot())
+        assert axes.get_yscale() == scale
+        assert axes.get_ylim()[0] < 1 < 100 * most < axes.get_ylim()[1]

@@ -15,11 +15,13 @@ from jaxdgp.reports.study.figures import by_method, method_styles
 from jaxdgp.reports.study.leak import Leak, headline_leak
 from jaxdgp.reports.study.phrases import named
 from jaxdgp.reports.study.tradeoff import Front, front_of
-from jaxdgp.results.means import Means
+from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import ACCURACY
 from jaxdgp.results.study import StudyResults
 
 _MOST_PANELS, _MOST_NAMED = 6, 20
+# Past so many times chance, the axis of leakage is logarithmic.
+_WIDEST_LINEAR = 25
 # The width of a letter and the height of a line, as shares of the axes.
 _LETTER, _LINE = 0.021, 0.05
 
@@ -29,9 +31,7 @@ def answer_section(study: StudyResults) -> Section | None:
     if (leak := headline_leak(means)) is None:
         return None
     # Settings with different data solve different problems, and share no front.
-    groups = [
-        each.only(field) for each in study.by_data if (field := each.having(ACCURACY, leak.metric))
-    ]
+    groups = [each.only(field) for each in study.by_data if (field := drawn(each, leak))]
     if len(groups) > 1:
         groups = [each for each in groups if len(each.candidates) > 1]
     if not groups:
@@ -51,11 +51,18 @@ def answer_section(study: StudyResults) -> Section | None:
             f" Rings mark the best trade-offs, {named(means, best)}: by the means, nothing else is "
             "both more accurate and leaks less. Where intervals overlap, noise can move a ring."
         )
+    if any(map(means.is_constant, means.candidates)):
+        caption += " Constant models are left out."
     if leak.is_weak:
         caption += " This attack is weak, and a strong one may order the methods otherwise."
     if len(shown) < len(groups):
         caption += f" Only the first {len(shown)} of {len(groups)} variants of the data are drawn."
     return Section("Accuracy against leakage", [Figure("answer", caption, found)])
+
+
+def drawn(means: Means, leak: Leak) -> list[Candidate]:
+    """A constant model would squeeze all the others into a corner."""
+    return [key for key in means.having(ACCURACY, leak.metric) if not means.is_constant(key)]
 
 
 def answer_panel(
@@ -79,7 +86,13 @@ def answer_panel(
     def draw(axes: Axes) -> None:
         base.draw(axes)
         xs, ys = (np.array([point[side].span(100) for point in points]) for side in (0, 1))
-        axes.set(xlim=_limits(xs), ylim=_limits(np.append(ys, 100 * leak.chance)))
+        ys = np.append(ys, 100 * leak.chance)
+        axes.set(xlim=_limits(xs), ylim=_limits(ys))
+        if ys.max() > _WIDEST_LINEAR * 100 * leak.chance:
+            axes.set(yscale="log", ylim=np.exp(_limits(np.log(ys.clip(50 * leak.chance)))))
+            ticks = [tick for tick in (1, 2, 5, 10, 20, 50, 100) if tick <= axes.get_ylim()[1]]
+            axes.set_yticks(ticks, map(str, ticks))
+            axes.minorticks_off()
         axes.axhline(100 * leak.chance, color=GREY, lw=0.8, ls=(0, (3, 2)), zorder=1)
         beside = axes.get_yaxis_transform()
         axes.text(0.01, 100 * leak.chance, "chance", transform=beside, va="top", color=GREY, size=7)
@@ -97,7 +110,7 @@ def _limits(values: np.ndarray) -> tuple[float, float]:
 
 def _name_points(axes: Axes, places: Mapping[str, tuple[float, float]]) -> None:
     """Writes each name at a corner of its point. One that fits nowhere is left to the legend."""
-    points = axes.transLimits.transform(list(places.values()))
+    points = (axes.transScale + axes.transLimits).transform(list(places.values()))
     taken = [(x - 0.02, y - 0.02, x + 0.02, y + 0.02) for x, y in points]
     for name, (x, y) in zip(places, points, strict=True):
         width = _LETTER * len(short := text.shorten(name, 24))

@@ -48,6 +48,10 @@ def contest_finding(study: StudyResults, contest: Contest, remark: str) -> Itera
         return
     detail = f"{contest.name} {runs(means, metric)}.{remark}"
     groups = [each.having(metric) for each in study.by_data]
+    constant = [key for key in field if metric.attack and means.is_constant(key)]
+    if constant and len(field) - len(constant) > 1:
+        groups = [[key for key in rivals if key not in constant] for rivals in groups]
+        detail += f" A constant model is no rival here: {named(means, constant)}."
     results = [_leader(means, rivals, contest) for rivals in groups if len(rivals) > 1]
     winners = [leader for leader, level in results if not level]
     if len(groups) > 1:

@@ -10,7 +10,7 @@ from jaxdgp.reports.render import text
 from jaxdgp.reports.study.contests import against_baseline
 from jaxdgp.reports.study.phrases import Finding, named, noun
 from jaxdgp.results.means import Candidate, Means
-from jaxdgp.results.metrics import ACCURACY, RANK, Metric, on_split
+from jaxdgp.results.metrics import ACCURACY, RANK, Metric
 from jaxdgp.results.study import StudyResults
 from jaxdgp.statistics.comparisons import rank_correlations
 from jaxdgp.statistics.estimate import Estimate
@@ -28,8 +28,7 @@ def ordinary(means: Means) -> list[Candidate]:
     return [
         key
         for key, own in means.estimates.items()
-        if Metric("privacy/noise_multiplier") not in own
-        and own.get(on_split("holdout", "auc"), Estimate(1.0)).value != 0.5
+        if Metric("privacy/noise_multiplier") not in own and not means.is_constant(key)
     ]
 
 
