@@ -16,7 +16,7 @@ def get_config(method: str = "erm") -> ConfigDict:
     config.model.freeze = "backbone"
     config.model.neck = (256,)
     config.optim.learning_rate = 0.001
-    # This and the C below are the best on source validation; see docs/results.md.
+    # This and the C below are the best on source validation; see experiments/results/README.md.
     config.optim.weight_decay = 1e-4
     config.train.steps = 1000
     config.train.validate_every = 100

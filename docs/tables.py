@@ -7,25 +7,31 @@ A kind is a function in `KINDS`.
 """
 
 import functools
+import itertools
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+
+import pandas as pd
 
 from jaxdgp.reports import names
 from jaxdgp.reports.papers import claims
 from jaxdgp.reports.papers.claims_section import marks_table, verdict_table
 from jaxdgp.reports.papers.published import Setting, load_published, published_table
+from jaxdgp.reports.render import text
 from jaxdgp.reports.render.estimates import flagged_cell
 from jaxdgp.reports.render.tables import Cell, Table, to_markdown
 from jaxdgp.reports.study import tables as study_tables
 from jaxdgp.reports.study import target_tables
 from jaxdgp.results.means import Candidate, Means
-from jaxdgp.results.metrics import ACCURACY, HOLDOUT, Metric, leakage, on_split
-from jaxdgp.results.rows import MEAN_TARGET, ComparisonRow, read_results, read_rows, read_summary
+from jaxdgp.results.metrics import ACCURACY, HOLDOUT, RANK, Metric, leakage, on_split
+from jaxdgp.results.rows import MEAN_TARGET, read_results, read_summary
 from jaxdgp.storage import files
 
 DOCS = Path(__file__).parent
 RESULTS = DOCS.parent / "experiments" / "results"
+PAGES = (*sorted(DOCS.glob("*.md")), RESULTS / "README.md")
 _BLOCK = re.compile(r"(<!-- table: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 _OUTCOMES = (
     *("child-XrayReport", "sachs-Akt", "alarm-BP", "water-CKNI_12_45"),
@@ -71,9 +77,9 @@ def _columns(means: Means, columns: Mapping[Metric, str], intervals: bool = True
 def command(*studies: str) -> str:
     sources = (files.read_json(files.as_path(RESULTS / s / "source.json")) for s in studies)
     lines = []
-    for source in sources:
+    for line in (line for source in sources for line in source["command"].splitlines()):
         lines.append("")
-        for word in source["command"].split():
+        for word in line.split():
             if len(lines[-1]) + len(word) > 94:
                 lines[-1:] = [f"{lines[-1]}\\", "    "]
             lines[-1] += f"{word} "
@@ -115,34 +121,118 @@ def private(study: str) -> str:
     return _columns(_means(study), columns)
 
 
-_FLEET = {
-    ACCURACY: "Target accuracy",
-    leakage("iid", "loss", "auc"): "AUC: loss",
-    leakage("iid", "lira", "auc"): "AUC: LiRA",
-    leakage("iid", "loss", "tpr@0.01"): "Found at 1%: loss",
-    leakage("iid", "best", "tpr@0.01"): "Found at 1%: best attack",
-}
+_FOUND = leakage("iid", "best", "tpr@0.01")
+_ROUNDED, _CANARIES = leakage("iid", "best_rounded", "tpr@0.01"), leakage("canary", "best", "auc")
+_FLEET = {ACCURACY: "Accuracy", _FOUND: "Found", _ROUNDED: "Found, rounded"}
+_FLEET |= {leakage("iid", "best", "auc"): "AUC", _CANARIES: "Canaries' AUC"}
+_SIGNS = {"higher": "\N{BLACK UP-POINTING TRIANGLE}", "lower": "\N{WHITE DOWN-POINTING TRIANGLE}"}
+_SIGNS |= {"same": "=", "open": "?"}
+_DATA = {"pacs": "PACS", "diabetes": "Diabetes", "rotated": "Rotated MNIST"}
+
+
+def _data(study: str) -> str:
+    return _DATA[study.partition("_")[0]]
+
+
+def _table(header: Iterable[str], rows: Iterable[Sequence[str | Cell]]) -> str:
+    return _markdown(Table("", "", list(header), list(rows)))
+
+
+def _span(values: Iterable[float], digits: int) -> str:
+    return "{} [{}, {}]".format(*(text.number(x, digits, signed=True) for x in values))
+
+
+@functools.cache
+def _against_erm(study: str) -> pd.DataFrame:
+    """By method and metric. Of several targets, their mean."""
+    rows = pd.read_csv(RESULTS / study / "comparisons.csv", dtype={"target": str})
+    rows = rows.query("other == 'erm'")
+    rows = rows[rows["target"] == _means(study).headline.candidates[0].target]
+    return rows.set_index(["method", "metric"]).sort_index()
 
 
 def fleet(study: str) -> str:
-    return _columns(_means(study), _FLEET)
+    means = _means(study).headline
+    return _columns(means, {key: title for key, title in _FLEET.items() if key in means.metrics})
 
 
 def against_erm(study: str) -> str:
-    rows = read_rows(RESULTS / study / "comparisons.csv", ComparisonRow)
-    found = {(row.method, row.metric): row for row in rows if row.other == "erm"}
+    means, found = _means(study).headline, _against_erm(study)
+    metrics = [each for each in _FLEET if each in means.metrics]
 
-    def show(row: ComparisonRow) -> str:
-        mean, low, high = (f"{100 * x:+.1f}" for x in (row.difference, row.ci_low, row.ci_high))
-        return f"**{row.verdict}**: {mean} [{low}, {high}]".replace("-", "\N{MINUS SIGN}")
+    def show(row: pd.Series) -> str:
+        return f"{row['verdict']}: {_span(100 * row[['difference', 'ci_low', 'ci_high']], 1)}"
 
-    labels = {key.method: label for key, label in names.labels(_means(study)).items()}
-    lines = [
-        [label, *(show(found[method, str(metric)]) for metric in _FLEET)]
-        for method, label in labels.items()
-        if method != "erm"
-    ]
-    return _markdown(Table("", "", ["Minus ERM", *_FLEET.values()], lines)).replace("\\*", "*")
+    rows = (
+        [label, *(show(found.loc[key.method, each.name]) for each in metrics)]
+        for key, label in names.labels(means).items()
+        if key.method != "erm"
+    )
+    return _table(["Minus ERM", *(_FLEET[each] for each in metrics)], rows)
+
+
+def _signed(studies: Sequence[str], metrics: Sequence[Metric]) -> str:
+    """Each method's mean, and its verdict against ERM as a sign."""
+
+    def show(study: str, method: str, metric: Metric) -> str:
+        (key,) = (each for each in _means(study).headline.candidates if each.method == method)
+        sign = (
+            "" if method == "erm" else _SIGNS[_against_erm(study)["verdict"][method, metric.name]]
+        )
+        return f"{100 * _means(study).value(key, metric):.1f} {sign}".strip()
+
+    columns = list(itertools.product(studies, metrics))
+    rows = (
+        [names.method(key.method), *(show(study, key.method, metric) for study, metric in columns)]
+        for key in _means(studies[0]).headline.candidates
+    )
+    titles = (f"{_data(study)}: {_FLEET[metric].lower()}" for study, metric in columns)
+    return _table(["Method", *(title.replace("auc", "AUC") for title in titles)], rows)
+
+
+def answer(*studies: str) -> str:
+    return _signed(studies, (ACCURACY, _FOUND))
+
+
+def other_attackers(*studies: str) -> str:
+    return _signed(studies, (_ROUNDED, _CANARIES))
+
+
+def correlations(*studies: str) -> str:
+    rows = []
+    for study in studies:
+        found = pd.read_csv(RESULTS / study / "correlations.csv", index_col=["metric", "leakage"])
+        for metric, title in {ACCURACY: "accuracy", RANK: "mean rank"}.items():
+            if metric.name in found.index:
+                own = found.loc[metric.name].loc[[_FOUND.name, _ROUNDED.name, _CANARIES.name]]
+                spans = (_span(row[:3], 2) for row in own.to_numpy())
+                rows.append([f"{_data(study)}: {title}", str(own["methods"].iloc[0]), *spans])
+    return _table(["Correlation of", "Methods", "With found", "Rounded", "Canaries' AUC"], rows)
+
+
+def unsettled(*studies: str) -> str:
+    rows = []
+    for study, metric in itertools.product(studies, (ACCURACY, _FOUND)):
+        own = _against_erm(study).xs(metric.name, level="metric")
+        sizes = own["fleet_to_settle"][own["verdict"] == "open"].sort_values(kind="stable")
+        listed = (
+            f"{names.method(method)} {'none' if size == math.inf else f'{size:,.0f}'}"
+            for method, size in sizes.items()
+        )
+        title = f"{_data(study)}: {_FLEET[metric].lower()}"
+        rows.append([title, f"{len(own) - len(sizes)} of {len(own)}", ", ".join(listed)])
+    header = ["Against ERM", "Settled", "The fleet that would settle each of the rest"]
+    return _markdown(Table("", "", header, rows, text_columns=3))
+
+
+def tuned(study: str) -> str:
+    found = pd.read_csv(RESULTS / study / "tuned.csv", dtype=str)
+    values = found.pivot_table("value", ["method", "key"], "target", "first", "default")
+    rows = (
+        [f"{names.method(m)}: {key.removeprefix('method.').replace('_', ' ')}", *own]
+        for (m, key), own in values.iterrows()
+    )
+    return _table(["Selected for the target", *values.columns], rows)
 
 
 def _by_outcome(study: str, columns: Mapping[str, tuple[str, str, Metric]]) -> str:
@@ -179,7 +269,8 @@ KINDS = {
     each.__name__: each
     for each in (
         *(command, summary, published, verdicts, marks),
-        *(left_out, attacked, private, fleet, against_erm, networks),
+        *(left_out, attacked, private, networks),
+        *(fleet, against_erm, answer, other_attackers, correlations, unsettled, tuned),
     )
 }
 
@@ -193,5 +284,5 @@ def rewritten(page: Path) -> str:
 
 
 if __name__ == "__main__":
-    for page in DOCS.glob("*.md"):
+    for page in PAGES:
         page.write_text(rewritten(page), encoding="utf-8")

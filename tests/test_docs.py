@@ -21,12 +21,13 @@ from tests.doc_checks import check_command, check_snippet
 from tests.models.checkpoints import fake_hub
 from tests.support import ROOT, blocks
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+STUDIES = ROOT / "experiments" / "results" / "README.md"
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), STUDIES]
 # These have tests of their own, which write the files that the pages show.
 RUN_ELSEWHERE = ("extending.md", "own-data.md", "own-images.md", "auditing.md", "models.md")
-RUN_ELSEWHERE += ("deploy.md", "export.md", "scikit-learn.md")
+RUN_ELSEWHERE += ("audit-reference.md", "deploy.md", "export.md", "scikit-learn.md")
 NEED_DATA = ("README.md", "attacks.md", "causal.md", "datasets.md", "performance.md")
-NEED_DATA += ("results.md", "studies.md")
+NEED_DATA += ("studies.md",)
 # CI itself runs `make test`, and tests/test_packaging.py installs a copy and runs the demo's study.
 NOT_OURS = ("make demo", "make test", "pip install .", "wait")
 SMALLEST = {"data.per_domain": 50, "data.rows": 200, "train.batch_size": 10, "train.epochs": 1}
@@ -141,7 +142,7 @@ def commands_of(page):
 
 def test_the_commands_of_the_results_name_valid_configs(capsys):
     """Running them all, even shrunk, is left to the slow tests."""
-    for words in commands_of("results.md"):
+    for words in commands_of(STUDIES):
         assert main([*words, "--print-config"]) == 0, words
         assert json.loads(capsys.readouterr().out)["name"]
 
@@ -150,7 +151,7 @@ def test_the_commands_of_the_results_name_valid_configs(capsys):
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, marks=[pytest.mark.slow] * (page.name == "results.md"))
+        pytest.param(page, marks=[pytest.mark.slow] * (page == STUDIES))
         for page in PAGES
         if page.name not in RUN_ELSEWHERE and blocks(page, "bash|python")
     ],

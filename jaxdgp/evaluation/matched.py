@@ -131,8 +131,10 @@ def _weights(half: Sample, features: np.ndarray, covariates: np.ndarray) -> np.n
     features = _standard(features)
     # Bends at both tails and in the middle balance whole distributions, and not only their means.
     features = np.column_stack([features, *(np.maximum(features - at, 0) for at in (-1, 0, 1, 2))])
-    fitted = LogisticRegression(C=0.1, class_weight="balanced", max_iter=500)
-    log_odds = fitted.fit(features, half.positive).decision_function(features)
+    # Weights of a tenth make the penalty ten times as strong, whatever scikit-learn calls it.
+    fitted = LogisticRegression(class_weight="balanced", max_iter=500)
+    fitted.fit(features, half.positive, sample_weight=np.full(len(features), 0.1))
+    log_odds = fitted.decision_function(features)
     kept = dataclasses.replace(half, rows=np.arange(len(half))).take(log_odds < np.log(_MOST_ODDS))
     mass = np.zeros(len(half))
     if not len(kept):
