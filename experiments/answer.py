@@ -4,7 +4,8 @@ It takes `rotated_mnist_lenet`, `rotated_fashion_lenet`, `colored_rotated_mnist_
 `pacs_frozen` or `diabetes` after a colon. `answer:NAME,search` is the search that comes first.
 
 jaxdgp study --config=answer:diabetes,search --workdir=runs/diabetes_search
-jaxdgp study --config=answer:diabetes --config.tuned_by=runs/diabetes_search --workdir=runs/diabetes
+jaxdgp study --config=answer:diabetes --config.tuned_by=runs/diabetes_search \
+    --workdir=runs/diabetes_fleets
 """
 
 from ml_collections import ConfigDict
