@@ -102,6 +102,19 @@ def marks(study: str) -> str:
     return _markdown(marks_table(claims.contenders(_means(study)), _setting(study)))
 
 
+def _kept(study: str, table: str) -> str:
+    """A table of a fleet's report, which needs every model's results. Without its caption."""
+    return (RESULTS / study / f"{table}.md").read_text(encoding="utf-8").partition("\n\n")[2]
+
+
+def fleet_verdicts(study: str) -> str:
+    return _kept(study, "claims")
+
+
+def fleet_marks(study: str) -> str:
+    return _kept(study, "marks")
+
+
 def left_out(*studies: str) -> str:
     tables = [target_tables.left_out(_means(study)) for study in studies]
     rows = [[cell.value for cell in row] for table in tables for row in table.cells]
@@ -269,7 +282,7 @@ KINDS = {
     each.__name__: each
     for each in (
         *(command, summary, published, verdicts, marks),
-        *(left_out, attacked, private, networks),
+        *(fleet_verdicts, fleet_marks, left_out, attacked, private, networks),
         *(fleet, against_erm, answer, other_attackers, correlations, unsettled, tuned),
     )
 }
