@@ -25,7 +25,9 @@ def _panel(study: str) -> Panel:
     means = Means.of_rows(rows).headline
     leak, (title, subtitle) = headline_leak(means), _STUDIES[study]
     assert leak is not None
-    panel = answer_panel(means.only(drawn(means, leak)), leak, {}, method_styles(means), False)
+    # The trees leak so much that the others would lie on one line.
+    shown = [key for key in drawn(means, leak) if key.method not in ("forest", "boosting")]
+    panel = answer_panel(means.only(shown), leak, {}, method_styles(means), False)
     return dataclasses.replace(panel, title=title, subtitle=subtitle)
 
 

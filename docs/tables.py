@@ -128,6 +128,13 @@ def attacked(study: str) -> str:
     return _columns(_means(study), columns, intervals=False)
 
 
+def contrasts(study: str) -> str:
+    columns = {RANK: "Mean rank"} | {leakage(name): f"Attack, {name}" for name in names.CONTRASTS}
+    papers = claims.contenders(_means(study))
+    assert papers is not None
+    return _columns(papers, columns)
+
+
 def private(study: str) -> str:
     columns = {ACCURACY: "Target accuracy"}
     columns |= {leakage(name): f"Attack, {name}" for name in names.CONTRASTS}
@@ -199,12 +206,19 @@ def _signed(studies: Sequence[str], metrics: Sequence[Metric]) -> str:
         [names.method(key.method), *(show(study, key.method, metric) for study, metric in columns)]
         for key in _means(studies[0]).headline.candidates
     )
-    titles = (f"{_data(study)}: {_FLEET[metric].lower()}" for study, metric in columns)
+    titles = (
+        f"{_data(study)}: {_FLEET[metric].lower()}" if len(studies) > 1 else _FLEET[metric]
+        for study, metric in columns
+    )
     return _table(["Method", *(title.replace("auc", "AUC") for title in titles)], rows)
 
 
 def answer(*studies: str) -> str:
     return _signed(studies, (ACCURACY, _FOUND))
+
+
+def answer_rounded(*studies: str) -> str:
+    return _signed(studies, (ACCURACY, _FOUND, _ROUNDED))
 
 
 def other_attackers(*studies: str) -> str:
@@ -217,10 +231,10 @@ def correlations(*studies: str) -> str:
         found = pd.read_csv(RESULTS / study / "correlations.csv", index_col=["metric", "leakage"])
         for metric, title in {ACCURACY: "accuracy", RANK: "mean rank"}.items():
             if metric.name in found.index:
-                own = found.loc[metric.name].loc[[_FOUND.name, _ROUNDED.name, _CANARIES.name]]
+                own = found.loc[metric.name].loc[[_FOUND.name, _ROUNDED.name]]
                 spans = (_span(row[:3], 2) for row in own.to_numpy())
                 rows.append([f"{_data(study)}: {title}", str(own["methods"].iloc[0]), *spans])
-    return _table(["Correlation of", "Methods", "With found", "Rounded", "Canaries' AUC"], rows)
+    return _table(["Correlation of", "Methods", "With found", "With found, rounded"], rows)
 
 
 def unsettled(*studies: str) -> str:
@@ -282,8 +296,17 @@ KINDS = {
     each.__name__: each
     for each in (
         *(command, summary, published, verdicts, marks),
-        *(fleet_verdicts, fleet_marks, left_out, attacked, private, networks),
-        *(fleet, against_erm, answer, other_attackers, correlations, unsettled, tuned),
+        *(fleet_verdicts, fleet_marks, left_out, attacked, contrasts, private, networks),
+        *(
+            fleet,
+            against_erm,
+            answer,
+            answer_rounded,
+            other_attackers,
+            correlations,
+            unsettled,
+            tuned,
+        ),
     )
 }
 

@@ -131,7 +131,8 @@ def scatter(
     """
 
     def draw(axes: Axes) -> None:
-        for name, points in series.items():
+        # The first series, the baseline, lies on top.
+        for name, points in reversed(list(series.items())):
             look = styles[name]
             xs, ys = [x_scale * x.value for x, _ in points], [100 * y.value for _, y in points]
             line = "-" if joined else ""

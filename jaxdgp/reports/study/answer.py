@@ -113,7 +113,8 @@ def _name_points(axes: Axes, places: Mapping[str, tuple[float, float]]) -> None:
     points = (axes.transScale + axes.transLimits).transform(list(places.values()))
     taken = [(x - 0.02, y - 0.02, x + 0.02, y + 0.02) for x, y in points]
     for name, (x, y) in zip(places, points, strict=True):
-        width = _LETTER * len(short := text.shorten(name, 24))
+        short = text.shorten(name, 24)
+        width = _LETTER * sum(1.3 if letter.isupper() else 1 for letter in short)
         corners = itertools.product((y + 0.021, y - 0.021 - _LINE), (x + 0.021, x - 0.021 - width))
         for bottom, left in corners:
             right, top = left + width, bottom + _LINE
