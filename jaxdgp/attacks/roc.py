@@ -78,5 +78,5 @@ def _at_end_of_tie(ordered: Array, *values: Array) -> list[Array]:
         return [each[ends] for each in values]
     if is_end.all():
         return list(values)
-    ends = np.flatnonzero(is_end)
-    return [np.repeat(each[ends], np.diff(ends, prepend=-1)) for each in values]
+    last = np.flatnonzero(is_end)
+    return [np.repeat(each[last], np.diff(last, prepend=-1)) for each in values]

@@ -48,7 +48,7 @@ class WithReferences:
         def block(start: int) -> tuple[slice, Any]:
             rows = slice(start, start + size)
             real = np.arange(start, start + size) < margins.shape[1]
-            extra = (0, 0), (0, size - np.count_nonzero(real))
+            extra = (0, 0), (0, size - int(real.sum()))
             return rows, jax.device_put(
                 (*(np.pad(x[:, rows], extra) for x in (margins, member)), real)
             )
