@@ -22,7 +22,8 @@ def command(folder, *flags, **keys):
 
 def test_workers_give_the_results_of_one_process(tmp_path, monkeypatch):
     assert main(command(tmp_path / "one", "--workers=1")) == 0
-    monkeypatch.setattr("jaxdgp.fleets.folder._train", lambda *_: pytest.fail("Left undone."))
+    # The study's own process attacks the last fleet, and must find every model trained.
+    monkeypatch.setattr("jaxdgp.fleets.folder._train_group", lambda *_: pytest.fail("Left undone."))
     assert main(command(tmp_path / "two", "--workers=2")) == 0
     one, two = ((tmp_path / name / "results.csv").read_bytes() for name in ("one", "two"))
     assert one == two
