@@ -148,6 +148,7 @@ _FLEET |= {leakage("iid", "best", "auc"): "AUC", _CANARIES: "Canaries' AUC"}
 _SIGNS = {"higher": "\N{BLACK UP-POINTING TRIANGLE}", "lower": "\N{WHITE DOWN-POINTING TRIANGLE}"}
 _SIGNS |= {"same": "=", "open": "?"}
 _DATA = {"pacs": "PACS", "diabetes": "Diabetes", "rotated": "Rotated MNIST"}
+_DATA |= {"colored": "Coloured digits"}
 
 
 def _data(study: str) -> str:
