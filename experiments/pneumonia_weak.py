@@ -10,4 +10,6 @@ from jaxdgp.extend import study_config
 
 def get_config() -> ConfigDict:
     methods = ("erm", "random_match", "irm", "csd", "matchdg", "hybrid")
-    return study_config("pneumonia_weak", methods)
+    config = study_config("pneumonia_weak", methods)
+    config.seeds = tuple(range(10))  # Few images lack the cue, so seeds differ widely.
+    return config
