@@ -33,6 +33,7 @@ DOCS = Path(__file__).parent
 RESULTS = DOCS.parent / "experiments" / "results"
 PAGES = (*sorted(DOCS.glob("*.md")), RESULTS / "README.md")
 _BLOCK = re.compile(r"(<!-- table: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
+_ATTACKS = {leakage(name): f"Attack, {name}" for name in names.CONTRASTS}
 _OUTCOMES = (
     *("child-XrayReport", "sachs-Akt", "alarm-BP", "water-CKNI_12_45"),
     *("child-ChestXray", "sachs-Mek", "alarm-HR", "water-CKNI_12_30"),
@@ -124,21 +125,17 @@ def left_out(*studies: str) -> str:
 
 def attacked(study: str) -> str:
     columns = {HOLDOUT: "Source holdout", ACCURACY: "Target", on_split("ood", "auc"): "Target, AUC"}
-    columns |= {leakage(name): f"Attack, {name}" for name in names.CONTRASTS}
-    return _columns(_means(study), columns, intervals=False)
+    return _columns(_means(study), columns | _ATTACKS, intervals=False)
 
 
 def contrasts(study: str) -> str:
-    columns = {RANK: "Mean rank"} | {leakage(name): f"Attack, {name}" for name in names.CONTRASTS}
     papers = claims.contenders(_means(study))
     assert papers is not None
-    return _columns(papers, columns)
+    return _columns(papers, {RANK: "Mean rank"} | _ATTACKS)
 
 
 def private(study: str) -> str:
-    columns = {ACCURACY: "Target accuracy"}
-    columns |= {leakage(name): f"Attack, {name}" for name in names.CONTRASTS}
-    return _columns(_means(study), columns)
+    return _columns(_means(study), {ACCURACY: "Target accuracy"} | _ATTACKS)
 
 
 _FOUND = leakage("iid", "best", "tpr@0.01")
