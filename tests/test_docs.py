@@ -26,8 +26,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), STUDIES]
 # These have tests of their own, which write the files that the pages show.
 RUN_ELSEWHERE = ("extending.md", "own-data.md", "own-images.md", "auditing.md", "models.md")
 RUN_ELSEWHERE += ("audit-reference.md", "deploy.md", "export.md", "scikit-learn.md")
-NEED_DATA = ("README.md", "attacks.md", "causal.md", "datasets.md", "performance.md")
-NEED_DATA += ("studies.md",)
+NEED_DATA = ("README.md", "checks.md", "causal.md", "performance.md", "studies.md")
 # CI itself runs `make test`, and tests/test_packaging.py installs a copy and runs the demo's study.
 NOT_OURS = ("make demo", "make test", "pip install .", "wait")
 SMALLEST = {"data.per_domain": 50, "data.rows": 200, "train.batch_size": 10, "train.epochs": 1}
@@ -173,8 +172,6 @@ def test_commands_and_snippets_run(page, capsys, request):
     for snippet in blocks(page, "python"):
         if name := re.match(r"# (\w+\.py)\n", snippet):  # A file that a command has run.
             assert name[1] in "".join(blocks(page, "bash"))
-            continue
-        if "NEEDS =" in snippet:  # An attack, which tests/audits runs.
             continue
         exec(snippet, names := {})
         check_snippet(snippet, names, capsys)

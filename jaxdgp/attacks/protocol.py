@@ -1,4 +1,4 @@
-"""What an attack's file is given. docs/attacks.md has an example.
+"""What an attack's file is given. docs/extending.md has an example.
 
 A file defines ``default_config()`` and ``score(config, evidence)``, which gives a number a row,
 higher for members, or None where the attack does not apply. It may also define:

@@ -14,6 +14,7 @@ from jaxdgp.audits.table_file import read_table_file
 from jaxdgp.cli.main import main
 from jaxdgp.reports.render import figures
 from jaxdgp.results.rows import read_results
+from tests.audits import large_file
 from tests.support import blocks
 
 PAGES = ("auditing.md", "audit-reference.md")
@@ -39,12 +40,8 @@ def metrics(folder):
 
 
 def test_no_example_goes_untested():
-    assert [len(blocks(page, kind)) for page in PAGES for kind in ("python", "bash")] == [
-        2,
-        2,
-        1,
-        1,
-    ]
+    counts = [len(blocks(page, kind)) for page in PAGES for kind in ("python", "bash")]
+    assert counts == [2, 2, 0, 1]
 
 
 def test_a_scikit_learn_pipeline_is_audited_in_five_lines(example, capsys):
@@ -93,10 +90,10 @@ def test_the_commands(capsys):
     assert {"row", "flagged", "flagged_at_fpr"} < set(pd.read_csv("audits/lira/records.csv"))
 
 
-def test_the_timed_files_hold_the_same_rows(example):
-    example("audit-reference.md", "big.npz")
-    table, archive = read_table_file("big.csv", (), None), read_archive("big.npz", (), None)
-    assert table.arrays["logits"].shape == (100_000, 10)
+def test_the_timed_files_hold_the_same_rows(tmp_path):
+    csv, npz = large_file.write(tmp_path, 1000)
+    table, archive = read_table_file(csv, (), None), read_archive(npz, (), None)
+    assert table.arrays["logits"].shape == (1000, 10)
     for name in ("logits", "member", "domain", "id"):
         np.testing.assert_array_equal(table.arrays[name], archive.arrays[name])
 

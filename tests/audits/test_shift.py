@@ -1,6 +1,6 @@
 """Shift without domains: the blind attack, the matched contrast and the verdict that rests on them.
 
-``pytest -m slow -s tests/audits/test_shift.py`` prints the figures of docs/attacks.md.
+``pytest -m slow -s tests/audits/test_shift.py`` prints the figures of docs/checks.md.
 """
 
 import collections

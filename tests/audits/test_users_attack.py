@@ -1,4 +1,4 @@
-"""A user's own attack: the example of docs/attacks.md, and the mistakes that one can make."""
+"""A user's own attack: the example of docs/extending.md, and the mistakes that one can make."""
 
 import csv
 import json
@@ -17,7 +17,7 @@ from jaxdgp.reports.render import figures
 from jaxdgp.tables.write import write_columns
 from tests.support import blocks, tiny_command
 
-(EXAMPLE,) = [block for block in blocks("attacks.md", "python") if "def score(" in block]
+(EXAMPLE,) = [block for block in blocks("extending.md", "python") if "def score(" in block]
 HEAD = "import numpy as np\ndef default_config(): return {'k': 1}\n"
 
 
@@ -55,7 +55,7 @@ def test_the_example_gets_everything_in_an_audit():
     write_columns(
         "predictions.csv", columns | {"logit_0": np.zeros(3000), "logit_1": given["logits"]}
     )
-    (command,) = blocks("attacks.md", "sh")
+    (command,) = blocks("extending.md", "sh")
     words = shlex.split(command.replace("\\\n", " "))[1:]
     assert main([*words, "--config.attacks.steps=0"]) == 0
 

@@ -52,9 +52,15 @@ def accuracy(folder, metric="accuracy/ood"):
 
 
 def test_own_method():
-    run_example("decoupling.py")
-    assert accuracy("runs/decoupling", "accuracy/val")["decoupling"] > 0.8
-    folders = sorted(Path("runs/decoupling/runs").iterdir())
+    Path("confidence.py").write_text(*blocks("compare.md", "python"))
+    run(
+        "jaxdgp study --config=digits --config.methods=erm,confidence.py --config.seeds=0",
+        "--config.per_method.confidence.method.penalty_weight=1",
+        "--config.run.train.epochs=5",
+        "--workdir=runs/own",
+    )
+    assert accuracy("runs/own", "accuracy/val")["confidence"] > 0.8
+    folders = sorted(Path("runs/own/runs").iterdir())
     penalised, plain = (
         np.abs(read_predictions(f / "predictions.npz").logits).mean() for f in folders
     )
