@@ -174,7 +174,8 @@ def _finish(run: Run) -> None:
         *run.dataset.notes,
         f"Each model of a fleet trained on about {pool // 2:,} rows: half of the sources' training "
         f"and test rows. An ordinary run trains on {len(run.setup.rows):,}.",
-        *merge_seeds([[*each.notes, *found.notes[at]] for at, each in enumerate(models)]),
+        *merge_seeds([each.notes for each in models], counted_as="models"),
+        *merge_seeds(found.notes),
         *setting_notes(run.setup),
     ]
     run.conclude(notes, started, mostly_found=found.risks and found.risks.mostly_found)

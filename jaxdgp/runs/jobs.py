@@ -10,7 +10,8 @@ from jaxdgp.config.overrides import flatten
 from jaxdgp.datasets.load import describe
 from jaxdgp.errors import InputError, RunFailed
 from jaxdgp.evaluation.trial import try_attacks
-from jaxdgp.runs.notes import setting_notes
+from jaxdgp.registry import short_name
+from jaxdgp.runs.notes import once_for_all_methods, setting_notes
 from jaxdgp.runs.references import reference_setups
 from jaxdgp.runs.run import Job, Run
 from jaxdgp.runs.saver import FolderSaver
@@ -34,12 +35,12 @@ class Outcome(NamedTuple):
 def check(jobs: Sequence[Job]) -> None:
     """Raises the `InputError` that any job would meet, and says what data was found."""
     enable_compilation_cache()
-    warnings: dict[str, None] = {}
+    notes: list[tuple[str, str]] = []
     for index, job in enumerate(jobs):
         run = _load_everywhere(job)
         if index == 0:
             _LOG.info("%s", describe(run.dataset))
-        warnings |= dict.fromkeys(setting_notes(run.setup))
+        notes += [(short_name(job.config.method.name), note) for note in setting_notes(run.setup)]
         shared = flatten({name: job.config[name] for name in ("parallel", "checkpoint")})
         hosts.require_same(
             {**run.identity, **run.evaluation, **shared, "the number of runs": len(jobs)}
@@ -48,7 +49,7 @@ def check(jobs: Sequence[Job]) -> None:
         reference_setups(run.setup)
         try_attacks(run.dataset, job.config.attacks, bool(job.fleet))
         hosts.from_leader(run.check_folder)
-    for warning in warnings if hosts.is_leader() else ():
+    for warning in once_for_all_methods(notes) if hosts.is_leader() else ():
         _LOG.warning("%s", warning)
 
 

@@ -1,8 +1,11 @@
 """What a reader of the results must know about how a run's training went."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from jaxdgp import registry
+from jaxdgp.errors import some
 from jaxdgp.phases.delay import START_EPOCH, START_STEP, first_step
 from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.training.run_state import RunState
@@ -58,6 +61,18 @@ def setting_notes(setup: RunSetup) -> list[str]:
     if not stepped and (train.average, train.augment) != ("none", "none"):
         notes.append(f"{name} takes no steps, so it has no train.average and no train.augment.")
     return notes
+
+
+def once_for_all_methods(notes: Iterable[tuple[str, str]]) -> list[str]:
+    """Of pairs of a method and a note, joins the notes that differ only in the method's name."""
+    alike: dict[tuple[str, ...], dict[str, str]] = {}
+    for name, note in notes:
+        alike.setdefault(tuple(word for word in note.split() if word != name), {})[name] = note
+    joined = []
+    for each in alike.values():
+        first, *others = each
+        joined.append(each[first] + (f" The same goes for {some(others, 20)}." if others else ""))
+    return joined
 
 
 def penalty_notes(run: RunState) -> list[str]:

@@ -1,6 +1,7 @@
 """``fleet=N`` in a study, from the command to the report."""
 
 import csv
+import json
 import shutil
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 import jaxdgp
 from jaxdgp.errors import InputError, Interrupted, RunFailed
 from jaxdgp.fleets import folder as fleet_folder
+from jaxdgp.fleets import training
 from jaxdgp.reports.render import figures
 from jaxdgp.results.rows import read_results
 from jaxdgp.storage.locks import lock_for
@@ -149,6 +151,15 @@ def test_a_model_that_diverges_fails_its_fleet_alone(tmp_path):
             study(4, ("erm", "majority"), per_method__erm__optim__learning_rate=1e30), tmp_path
         )
     assert {row.method for row in read_results(tmp_path / "results.csv")} == {"majority"}
+
+
+def test_a_note_on_some_models_says_how_many(tmp_path, monkeypatch):
+    notes = iter([["All.", "One."], ["All."], ["All."], ["All."]])
+    monkeypatch.setattr(training, "penalty_notes", lambda run: next(notes))
+    jaxdgp.run_study(study(4, ("majority",)), tmp_path)
+    record = json.loads((tmp_path / "runs/majority-fleet/run.json").read_text())
+    assert {"All.", "In 1 of 4 models: One."} < set(record["notes"])
+    assert "In 1 of 4 models: One." in (tmp_path / "report.html").read_text()
 
 
 @pytest.mark.parametrize(

@@ -32,8 +32,11 @@ def notes_section(study: StudyResults) -> Section:
     return Section("Notes", [Bullets(first) if first else None, folded])
 
 
-def merge_seeds(runs: Sequence[Sequence[str]]) -> list[str]:
-    """The notes of several seeds. Where they differ only in numbers, one note gives the ranges."""
+def merge_seeds(runs: Sequence[Sequence[str]], counted_as: str = "") -> list[str]:
+    """The notes of several seeds. Where they differ only in numbers, one note gives the ranges.
+
+    With ``counted_as``, a note that only some of them have begins with how many.
+    """
     versions: dict[tuple[tuple[str, ...], int], list[list[str]]] = {}
     for notes in runs:
         # Two notes of one run may share their words, and still be about different things.
@@ -42,7 +45,11 @@ def merge_seeds(runs: Sequence[Sequence[str]]) -> list[str]:
             parts = _NUMBER.split(note)
             seen[words := tuple(parts[::2])] += 1
             versions.setdefault((words, seen[words]), []).append(parts)
-    merged = ("".join(map(_range, zip(*each, strict=True))) for each in versions.values())
+    merged = []
+    for each in versions.values():
+        note = "".join(map(_range, zip(*each, strict=True)))
+        is_partial = counted_as and len(each) < len(runs)
+        merged.append(f"In {len(each)} of {len(runs)} {counted_as}: {note}" if is_partial else note)
     return list(dict.fromkeys(merged))
 
 
