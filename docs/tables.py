@@ -138,6 +138,25 @@ def private(study: str) -> str:
     return _columns(_means(study), {ACCURACY: "Target accuracy"} | _ATTACKS)
 
 
+def ablation(study: str) -> str:
+    """Our means, and in brackets those of the study's ``published.csv``."""
+    means, path = _means(study), RESULTS / study / "published.csv"
+    rows = pd.read_csv(path, keep_default_na=False).itertuples() if path.exists() else ()
+    theirs = {(row.method, row.variant, row.metric): f" ({row.value})" for row in rows}
+    columns = {ACCURACY: "Target accuracy", RANK: "Mean rank"}
+    columns |= {leakage("ood", "classifier"): "Classifier attack, ood"} if theirs else {}
+    columns |= {leakage(name): _ATTACKS[leakage(name)] for name in ("ood", "iid")}
+
+    def show(key: Candidate, metric: Metric) -> str:
+        ours = flagged_cell(means.estimates[key], metric).value
+        return ours + theirs.get((key.method, key.variant, metric.name), "")
+
+    shown = (
+        [label, *(show(key, m) for m in columns)] for key, label in names.labels(means).items()
+    )
+    return _table(["Method", *columns.values()], shown)
+
+
 _FOUND = leakage("iid", "best", "tpr@0.01")
 _ROUNDED, _CANARIES = leakage("iid", "best_rounded", "tpr@0.01"), leakage("canary", "best", "auc")
 _FLEET = {ACCURACY: "Accuracy", _FOUND: "Found", _ROUNDED: "Found, rounded"}
@@ -145,7 +164,7 @@ _FLEET |= {leakage("iid", "best", "auc"): "AUC", _CANARIES: "Canaries' AUC"}
 _SIGNS = {"higher": "\N{BLACK UP-POINTING TRIANGLE}", "lower": "\N{WHITE DOWN-POINTING TRIANGLE}"}
 _SIGNS |= {"same": "=", "open": "?"}
 _DATA = {"pacs": "PACS", "diabetes": "Diabetes", "rotated": "Rotated MNIST"}
-_DATA |= {"colored": "Coloured digits"}
+_DATA |= {"colored": "Coloured digits", "fashion": "Fashion-MNIST"}
 
 
 def _data(study: str) -> str:
@@ -293,18 +312,9 @@ def networks(study: str) -> str:
 KINDS = {
     each.__name__: each
     for each in (
-        *(command, summary, published, verdicts, marks),
-        *(fleet_verdicts, fleet_marks, left_out, attacked, contrasts, private, networks),
-        *(
-            fleet,
-            against_erm,
-            answer,
-            answer_rounded,
-            other_attackers,
-            correlations,
-            unsettled,
-            tuned,
-        ),
+        *(command, summary, published, verdicts, marks, ablation, left_out, attacked, private),
+        *(networks, contrasts, fleet, fleet_verdicts, fleet_marks, against_erm, tuned),
+        *(answer, answer_rounded, other_attackers, correlations, unsettled),
     )
 }
 
