@@ -41,10 +41,11 @@ _OUTCOMES = (
 
 
 @functools.cache
-def _means(study: str) -> Means:
-    path = RESULTS / study / "results.csv"
-    rows = read_results(path) if path.exists() else []
-    return Means.of_rows(read_summary(RESULTS / study / "summary.csv"), rows)
+def _means(*studies: str) -> Means:
+    """Several studies must differ only in their methods."""
+    means = [row for study in studies for row in read_summary(RESULTS / study / "summary.csv")]
+    paths = (path for study in studies for path in (RESULTS / study).glob("results.csv"))
+    return Means.of_rows(means, [row for path in paths for row in read_results(path)])
 
 
 def _setting(study: str) -> Setting:
@@ -87,12 +88,12 @@ def command(*studies: str) -> str:
     return "\n".join(["```bash", *map(str.rstrip, lines), "```\n"])
 
 
-def summary(study: str) -> str:
-    return _markdown(study_tables.summary(_means(study).headline))
+def summary(*studies: str) -> str:
+    return _markdown(study_tables.summary(_means(*studies).headline))
 
 
-def published(study: str) -> str:
-    return _markdown(published_table(_means(study), _setting(study)))
+def published(*studies: str) -> str:
+    return _markdown(published_table(_means(*studies), _setting(studies[0])))
 
 
 def verdicts(study: str) -> str:
