@@ -44,6 +44,8 @@ def test_without_a_leak_alarms_are_rare_and_intervals_cover(population, count):
             truth = truths.get(each.metric.rpartition("/")[2])
             if not each.metric.startswith("mi/") or not truth or each.slice:
                 continue
+            if "label_only/tpr" in each.metric:
+                truth = 0.0  # With only two scores, so low a rate means naming nobody.
             if not ("@" in each.metric and result.metrics[flag_of(each.metric)]):
                 covered[each.metric].append(each.ci_low <= truth <= each.ci_high)
     shares = {metric: np.mean(hits) for metric, hits in covered.items()}
@@ -53,7 +55,8 @@ def test_without_a_leak_alarms_are_rare_and_intervals_cover(population, count):
             print(f"{statistic}: {len(found)} metrics cover {min(found):.3f} to {max(found):.3f}")
     assert alarms <= most_alarms(count)
     assert "mi/iid/loss/tpr@0.01" in shares
-    assert (min if count == 200 else np.mean)(list(shares.values())) >= 0.9
+    assert np.mean(list(shares.values())) >= 0.9
+    assert min(shares.values()) >= (0.9 if count == 200 else 0.7)
 
 
 def flag_of(metric):
