@@ -17,7 +17,7 @@ import pandas as pd
 
 from jaxdgp.reports import names
 from jaxdgp.reports.papers import claims
-from jaxdgp.reports.papers.claims_section import marks_table, verdict_table
+from jaxdgp.reports.papers.claims_section import verdict_table
 from jaxdgp.reports.papers.published import Setting, load_published, published_table
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.estimates import flagged_cell
@@ -98,10 +98,6 @@ def published(*studies: str) -> str:
 
 def verdicts(study: str) -> str:
     return _markdown(verdict_table(claims.judge(claims.contenders(_means(study)))))
-
-
-def marks(study: str) -> str:
-    return _markdown(marks_table(claims.contenders(_means(study)), _setting(study)))
 
 
 def _kept(study: str, table: str) -> str:
@@ -313,7 +309,7 @@ def networks(study: str) -> str:
 KINDS = {
     each.__name__: each
     for each in (
-        *(command, summary, published, verdicts, marks, ablation, left_out, attacked, private),
+        *(command, summary, published, verdicts, ablation, left_out, attacked, private),
         *(networks, contrasts, fleet, fleet_verdicts, fleet_marks, against_erm, tuned),
         *(answer, answer_rounded, other_attackers, correlations, unsettled),
     )
