@@ -14,6 +14,8 @@ def get_config(method: str = "causal") -> ConfigDict:
     config = run_config("bayes_net", "count_table" if method == "causal" else "mlp", method)
     if method != "causal":
         config.model.hidden = (128, 512, 128)
+    if method == "dp_sgd":
+        config.method.unit = "row"  # Rows are drawn independently, and many coincide.
     config.train.steps = 600
     config.train.batch_size = 256
     # Stopping early would hide the memorisation that the paper is about.

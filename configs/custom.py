@@ -14,6 +14,8 @@ def get_config(method: str = "erm") -> ConfigDict:
     # Adam asks less tuning than the paper's SGD of data that nobody has seen yet.
     config.optim.name = "adam"
     config.optim.learning_rate = 0.001
+    # Sites differ in size, and a row that is repeated to even them out is memorised.
+    config.train.sampling = "proportional"
     if method in ("matchdg", "hybrid"):
         config.method.match_epochs = 20
     return config

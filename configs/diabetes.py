@@ -22,6 +22,6 @@ def get_config(method: str = "erm") -> ConfigDict:
         # Five epochs, their default, would be half of the run.
         config.method.penalty_start_step = 0.1
     if method == "matchdg":
-        # An epoch of matches repeats the largest source for each of nine domains.
+        # An epoch of matches is as long as the largest source, of nine.
         config.method.match_epochs, config.method.rematch_every = 2, 1
     return config

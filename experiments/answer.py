@@ -43,8 +43,6 @@ def get_config(argument: str = "rotated_mnist_lenet") -> ConfigDict:
     config.run.data.canaries = _CANARIES.get(base, 0)
     if base in _CANARIES:
         config.run.attacks.steps = 0  # The paper's learnt attacker serves only its own claims.
-    config.per_method.dp_sgd.method.accountant = "pld"
-    config.per_method.dp_sgd.method.settings = "auto"
     if argument != base:
         return _as_search(config)
     config.fleet = 16

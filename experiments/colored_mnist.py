@@ -6,7 +6,7 @@ jaxdgp study --config=colored_mnist --workdir=runs/colored_mnist
 from ml_collections import ConfigDict
 
 import jaxdgp
-from jaxdgp.config.overrides import flatten
+from jaxdgp.config.given import flatten
 from jaxdgp.extend import study_config
 
 

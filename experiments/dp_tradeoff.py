@@ -14,10 +14,6 @@ def get_config(base: str = "digits") -> ConfigDict:
     config = study_config(base, ("erm", "random_match", "matchdg", "perfect_match", "dp_sgd"))
     config.name = f"{config.name}_dp_tradeoff"
     config.sweep = ("method.epsilon=1,3,8",)
-    # Noise is added once a step, so large batches suit it. The best of three settings by source
-    # validation accuracy, on digits at epsilon 8.
-    config.per_method.dp_sgd.train.batch_size = 128
-    config.per_method.dp_sgd.optim.learning_rate = 0.1
     if "norm" in config.run.model:
         config.per_method.dp_sgd.model.norm = "group"
     return config

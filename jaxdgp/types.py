@@ -5,9 +5,12 @@ import functools
 import hashlib
 import mmap
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from jaxdgp.datasets.tabular.raw import Columns
 
 TRAIN, VAL, TEST = "train", "val", "test"
 # Target rows with a spurious attribute permuted. They count for `accuracy/ood_permuted` alone.
@@ -16,7 +19,7 @@ PERMUTED = "permuted"
 CANARY = CANARY_TRAIN, CANARY_TEST = "canary_train", "canary_test"
 # The splits of a target that count for OOD accuracy, by `Dataset.target_objects`.
 TARGET_SPLITS = {"same": (TRAIN,), "fresh": (TEST,), "all": (TRAIN, VAL, TEST)}
-# Of `Errors`. Stored results depend on it.
+# Of `Errors`. It is part of the format of `errors.npz`.
 GROUPS = 128
 
 
@@ -84,6 +87,7 @@ class Dataset:
         (``same``), those of the test split (``fresh``), or ``all`` where domains share no objects.
       image: None for a table of features.
       encoding: JSON values, stored with the model, that turn new files into ``inputs``.
+      columns: what that encoding was fitted to, if it was, so that a private run can fit its own.
       title: the name that reports print.
       public: whether it is a public benchmark, whose images a report may show.
       notes: sentences that a reader of the results needs.
@@ -104,6 +108,7 @@ class Dataset:
     target_objects: str = "all"
     image: ImageFormat | None = None
     encoding: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    columns: "Columns | None" = None
     title: str = ""
     public: bool = False
     notes: tuple[str, ...] = ()
@@ -222,13 +227,3 @@ class Measure(NamedTuple):
     ci_high: float | None = None
     slice: str = ""
     errors: Errors | None = None
-
-
-class AuditMeasure(NamedTuple):
-    """A row of an audit's ``results.csv``. Programs may unpack it, so it keeps its five fields."""
-
-    metric: str
-    value: float
-    ci_low: float | None
-    ci_high: float | None
-    slice: str

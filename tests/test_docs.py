@@ -14,7 +14,7 @@ from jaxdgp.benchmarks.synthetic import synthetic_setup
 from jaxdgp.certify import agreement, speed
 from jaxdgp.certify.check import Check
 from jaxdgp.cli.main import main
-from jaxdgp.config.overrides import flatten
+from jaxdgp.config.given import flatten
 from jaxdgp.reports.render import figures
 from jaxdgp.tables.write import write_columns
 from tests.doc_checks import check_command, check_snippet

@@ -12,7 +12,7 @@ import pytest
 
 import jaxdgp
 from jaxdgp.results.rows import read_results, read_summary
-from jaxdgp.storage import files
+from jaxdgp.storage import formats
 from jaxdgp.training.run_group import RunGroup
 from tests.runs.processes import history
 from tests.support import assert_close_histories
@@ -21,7 +21,7 @@ FIXTURES = Path(__file__).with_name("fixtures")
 RUN = Path("study/runs/matchdg-seed0")
 
 
-@pytest.fixture(autouse=True, params=range(1, files.FORMAT + 1))
+@pytest.fixture(autouse=True, params=range(1, formats.FORMAT + 1))
 def stored(request, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(FIXTURES / f"format_{request.param}", tmp_path / "stored"))
 

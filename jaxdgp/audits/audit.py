@@ -20,7 +20,7 @@ from jaxdgp.errors import InputError
 from jaxdgp.results.frames import MEASURE_COLUMNS, as_html, frame_of
 from jaxdgp.storage import files
 from jaxdgp.storage.swap import LockedFolder
-from jaxdgp.types import AuditMeasure, Predictions, References
+from jaxdgp.types import Measure, Predictions, References
 
 _LOG = logging.getLogger(__name__)
 
@@ -35,6 +35,8 @@ class Audit:
       alarm: whether any test told the two sides of a contrast apart.
       summary: the verdict in plain sentences.
       misread: None, or why the outputs seem to have been misread. Then trust no other field.
+      strong: whether the attacks had sound reference models. If not, no figure and no verdict
+        clears the model.
       metrics: the value of each metric, such as ``mi/iid/loss/auc``.
       measures: the rows of ``results.csv``, slices too: ``metric``, ``value``, ``ci_low``,
         ``ci_high`` and ``slice``.
@@ -47,8 +49,9 @@ class Audit:
     alarm: bool
     summary: str
     misread: str | None = dataclasses.field(default=None, repr=False)
+    strong: bool = dataclasses.field(repr=False)
     metrics: Mapping[str, float] = dataclasses.field(repr=False)
-    measures: Sequence[AuditMeasure] = dataclasses.field(repr=False)
+    measures: Sequence[Measure] = dataclasses.field(repr=False)
     notes: Sequence[str] = dataclasses.field(repr=False)
     records: Mapping[str, np.ndarray] = dataclasses.field(repr=False)
     report: files.Path | None
@@ -197,8 +200,9 @@ def run_audit(
         alarm=verdict.alarm,
         summary=f"{warning} {verdict.summary}".lstrip(),
         misread=misread,
+        strong=findings.privacy.is_strong,
         metrics={each.metric: each.value for each in findings.measures if not each.slice},
-        measures=[AuditMeasure(*each[:5]) for each in findings.measures],
+        measures=findings.measures,
         notes=[*filter(None, [warning]), *findings.notes],
         records=scores,
         report=None if folder is None else write_folder(folder, name, findings, scores, misread),

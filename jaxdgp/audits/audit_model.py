@@ -117,7 +117,7 @@ def audit_model(
                 ReferenceStore(folder.path, model, X, labels, predictions.logits)
                 if folder
                 else None,
-                side_by_side=fit is None,
+                own_fit=fit is not None,
             )
             notes += unlike_notes(predictions, trained)
         return run_audit(predictions, trained, settings, notes, _name(model), folder)

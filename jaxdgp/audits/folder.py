@@ -11,7 +11,7 @@ from jaxdgp.audits.findings import Findings
 from jaxdgp.audits.records import write_records
 from jaxdgp.errors import InputError
 from jaxdgp.results.rows import ResultRow, write_results
-from jaxdgp.storage import files
+from jaxdgp.storage import files, formats
 from jaxdgp.storage.swap import LockedFolder, locked
 
 _LOG = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ def check_folder(workdir: files.PathLike, inputs: Sequence[files.PathLike] = ())
             "nothing there is overwritten."
         )
     if taken:
-        files.read_record(folder / "audit.json")
+        formats.read_record(folder / "audit.json")
     for path in map(files.as_path, inputs):
         if path.name in _OURS and path.parent == folder:
             raise InputError(f"The audit would overwrite {path}. Choose another --workdir.")
@@ -69,7 +69,7 @@ def write_folder(
         )
         write_records(draft / "records.csv", findings, scores)
         record = describe_audit(name, findings, next(iter(scores)))
-        files.write_record(draft / "audit.json", record | {"misread": misread})
+        formats.write_record(draft / "audit.json", record | {"misread": misread})
         write_audit_report(draft)
 
     old = []

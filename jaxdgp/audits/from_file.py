@@ -16,7 +16,7 @@ from jaxdgp.audits.table_file import read_table_file
 from jaxdgp.config.attacks import attack_names
 from jaxdgp.errors import InputError
 from jaxdgp.results.rows import read_results
-from jaxdgp.storage import files
+from jaxdgp.storage import files, formats
 from jaxdgp.types import Predictions, References
 
 _LOG = logging.getLogger(__name__)
@@ -95,7 +95,7 @@ def _refuse_models(*paths: files.PathLike | None) -> None:
 
 
 def _run_settings(run: files.Path) -> Settings:
-    record, config = files.read_record(run / "run.json"), files.read_json(run / "config.json")
+    record, config = formats.read_record(run / "run.json"), formats.read_config(run / "config.json")
     _LOG.info("Using the seed, attack settings and reference models of the run in %s.", run)
     settings = Settings()
     stored = files.with_tuples(config["attacks"])

@@ -5,10 +5,10 @@ import math
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from jaxdgp.config.attacks import CONTRASTS
+from jaxdgp.config.attacks import BEST, CONTRASTS
 from jaxdgp.errors import InputError, require_choice, unknown
-from jaxdgp.results.metrics import flag_of
-from jaxdgp.types import AuditMeasure
+from jaxdgp.results.metrics import Metric, flag_of
+from jaxdgp.types import Measure
 
 _LOG = logging.getLogger(__name__)
 
@@ -20,7 +20,7 @@ _OTHERS = (*_BOUNDS, "verdict/alarm", "verdict/memorisation")
 
 
 class Limit(NamedTuple):
-    """``field`` is that of the metric's `AuditMeasure`: its value, or an end of its interval."""
+    """``field`` is that of the metric's `Measure`: its value, or an end of its interval."""
 
     metric: str
     value: float
@@ -67,9 +67,13 @@ def require_attacks(limits: Sequence[Limit], attacks: Collection[str]) -> None:
 
 
 def breaches(
-    limits: Sequence[Limit], measures: Sequence[AuditMeasure], misread: str | None = None
+    limits: Sequence[Limit], measures: Sequence[Measure], misread: str | None, strong: bool
 ) -> list[str]:
-    """A sentence for each limit that is passed. What cannot be checked never passes quietly."""
+    """A sentence for each limit that is passed. What cannot be checked never passes quietly.
+
+    Args:
+      strong: whether the attacks had reference models. Weak ones can fail a model, but not pass it.
+    """
     if limits and misread:
         raise InputError(
             f"--fail-above cannot be checked, as the predictions may have been misread. {misread}"
@@ -90,7 +94,17 @@ def breaches(
             _LOG.warning("The limit on %s rests on too few non-members to be reliable.", metric)
         if value > limit:
             found.append(f"{name} is {value:.4g}, above the limit of {limit:g}.")
+    if not found and not strong and (unproven := [m for m, *_ in limits if _takes_the_best(m)]):
+        raise InputError(
+            f"--fail-above cannot pass {unproven[0]}: without sound reference models the attacks "
+            "miss most of a leak. Give some with --reference, or have jaxdgp.audit_model train "
+            "them. To gate on one weak attack all the same, name it, as in mi/iid/loss/auc."
+        )
     return found
+
+
+def _takes_the_best(metric: str) -> bool:
+    return metric in _OTHERS or metric.startswith("remedy/") or Metric(metric).attack == BEST
 
 
 def _how_to_get(metric: str, metrics: Collection[str]) -> str:

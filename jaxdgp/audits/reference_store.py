@@ -28,14 +28,21 @@ class ReferenceStore:
 
     The audited model is known by its outputs. They are compared to within rounding, since a
     second call on several cores or a GPU need not give the same bits.
+
+    Nothing shows what a user's function does, so a `fit` is known by its outputs too: those of the
+    first reference, which every call trains.
     """
 
     def __init__(self, folder: files.Path, model: Any, X: Any, y: Any, logits: np.ndarray) -> None:
         self.folder = folder / "references"
-        self._audited = logits[:: max(logits.size // _SAMPLED_SCORES, 1)]
+        self._audited = _sample(logits)
         self._digest = hashlib.sha256(repr(_settings(model)).encode())
         for chunk in (*_chunks(X), *_chunks(y)):
             self._digest.update(hashlib.sha256(chunk).digest())
+
+    def witness(self, logits: np.ndarray) -> None:
+        """From now on, takes only the files of calls whose first reference gave these outputs."""
+        self._audited = np.concatenate([self._audited, _sample(logits)])
 
     def _path(self, trained: np.ndarray, seed: int) -> files.Path:
         digest = self._digest.copy()
@@ -58,6 +65,10 @@ class ReferenceStore:
 
     def write(self, trained: np.ndarray, seed: int, logits: np.ndarray) -> None:
         files.write_arrays(self._path(trained, seed), {"logits": logits, "audited": self._audited})
+
+
+def _sample(logits: np.ndarray) -> np.ndarray:
+    return logits[:: max(logits.size // _SAMPLED_SCORES, 1)]
 
 
 def _settings(model: Any) -> list[tuple[str, str]]:

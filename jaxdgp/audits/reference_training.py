@@ -61,55 +61,52 @@ def train_references(
     halves: np.ndarray,
     seed: int,
     store: ReferenceStore | None,
-    side_by_side: bool,
+    own_fit: bool,
 ) -> References:
-    """``side_by_side`` allows worker processes, which a user's own `fit` may not be ready for."""
+    """A user's own `fit` may not be ready for worker processes, and may have changed."""
     seeds = [int(generator(seed, f"reference {i}").integers(2**31)) for i in range(len(halves))]
     logits = np.empty((len(halves), *predictions.logits.shape))
-    jobs = {}
-    for index, trained in enumerate(halves):
-        if store and (kept := store.read(trained, seeds[index])) is not None:
-            logits[index] = kept
-        else:
-            jobs[index] = {
-                "trained": trained,
-                "seed": seeds[index],
-                "who": f"Reference model {index}",
-            }
+    jobs = {
+        index: {"trained": half, "seed": seeds[index], "who": f"Reference model {index}"}
+        for index, half in enumerate(halves)
+    }
+    if store and own_fit:
+        logits[0] = _checked_logits(trainer(**jobs.pop(0)), predictions, 0)
+        store.witness(logits[0])
     if store:
-        _say_what_is_kept(store.folder, len(halves) - len(jobs), may_be_stale=not side_by_side)
+        stored = {index: store.read(halves[index], seeds[index]) for index in jobs}
+        kept = {index: each for index, each in stored.items() if each is not None}
+        for index, each in kept.items():
+            logits[index] = each
+            del jobs[index]
+        _say_what_is_kept(store.folder, len(kept))
     with progress("Reference models", len(halves), "model", len(halves) - len(jobs)) as advance:
-        for index, outputs in _run(trainer, jobs, side_by_side):
-            multi_label, locate = (
-                predictions.labels.ndim == 2,
-                in_arrays(f"reference model {index}"),
-            )
-            found = to_logits(outputs.values, outputs.kind, multi_label, locate, [])
-            if found.shape != predictions.logits.shape:
-                raise InputError(
-                    f"Reference model {index} scores {found.shape[1]} classes, and the audited "
-                    f"model {predictions.logits.shape[1]}. They must score the same ones."
-                )
-            logits[index] = found
+        for index, outputs in _run(trainer, jobs, side_by_side=not own_fit):
+            logits[index] = _checked_logits(outputs, predictions, index)
             if store:
-                store.write(halves[index], seeds[index], found)
+                store.write(halves[index], seeds[index], logits[index])
             advance(1)
     return References(logits=logits, member=halves)
 
 
-def _say_what_is_kept(folder: files.Path, kept: int, may_be_stale: bool) -> None:
-    if kept and may_be_stale:
-        _LOG.warning(
-            "Using %d references from an earlier call. If `fit` now trains differently, delete %s.",
-            kept,
-            folder,
+def _checked_logits(outputs: Outputs, predictions: Predictions, index: int) -> np.ndarray:
+    multi_label, locate = predictions.labels.ndim == 2, in_arrays(f"reference model {index}")
+    found = to_logits(outputs.values, outputs.kind, multi_label, locate, [])
+    if found.shape != predictions.logits.shape:
+        raise InputError(
+            f"Reference model {index} scores {found.shape[1]} classes, and the audited "
+            f"model {predictions.logits.shape[1]}. They must score the same ones."
         )
-    elif kept:
+    return found
+
+
+def _say_what_is_kept(folder: files.Path, kept: int) -> None:
+    if kept:
         _LOG.info("Using %d references from an earlier call.", kept)
     elif files.entries(folder):
         _LOG.warning(
-            "The references in %s are of other data, another model or another seed. New ones are "
-            "trained.",
+            "The references in %s are of other data, another model or seed, or a `fit` that gave "
+            "other outputs. New ones are trained.",
             folder,
         )
 

@@ -25,6 +25,12 @@ _NO_OVERLAP = (
     "Memorisation cannot be told from shift here, because members and non-members overlap too "
     "little in their covariates. Non-members who resemble the members would settle it."
 )
+# By the verdict's name. Weak attacks that find nothing clear nobody.
+_WITHOUT_REFERENCES = {
+    "no_evidence": "This audit cannot say whether the model leaks.",
+    "shift": "The attacks detect a change of population, and cannot say whether the model leaks.",
+}
+_WEAK = "The attacks had no sound reference models, and without them miss most of a leak."
 _UNRECORDED = "Shift in what the covariates do not record remains possible."
 
 
@@ -93,6 +99,8 @@ def reach_verdict(privacy: Privacy, random_split: bool, who: str) -> Verdict:
         caveat = _NO_DOMAINS if "all" in design.contrasts else _ONLY_OTHER_DOMAINS
         caveat = _NO_OVERLAP if blind else caveat
     kind, headline, *sentences = _words(bool(checks), fired, judged, differ)
+    if kind in _WITHOUT_REFERENCES and not privacy.is_strong:
+        headline, sentences = _WITHOUT_REFERENCES[kind], [*sentences, _WEAK]
     if blind and differ:
         sentences.append(
             f"The two sides {'are no random split, and ' * random_split}differ by themselves: "

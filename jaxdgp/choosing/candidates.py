@@ -174,10 +174,6 @@ def _variants(plan: Plan, method: str) -> Iterator[PlannedCandidate]:
         return
     if "method.noise_multiplier" in given:
         raise InputError("`jaxdgp choose` needs DP-SGD's epsilon. Unset method.noise_multiplier.")
-    better = {"method.accountant": "pld", "method.settings": "auto"}
-    better = {key: value for key, value in better.items() if key not in given}
     asked = convert("method.epsilon", given.get("method.epsilon"), float)
     for epsilon in _EPSILONS if asked is None else (asked,):
-        yield PlannedCandidate(
-            method, f"epsilon={show(epsilon)}", {**better, "method.epsilon": epsilon}
-        )
+        yield PlannedCandidate(method, f"epsilon={show(epsilon)}", {"method.epsilon": epsilon})

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxdgp.choosing.candidates import Plan, make_plan
+from jaxdgp.choosing.candidates import Plan
+from jaxdgp.choosing.continuing import continued_plan
 from jaxdgp.choosing.forecast import forecast
 from jaxdgp.choosing.measure import decide
+from jaxdgp.config.run import continued, resolve
 from jaxdgp.datasets.load import describe, load_dataset
 from jaxdgp.errors import InputError
 from jaxdgp.progress import silenced
@@ -18,6 +20,7 @@ from jaxdgp.reports.choice.card import write_model_card
 from jaxdgp.results.choice import CHANCE, FINAL, MODEL, ChoiceResults, mark_running, write_choice
 from jaxdgp.results.study import StudyResults
 from jaxdgp.runs.export import export_run, require_onnx
+from jaxdgp.runs.folder import stored_config
 from jaxdgp.runs.run import Job, Run
 from jaxdgp.runs.train import train
 from jaxdgp.storage import files
@@ -91,7 +94,7 @@ def _prepare(overrides: Mapping[str, Any], folder: files.Path, family: str) -> _
         for name in (MODEL, FINAL, "report.html", "candidates.csv"):
             if (folder / name).exists():
                 raise InputError(f"{folder} holds a {name} of its own. Choose another --workdir.")
-    plan = make_plan(overrides)
+    plan = continued_plan(overrides, folder)
     dataset = load_dataset(plan.final_config(plan.candidates[0]).data)
     _LOG.info("%s", describe(dataset))
     with silenced("jaxdgp.runs.jobs", below=logging.WARNING):
@@ -120,7 +123,8 @@ def _deliver(plan: Plan, choice: ChoiceResults, folder: files.Path) -> ChoiceRes
         return choice
     config = plan.final_config(candidate)
     try:
-        Run(Job(candidate.name, config, folder / FINAL)).check_folder()
+        stored = stored_config(folder / FINAL)
+        Run(Job(candidate.name, resolve(continued(config, stored)), folder / FINAL)).check_folder()
     except InputError:
         _retire(folder)
     _LOG.info("Step 3 of 3: training %s on all sites, auditing and exporting it.", candidate.name)

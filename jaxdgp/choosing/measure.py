@@ -12,13 +12,13 @@ from jaxdgp.errors import RunFailed
 from jaxdgp.evaluation.predictions import read_predictions
 from jaxdgp.results import means
 from jaxdgp.results.choice import YARDSTICK, ChoiceResults, Measured
-from jaxdgp.results.metrics import FOUND, Metric, leakage
+from jaxdgp.results.metrics import EPSILON, FOUND, Metric, leakage
 from jaxdgp.results.rows import MEAN_TARGET
 from jaxdgp.results.study import StudyResults, StudyRun
 from jaxdgp.statistics.estimate import Estimate
 from jaxdgp.types import TARGET_SPLITS, TEST, TRAIN
 
-_OF_FLEETS = (FOUND, leakage("iid", "best", "auc"), Metric("privacy/epsilon"))
+_OF_FLEETS = (FOUND, leakage("iid", "best", "auc"), EPSILON)
 _BINS, _LEAST_IN_A_BIN = 5, 10
 
 

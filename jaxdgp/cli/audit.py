@@ -97,7 +97,7 @@ def main(args: argparse.Namespace) -> int:
         target_objects=args.target_objects,
     )
     if args.json:
-        shown = ("verdict", "alarm", "summary", "misread", "notes", "metrics")
+        shown = ("verdict", "alarm", "summary", "misread", "strong", "notes", "metrics")
         flags.print_json(
             {**{key: getattr(result, key) for key in shown}, "report": str(result.report)}
         )
@@ -107,7 +107,7 @@ def main(args: argparse.Namespace) -> int:
         if "lira_offline" not in result.records:
             print(textwrap.fill(RANKED_BY_LOSS.replace("`", ""), 100), end="\n\n")
         print(result.report)
-    passed = breaches(limits, result.measures, result.misread)
+    passed = breaches(limits, result.measures, result.misread, result.strong)
     for sentence in passed:
         print(f"failed: {sentence}", file=sys.stderr)
     return 3 if passed else 0

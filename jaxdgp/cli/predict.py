@@ -43,7 +43,7 @@ def main(args: argparse.Namespace) -> int:
     rows = zip(
         result.ids.tolist(), result.classes.tolist(), *result.probabilities.T.tolist(), strict=True
     )
-    write_csv(out, header, rows)
+    write_csv(out, header, rows, personal=True)
     _LOG.info("Predicted %s rows.", f"{len(result):,}")
     print(out)
     return 0

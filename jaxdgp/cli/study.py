@@ -56,7 +56,8 @@ def main(args: argparse.Namespace) -> int:
     from jaxdgp.studies.variants import add_sweeps
 
     config = get_study_config(args.config, args.overrides)
-    config.sweep = add_sweeps(config.sweep, args.sweep)
+    if args.sweep:
+        config.sweep = add_sweeps(config.sweep, args.sweep)
     if args.print_config:
         flags.print_json(resolve_study(config).to_dict())
         return 0
@@ -72,12 +73,13 @@ def main(args: argparse.Namespace) -> int:
             print(*listing(study, share(study, shard)), *study.record.notes, sep="\n", flush=True)
             print(forecast(study, share(study, shard)))
         return 0
-    outcome = run_share(Study(config, args.workdir), shard, args.workers)
+    study = Study(config, args.workdir)
+    outcome = run_share(study, shard, args.workers)
     if hosts.is_leader():
         from jaxdgp.reports.study.terminal import summary_table
 
         if outcome.summary:
-            print(summary_table(outcome.summary, bool(config.fleet)))
+            print(summary_table(outcome.summary, bool(study.config.fleet)))
         print(outcome.report, flush=True)
     outcome.raise_failures()
     return 0

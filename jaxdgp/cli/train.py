@@ -6,6 +6,9 @@ from jaxdgp.cli import flags
 from jaxdgp.runtime import hosts
 
 _HEADLINES = (
+    "privacy/epsilon",
+    "mi/iid/best/tpr@0.01",
+    "mi/iid/best/auc",
     "accuracy/train",
     "accuracy/val",
     "accuracy/holdout",
@@ -14,6 +17,10 @@ _HEADLINES = (
     "mi/ood/loss/accuracy",
     "mi/iid/loss/accuracy",
     "mi/shift/loss/accuracy",
+)
+_NO_REFERENCES = (
+    "Leakage is not measured: the loss attack misses most of it.\n"
+    "--config.attacks.reference_models=8 adds the strong attacks."
 )
 
 
@@ -28,9 +35,9 @@ def main(args: argparse.Namespace) -> int:
     from jaxdgp.config.run import get_config, resolve
     from jaxdgp.storage import files
 
-    config = resolve(get_config(args.config, args.overrides))
+    config = get_config(args.config, args.overrides)
     if args.print_config:
-        flags.print_json(config.to_dict())
+        flags.print_json(resolve(config).to_dict())
         return 0
     flags.start_hosts(args)
     from jaxdgp.runs.train import train
@@ -40,5 +47,7 @@ def main(args: argparse.Namespace) -> int:
         for metric in _HEADLINES:
             if metric in results:
                 print(f"{metric:<24}{results[metric]:8.3f}")
+        if "mi/iid/best/auc" not in results:
+            print(_NO_REFERENCES)
         print(files.as_path(args.workdir) / "report.html")
     return 0

@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
 
 from jaxdgp import registry
 from jaxdgp.errors import InputError, require_choice, require_positive, require_range, unknown
@@ -17,8 +18,8 @@ CONTRASTS = ("ood", "iid", "shift", "all", "matched", "canary")
 BEST = "best"
 # In a fleet, the same for an attacker who sees probabilities rounded to two decimals.
 BEST_ROUNDED = "best_rounded"
-# In an evaluation's identity: how recent its LiRA and RMIA are.
-REVISION = "the attacks with references"
+# How many references a run trains, where its model is cheap and the key is not set.
+USUAL_REFERENCES = 8
 # What an attack's ``NEEDS`` may name, and the parts of its `Evidence` that each brings.
 NEEDS = {
     "outputs": ("logits", "margins"),
@@ -56,8 +57,9 @@ def attack_defaults() -> ConfigDict:
     config.steps = 5000
     config.batch_size = 64
     config.learning_rate = 0.001
-    # Extra models, in pairs, that LiRA and RMIA compare the run's model with.
-    config.reference_models = 0
+    # Extra models, in pairs, that LiRA and RMIA compare the run's model with. By default
+    # `USUAL_REFERENCES`; or none for a convolutional network, a search or a fleet.
+    config.reference_models = placeholder(int)
     config.rmia_a = 0.3
     # Extra models, each with one training row swapped, that estimate the learner's sensitivity.
     config.neighbours = 0
@@ -77,8 +79,8 @@ def check_attacks(config: ConfigDict) -> None:
     require_range("attacks.steps", config.steps, 0)
     require_range("attacks.batch_size", config.batch_size, 1)
     require_positive("attacks.learning_rate", config.learning_rate)
-    require_range("attacks.reference_models", config.reference_models, 0)
-    if config.reference_models % 2:
+    require_range("attacks.reference_models", config.reference_models or 0, 0)
+    if (config.reference_models or 0) % 2:
         raise InputError(
             "Reference models come in pairs, so attacks.reference_models must be even, "
             f"not {config.reference_models}."
@@ -149,7 +151,4 @@ def attack_identity(config: ConfigDict) -> dict[str, Any]:
     for name, module in users_attacks(config).items():
         code = hashlib.sha256(Path(str(module.__file__)).read_bytes()).hexdigest()[:16]
         identity["attacks.extra"].append(f"{name} (sha256:{code})")
-    if config.reference_models:
-        # Results from before RMIA's ties were broken must not be averaged with later ones.
-        identity[REVISION] = "revision 2"
     return identity

@@ -1,8 +1,4 @@
-"""Every key of a run, with the paper's value.
-
-A key added later must default to the behaviour that came before it: a stored run that lacks the
-key is taken to have used the default.
-"""
+"""Every key of a run, with its default. A stored folder keeps the values that it was made with."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,6 +8,7 @@ from ml_collections.config_dict import placeholder
 
 from jaxdgp import registry
 from jaxdgp.config.attacks import attack_defaults
+from jaxdgp.config.given import with_given
 
 # The sections whose keys depend on the component that their `name` chooses, and its kind.
 COMPONENTS = {"data": "dataset", "model": "model", "method": "method"}
@@ -85,4 +82,4 @@ def run_config(dataset: str, model: str, method: str = "erm") -> ConfigDict:
     }
     config.checkpoint = {"every_seconds": 300.0, "every_steps": placeholder(int), "keep": 2}
     config.report = {"examples": False}
-    return config
+    return with_given(config, [f"{section}.name" for section in COMPONENTS])

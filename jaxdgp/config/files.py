@@ -7,8 +7,9 @@ from pathlib import Path
 from ml_collections import ConfigDict
 
 from jaxdgp import registry
+from jaxdgp.config.given import with_given
 from jaxdgp.errors import InputError, unknown
-from jaxdgp.storage import files
+from jaxdgp.storage import files, formats
 
 _FILE = re.compile(r"(?P<path>.+?\.(?:py|json))(?::(?P<argument>.*))?")
 
@@ -56,13 +57,13 @@ def load_config_file(kind: str, text: str) -> ConfigDict:
         raise InputError(f"get_config() of {path} failed: {error}") from error
     if not isinstance(config, ConfigDict):
         raise InputError(f"get_config() of {path} must return a ConfigDict.")
-    return config
+    return with_given(config, ()) if name in built_in_configs(kind) else config
 
 
 def _read_json(path: str, argument: str | None) -> ConfigDict:
     if argument:
         raise InputError(f"A JSON config takes no argument. Drop ':{argument}'.")
-    values = files.read_json(files.as_path(path))
+    values = formats.read_config(files.as_path(path))
     if not isinstance(values, dict):
         raise InputError(f"{path} must hold a JSON object, as a run's config.json does.")
     return ConfigDict(values, allow_dotted_keys=True)

@@ -8,21 +8,11 @@ from ml_collections import ConfigDict
 
 from jaxdgp.config.attacks import add_attack_options
 from jaxdgp.config.defaults import section_defaults
+from jaxdgp.config.given import flatten
 from jaxdgp.config.values import convert
 from jaxdgp.errors import InputError
 
 _RIVALS = {"epochs": "steps", "steps": "epochs"}
-
-
-def flatten(config: ConfigDict | Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Every value of a config under its dotted key."""
-    flat = {}
-    for key, value in config.items():
-        if isinstance(value, ConfigDict | Mapping):
-            flat.update(flatten(value, f"{prefix}{key}."))
-        else:
-            flat[f"{prefix}{key}"] = value
-    return flat
 
 
 def apply_overrides(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:

@@ -9,7 +9,8 @@ from ml_collections import ConfigDict
 from jaxdgp.config.attacks import add_attack_options, check_attacks
 from jaxdgp.config.defaults import COMPONENTS, run_config
 from jaxdgp.config.files import load_config_file
-from jaxdgp.config.overrides import apply_overrides, flatten, unknown_key
+from jaxdgp.config.given import flatten, given_keys, remembered, with_given
+from jaxdgp.config.overrides import apply_overrides, unknown_key
 from jaxdgp.config.values import convert
 from jaxdgp.errors import InputError, require_choice, require_positive, require_range
 
@@ -68,7 +69,12 @@ def complete(config: ConfigDict) -> ConfigDict:
         if value is None and defaults[key] is not None and key != "train.epochs":
             raise InputError(f"{key} cannot be None. Its default is {defaults[key]!r}.")
         section[leaf] = value
-    return full
+    return with_given(full, given_keys(config))
+
+
+def continued(config: ConfigDict, stored: Mapping[str, Any]) -> ConfigDict:
+    """``config``, with each key that it does not set as the folder has it that it continues."""
+    return complete(remembered(complete(config), stored))
 
 
 def resolve(config: ConfigDict) -> ConfigDict:
@@ -105,11 +111,6 @@ def _check_training(train: ConfigDict) -> None:
     require_choice("train.augment", train.augment, ("none", "crop", "standard"))
     require_choice("train.average", train.average, ("none", "ema", "swad"))
     require_range("train.ema_decay", train.ema_decay, 0, 1)
-    if train.sampling == "proportional" and train.domains_per_step is not None:
-        raise InputError(
-            "train.sampling=proportional draws from all sources at every step. "
-            "Unset train.domains_per_step."
-        )
 
 
 def _check_optimiser(config: ConfigDict) -> None:

@@ -6,17 +6,16 @@ Beside ``default_config`` and ``load``, a dataset's module may define ``domain_n
 
 import collections
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from jaxdgp import registry
 from jaxdgp.datasets.canaries import plant_canaries
-from jaxdgp.datasets.checks import check_dataset, named_targets, warn_once
+from jaxdgp.datasets.checks import check_dataset, named_targets
 from jaxdgp.datasets.folders import data_folder, stamp
 from jaxdgp.types import CANARY, PERMUTED, TEST, TRAIN, VAL, Dataset
 
@@ -38,7 +37,7 @@ def load_dataset(config: ConfigDict) -> Dataset:
     if key not in _kept:
         dataset = module.load(config)
         check_dataset(dataset, config.name)
-        # A user's dataset may have had a key of this name first.
+        # A user's dataset may have an option of this name, with a meaning of its own.
         if config.get("canaries") and "canaries" not in module.default_config():
             dataset = plant_canaries(dataset, config.canaries, config.seed)
         _kept[key] = dataset
@@ -46,22 +45,6 @@ def load_dataset(config: ConfigDict) -> Dataset:
     while len(_kept) > _KEPT_DATASETS or (len(_kept) > 1 and _bytes_held() > _KEPT_BYTES):
         _kept.popitem(last=False)
     return _kept[key]
-
-
-def keep_reading(config: ConfigDict, stored: Mapping[str, Any] | None) -> None:
-    """Has a ``data`` section read its files as the folder did whose own section is ``stored``.
-
-    Mending a reader changes the data, and a folder would no longer match its command. So a
-    dataset numbers its ways of reading in the key ``reading``. Folders without it used the first.
-    """
-    if stored is None or "reading" not in config or stored.get("name") != config.name:
-        return
-    if (earlier := stored.get("reading", 1)) < config.reading:
-        config.reading = earlier
-        warn_once(
-            "An earlier jaxdgp began this folder, so its data is read as it was then "
-            f"(data.reading={earlier}). Today's reading needs another --workdir."
-        )
 
 
 def _files(module: ModuleType, config: ConfigDict) -> Iterable[str | Path]:

@@ -4,7 +4,7 @@ import itertools
 import logging
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,8 @@ from jaxdgp.datasets.readers.collection import Pictures, memory_table, picture_f
 from jaxdgp.datasets.readers.forms import local_path, read_collection
 from jaxdgp.datasets.readers.npz import array_pictures, as_features
 from jaxdgp.datasets.readers.tree import find_images
-from jaxdgp.datasets.tabular import drift, features
+from jaxdgp.datasets.tabular import drift, features, ids, kinds
+from jaxdgp.datasets.tabular.raw import Columns, columns_for
 from jaxdgp.errors import InputError, some
 from jaxdgp.tables.table import Table
 from jaxdgp.types import DataSpec
@@ -43,8 +44,8 @@ def read_inputs(
     if _is_path(x) and str(x).lower().endswith(".npy"):
         x = _read_npy(local_path(x))
     if spec.image is None:
-        ids, inputs = _features(x, spec, encoding, charset)
-        return ids, iter([inputs])
+        names, inputs = _features(x, spec, encoding, charset)
+        return names, iter([inputs])
     if spec.stored_shape[-1] not in (1, 3):
         return _as_stored(x, spec)
     pictures = _pictures(x, spec, encoding, charset)
@@ -168,15 +169,23 @@ def _features(
                 f"names, and {x.path} has {len(x.columns)} columns. Give just those, in order."
             )
         values = np.stack([x.numbers(column, blanks=True) for column in x.columns], 1)
-        return features.row_ids(x, None), _plain(values, encoding)
-    inputs = features.encode_table(x, encoding)
-    _warn_of_drift(x, encoding)
-    return features.row_ids(x, encoding["id"]), inputs
+        _warn_of_placeholders(x, x.columns)
+        return np.arange(1, len(x) + 1), _plain(values, encoding)
+    raw = columns_for(x, encoding)
+    _warn_of_placeholders(x, raw.number_names)
+    return ids.given_ids(x, encoding), _encoded(raw, encoding)
 
 
-def _warn_of_drift(rows: Table | np.ndarray, encoding: Mapping[str, Any]) -> None:
-    for message in drift.unlike_training(rows, encoding):
+def _warn_of_placeholders(table: Table, names: Sequence[str]) -> None:
+    for name in names:
+        for message in kinds.placeholder_note(table, name):
+            _LOG.warning("%s", message)
+
+
+def _encoded(columns: Columns, encoding: Mapping[str, Any]) -> np.ndarray:
+    for message in drift.unlike_training(columns, encoding):
         _LOG.warning("%s", message)
+    return features.encode(columns, encoding)
 
 
 def _named_rows(columns: Mapping[str, np.ndarray]) -> Table:
@@ -188,8 +197,7 @@ def _named_rows(columns: Mapping[str, np.ndarray]) -> Table:
 
 def _plain(values: np.ndarray, encoding: Mapping[str, Any]) -> np.ndarray:
     if "numbers" in encoding:
-        _warn_of_drift(values, encoding)
-        return features.encode_numbers(values, encoding["numbers"])
+        return _encoded(Columns.of_array(values), encoding)
     if np.isnan(values).any():
         raise InputError("The features have blanks (NaN), and this model's dataset had none.")
     return values.astype(np.float32)

@@ -19,10 +19,11 @@ from sklearn.utils.validation import (
 
 from jaxdgp.config.run import get_config, resolve
 from jaxdgp.datasets.splits import link, split_rows
+from jaxdgp.datasets.tabular.columns import NO_GROUP
 from jaxdgp.errors import InputError
 from jaxdgp.estimator.data import DATA_KEYS, make_dataset, named_columns
 from jaxdgp.runs.model import Prediction, interface_of, make_model
-from jaxdgp.runs.notes import penalty_notes, setting_notes
+from jaxdgp.runs.notes import setting_notes
 from jaxdgp.runtime.cache import enable_compilation_cache
 from jaxdgp.training.fit import fit_all
 from jaxdgp.training.run_setup import RunSetup
@@ -77,9 +78,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
         classes, labels = np.unique(y, return_inverse=True)
         if len(classes) < 2:
             raise InputError(f"y has one class, '{classes[0]}'. It takes two or more.")
+        group = None if config.data.group == NO_GROUP else config.data.group
         roles = {
             "domains": given.get("data.domain") if domains is None else domains,
-            "groups": config.data.group if groups is None else groups,
+            "groups": group if groups is None else groups,
         }
         dataset = make_dataset(X, labels, tuple(map(str, classes)), config.data, **roles)
         enable_compilation_cache()
@@ -88,12 +90,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
             setup = RunSetup(config, dataset)
         (run,) = fit_all([setup], "Training")
         # Plain values, so that a fitted estimator can be pickled.
-        self._kept = interface_of(setup), config.model.to_dict(), run.kept_variables
+        self._kept = interface_of(run.setup), config.model.to_dict(), run.kept_variables
         self._columns = list(named_columns(X)) if "columns" in dataset.encoding else None
         self.classes_, self.domains_ = classes, dataset.sources
         self.metrics_ = dict(run.declared["metrics"])
         self.notes_ = [*dataset.notes, *run.declared["notes"], *setting_notes(setup)]
-        self.notes_ += penalty_notes(run)
         return self
 
     def predict(self, X: Any) -> np.ndarray:

@@ -14,7 +14,9 @@ from jaxdgp.datasets.images.decoding import decode_each
 from jaxdgp.datasets.readers.collection import memory_table
 from jaxdgp.datasets.readers.npz import array_pictures, as_features
 from jaxdgp.datasets.roles import in_order
-from jaxdgp.datasets.tabular import drift, features
+from jaxdgp.datasets.tabular import features
+from jaxdgp.datasets.tabular.raw import Columns, find_columns
+from jaxdgp.datasets.units import table_units
 from jaxdgp.errors import InputError, require_choice, require_range
 from jaxdgp.types import TRAIN, Dataset
 
@@ -59,9 +61,16 @@ def make_dataset(
         kept = {k: each for k, each in columns.items() if k not in (*roles, *config.ignore)}
         kinds = X.dtypes.items() if isinstance(X, pd.DataFrame) else ()
         coded = [str(name) for name, kind in kinds if isinstance(kind, pd.CategoricalDtype)]
-        details = _table(kept, [*config.categorical, *coded], sites)
+        if not kept:
+            raise InputError("X has no column left to learn from.")
+        table, every = memory_table("X", kept), np.arange(count)
+        raw, notes = find_columns(table, list(kept), [*config.categorical, *coded], every)
+        details = _encoded(raw, table_units(raw, labels, objects), sites, notes)
+    elif X.ndim == 2:
+        raw = Columns.of_array(as_features(X, "X"))
+        details = _encoded(raw, table_units(raw, labels, objects), sites, [])
     else:
-        details = _array(X, sites) if X.ndim == 2 else _images(X, config)
+        details = _images(X, config)
     return Dataset(
         labels=labels.astype(np.int32),
         domains=sites,
@@ -84,22 +93,14 @@ def _text(what: str, given: Any, columns: dict[str, np.ndarray], count: int) -> 
     return values.ravel().astype(str)
 
 
-def _table(columns: dict[str, Any], categorical: list[str], sites: np.ndarray) -> dict[str, Any]:
-    if not columns:
-        raise InputError("X has no column left to learn from.")
-    table, rows = memory_table("X", columns), np.arange(len(sites))
-    encoding, notes = features.fit_table(table, list(columns), categorical, rows)
-    encoding |= {"id": None, drift.KEY: drift.describe_rows(table, encoding, rows, sites)}
-    for note in notes:
+def _encoded(
+    raw: Columns, units: np.ndarray, sites: np.ndarray, notes: list[str]
+) -> dict[str, Any]:
+    encoding, rare = features.fit_encoding(raw, units, sites)
+    for note in (*notes, *rare):
         _LOG.warning("%s", note)
-    inputs = features.encode_table(table, encoding)
-    return {"inputs": inputs, "encoding": encoding, "notes": tuple(notes)}
-
-
-def _array(X: np.ndarray, sites: np.ndarray) -> dict[str, Any]:
-    encoding: dict[str, Any] = {"numbers": features.fit_numbers(as_features(X, "X"))}
-    encoding[drift.KEY] = drift.describe_rows(X, encoding, np.arange(len(X)), sites)
-    return {"inputs": features.encode_numbers(X, encoding["numbers"]), "encoding": encoding}
+    inputs = features.encode(raw, encoding)
+    return {"inputs": inputs, "columns": raw, "encoding": encoding, "notes": (*notes, *rare)}
 
 
 def _images(X: np.ndarray, config: ConfigDict) -> dict[str, Any]:

@@ -47,6 +47,11 @@ class Privacy:
     biased: bool
     best: Mapping[str, Mapping[str, Attack]]
 
+    @property
+    def is_strong(self) -> bool:
+        """Whether attacks with reference models compete for ``best``."""
+        return "reference_member" in self.evidence and not self.biased
+
 
 def trusted(scores: Scores, biased: bool) -> dict[Attack, np.ndarray]:
     """The scores that can only have come from the audited model, each under its first attack."""

@@ -102,8 +102,7 @@ def _mean(
     mean, count = float(values.mean()), units.max() + 1
     if count < 2:
         return Measure(metric, mean)
-    sums = np.bincount(units, values - mean)
-    spread = np.sqrt(np.sum(sums**2) * count / (count - 1))
-    low, high = np.clip(mean + np.array([-1.96, 1.96]) * spread / len(values), *limits)
-    errors = sums / len(values)
+    errors = np.bincount(units, values - mean) / len(values)
+    reach = 1.96 * np.linalg.norm(errors) * np.sqrt(count / (count - 1))
+    low, high = np.clip([mean - reach, mean + reach], *limits)
     return Measure(metric, mean, float(low), float(high), errors=grouped(errors, groups, count))

@@ -1,52 +1,89 @@
 """A table's columns to features, as `datasets.tabular.features` turns them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxdgp.datasets.tabular.features import LIMIT
-from jaxdgp.datasets.tabular.kinds import spelling
+from jaxdgp.datasets.tabular.features import EXACT, LONG, SHORT, SHORT_DIGITS
+from jaxdgp.datasets.tabular.kinds import LIMIT, spelling
 from jaxdgp.errors import InputError
-from jaxdgp.export.graph import OUTPUT, Graph
+from jaxdgp.export.graph import OUTPUT, Graph, integers
 from jaxdgp.export.spellings import category_pattern, exact_pattern
 from jaxdgp.tables.table import MISSING
 
 # The input of a model that was trained on an array, whose columns have no names.
 FEATURES = "features"
+# So many deviations from 0, float32's rounding starts to show in a network's probabilities.
+_FAR_FROM_ZERO = 500
+_LARGEST = np.float64(1e300)
 
 
-def add_table(graph: Graph, encoding: Mapping[str, Any], width: int, standardise: bool) -> str:
-    """Declares a table's inputs, and returns their ``[n, width]`` features.
+class Numbers(NamedTuple):
+    """How each column of numbers enters the file.
 
-    Args:
-      standardise: if false, numbers stay as they are given, and a blank stays NaN.
+    Attributes:
+      precision: what its values need.
+      wide: whether its input is ``float64``.
+      raw: whether it reaches the model as it is given, with NaN for a blank. Only trees take any.
     """
 
-    def encoded(numbers: str) -> str:
-        wanted = standardise and "numbers" in encoding
-        return _standardised(graph, numbers, encoding["numbers"]) if wanted else numbers
+    precision: np.ndarray
+    wide: np.ndarray
+    raw: np.ndarray
 
+
+def plan_numbers(encoding: Mapping[str, Any], has_trees: bool) -> Numbers:
+    """A tree tells any two numbers apart, and a network only those that differ by enough."""
+    mean, scale = (np.array(encoding["numbers"][key], float) for key in ("mean", "scale"))
+    # A private encoding says nothing of digits, but whole numbers of this size have many.
+    largest = np.abs(mean) + 3 / np.where(scale > 0, scale, np.inf)
+    guess = np.where(largest < 10**SHORT_DIGITS, SHORT, LONG)
+    precision = np.array(encoding["numbers"].get("precision", guess), str)
+    wide = (precision != EXACT) & (np.abs(mean) * scale > _FAR_FROM_ZERO)
+    wide |= has_trees & (precision == LONG)
+    if not encoding.get("columns"):  # An array is one input, of one type.
+        wide[:] = wide.any()
+    return Numbers(precision, wide, has_trees & (precision == SHORT) & ~wide)
+
+
+def add_table(graph: Graph, encoding: Mapping[str, Any], width: int, plan: Numbers | None) -> str:
+    """Declares a table's inputs, and returns their ``[n, width]`` features."""
+    if plan is None:
+        return graph.input(FEATURES, np.float32, [width])
+    types = [np.float64 if wide else np.float32 for wide in plan.wide]
     if not encoding.get("columns"):
-        return encoded(graph.input(FEATURES, np.float32, [width]))
+        given = graph.cast(graph.input(FEATURES, types[0], [width]), np.float64)
+        return _standardised(graph, given, encoding["numbers"], plan.raw)
     if OUTPUT in encoding["columns"]:
         raise InputError(
             f"The column '{OUTPUT}' has the name of the exported model's output. Rename it, and "
             "train again."
         )
-    levels, numbers = encoding["categories"], encoding["numbers"]["columns"]
+    levels = encoding["categories"]
+    numbers = dict(zip(encoding["numbers"]["columns"], types, strict=True))
     for column in encoding["columns"]:
-        graph.input(column, object if column in levels else np.float32, [1])
-    parts = [encoded(graph("Concat", *numbers, axis=1))] if numbers else []
-    parts += [_one_hot(graph, column, levels[column]) for column in levels]
-    return graph("Concat", *parts, axis=1)
+        graph.input(column, numbers.get(column, object), [1])
+    parts = [_one_hot(graph, column, each) for column, each in levels.items() if each]
+    if numbers:
+        given = graph("Concat", *(graph.cast(column, np.float64) for column in numbers), axis=1)
+        parts.insert(0, _standardised(graph, given, encoding["numbers"], plan.raw))
+    if not parts:
+        raise InputError("This model uses no column. Train it with more data or a larger epsilon.")
+    features = graph("Concat", *parts, axis=1)
+    spare = width - len(numbers) - sum(map(len, levels.values()))
+    return graph("Pad", features, integers(0, 0, 0, spare)) if spare else features
 
 
-def _standardised(graph: Graph, numbers: str, encoding: Mapping[str, Any]) -> str:
+def _standardised(graph: Graph, numbers: str, encoding: Mapping[str, Any], raw: np.ndarray) -> str:
     median, mean, scale = (np.array(encoding[key], float) for key in ("median", "mean", "scale"))
-    filled = graph("Where", graph("IsNaN", numbers), median, graph.cast(numbers, np.float64))
+    # Infinity times the scale of a constant column would be NaN.
+    filled = graph(
+        "Clip", graph("Where", graph("IsNaN", numbers), median, numbers), -_LARGEST, _LARGEST
+    )
     scores = graph.cast(graph("Mul", graph("Sub", filled, mean), scale), np.float32)
-    return graph("Clip", scores, np.float32(-LIMIT), np.float32(LIMIT))
+    scores = graph("Clip", scores, np.float32(-LIMIT), np.float32(LIMIT))
+    return graph("Where", raw, graph.cast(numbers, np.float32), scores) if raw.any() else scores
 
 
 def _one_hot(graph: Graph, column: str, levels: Sequence[str]) -> str:

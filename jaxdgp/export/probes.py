@@ -6,16 +6,20 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from jaxdgp.export.columns import FEATURES
+from jaxdgp.datasets.tabular.features import EXACT, SHORT, SHORT_DIGITS
+from jaxdgp.export.columns import FEATURES, Numbers
 from jaxdgp.export.images import IMAGE
 from jaxdgp.types import DataSpec
 
 _ROWS = 400
+_HUGE = 1e30
 _NEW_CATEGORY = "a category that training never saw"
 Feed = dict[str, np.ndarray]
 
 
-def make_probes(spec: DataSpec, encoding: Mapping[str, Any]) -> list[tuple[Any, Feed]]:
+def make_probes(
+    spec: DataSpec, encoding: Mapping[str, Any], plan: Numbers | None
+) -> list[tuple[Any, Feed]]:
     """Batches of several sizes, each as `predict` takes it and as the exported model does."""
     rng = np.random.default_rng(0)
     if spec.image is not None:
@@ -24,7 +28,7 @@ def make_probes(spec: DataSpec, encoding: Mapping[str, Any]) -> list[tuple[Any, 
         others = [(*each, channels) if channels in (1, 3) else shape for each in (tall, wide)]
         batches = [_images(rng, 4, shape), *(_images(rng, 1, each) for each in others)]
         return [(batch, {IMAGE: batch}) for batch in batches]
-    return [_rows(rng, count, spec, encoding) for count in (_ROWS, 1)]
+    return [_rows(rng, count, spec, encoding, plan) for count in (_ROWS, 1)]
 
 
 def _images(rng: np.random.Generator, count: int, shape: Sequence[int]) -> np.ndarray:
@@ -37,18 +41,26 @@ def _images(rng: np.random.Generator, count: int, shape: Sequence[int]) -> np.nd
 
 
 def _rows(
-    rng: np.random.Generator, count: int, spec: DataSpec, encoding: Mapping[str, Any]
+    rng: np.random.Generator,
+    count: int,
+    spec: DataSpec,
+    encoding: Mapping[str, Any],
+    plan: Numbers | None,
 ) -> tuple[Any, Feed]:
-    if "numbers" not in encoding:
+    if plan is None:
         values = rng.standard_normal((count, *spec.stored_shape), np.float32)
         return values, {FEATURES: values}
-    values = _numbers(rng, count, encoding["numbers"])
+    values = _numbers(rng, count, encoding["numbers"], plan.precision)
+    # `predict` refuses infinity, which the file takes for a number beyond all others.
+    fed = np.where(np.abs(values) == _HUGE, np.copysign(np.inf, values), values)
+    types = [np.float64 if wide else np.float32 for wide in plan.wide]
     if not encoding.get("columns"):
-        return values, {FEATURES: values.astype(np.float32)}
-    given = dict(zip(encoding["numbers"]["columns"], values.T, strict=True))
-    feed = {column: each[:, None].astype(np.float32) for column, each in given.items()}
+        return values, {FEATURES: fed.astype(types[0])}
+    names = encoding["numbers"]["columns"]
+    given = dict(zip(names, values.T, strict=True))
+    feed = {name: fed[:, [at]].astype(types[at]) for at, name in enumerate(names)}
     for column, levels in encoding["categories"].items():
-        known = [style(level) for level in levels for style in (str, str.upper, str.title)]
+        known = [style(level) for level in levels for style in (str, str.upper, str.title)] or [""]
         cells = np.array(known, object)[rng.integers(len(known), size=count)]
         cells[rng.random(count) < 0.05] = _NEW_CATEGORY
         cells[rng.random(count) < 0.05] = ""
@@ -56,11 +68,22 @@ def _rows(
     return given, feed
 
 
-def _numbers(rng: np.random.Generator, count: int, encoding: Mapping[str, Any]) -> np.ndarray:
-    """Numbers of a few digits around training's, with blanks, and some far enough to be cut off."""
+def _numbers(
+    rng: np.random.Generator, count: int, encoding: Mapping[str, Any], precision: np.ndarray
+) -> np.ndarray:
+    """Numbers around training's and as fine as they, with blanks, and some that are cut off."""
     mean, scale = np.array(encoding["mean"]), np.array(encoding["scale"])
     scores = rng.standard_normal((count, len(mean)))
     scores[rng.random(scores.shape) < 0.01] *= 30
-    scores[rng.random(scores.shape) < 0.1] = np.nan
     values = mean + scores / np.where(scale > 0, scale, 1)
-    return np.char.mod("%.4g", values).astype(float).reshape(values.shape)
+    # Whole numbers and those of few digits are the ones that lie on a tree's splits.
+    whole = np.where(rng.random(values.shape) < 0.5, np.rint(values), values)
+    values = np.where(scale < 1, whole, values)
+    digits = rng.integers(3, SHORT_DIGITS + 1, values.shape)
+    short = np.vectorize(lambda value, n: float(f"{value:.{n}g}"), [float])(values, digits)
+    values = np.where(precision == SHORT, short, values)
+    values = np.where(precision == EXACT, values.astype(np.float32), values)
+    chance = rng.random(values.shape)
+    return np.select(
+        [chance < 0.002, chance < 0.004, chance < 0.1], [_HUGE, -_HUGE, np.nan], values
+    )

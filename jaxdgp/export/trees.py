@@ -5,18 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from jaxdgp.datasets.tabular.features import LIMIT
+from jaxdgp.datasets.tabular.features import SHORT_DIGITS
+from jaxdgp.datasets.tabular.kinds import LIMIT
 from jaxdgp.export.graph import ML, Graph
 from jaxdgp.models.trees import LEAST_PROBABILITY
-
-# Every number of so many digits has a float32 of its own.
-_DIGITS = 6
 
 
 def add_trees(
     graph: Graph, x: str, params: Mapping[str, Any], numbers: Mapping[str, Any] | None
 ) -> str:
-    """The logits of ``x``. Its first columns are raw, if ``numbers`` gives their encoding."""
+    """The logits of ``x``. If ``numbers`` encodes its first columns, it says which are ``raw``."""
     trees, head = params["backbone"], params["head"]
     thresholds, blanks_first = _raw_splits(trees["columns"], trees["thresholds"], numbers)
     nodes, tree, children = _walk(trees["roots"].ravel(), trees["children"])
@@ -72,7 +70,7 @@ def _raw_splits(
     if numbers is None:
         return raw, blanks_first
     at = np.flatnonzero(columns < len(numbers["mean"]))
-    at = at[np.array(numbers["scale"])[columns[at]] > 0]
+    at = at[(numbers["raw"] & (np.array(numbers["scale"]) > 0))[columns[at]]]
     median, mean, scale = (np.array(numbers[k])[columns[at]] for k in ("median", "mean", "scale"))
     limit = thresholds[at]
 
@@ -81,7 +79,7 @@ def _raw_splits(
 
     between = (limit.astype(float) + np.nextafter(limit, np.float32(np.inf))) / 2
     edge = (mean + between / scale).astype(np.float32)
-    typed = np.char.mod(f"%.{_DIGITS}g", edge).astype(float)
+    typed = np.char.mod(f"%.{SHORT_DIGITS}g", edge).astype(float)
     second = (typed.astype(np.float32) == edge) & ~goes_first(typed)
     edge = np.where(second, np.nextafter(edge, np.float32(-np.inf)), edge)
     raw[at], blanks_first[at] = np.where(limit >= LIMIT, np.inf, edge), goes_first(median)

@@ -17,7 +17,6 @@ from jaxdgp.fleets.fleet import Fleet, Model, Pool
 from jaxdgp.fleets.training import keep, model_setups
 from jaxdgp.progress import progress
 from jaxdgp.reports.study.notes import merge_seeds
-from jaxdgp.results.run import RISKS
 from jaxdgp.runs.extra_models import UntilDone, is_whole, store
 from jaxdgp.runs.folder import write_history
 from jaxdgp.runs.jobs import Outcome, failed
@@ -26,6 +25,7 @@ from jaxdgp.runs.run import Job, Run
 from jaxdgp.runtime import hosts
 from jaxdgp.runtime.cache import enable_compilation_cache
 from jaxdgp.storage import files
+from jaxdgp.storage.digests import RISKS
 from jaxdgp.storage.locks import lock_for
 from jaxdgp.tables.write import write_columns
 from jaxdgp.training.layout import groups_of, make_layout, runs_at_once

@@ -8,7 +8,7 @@ import numpy as np
 from jaxdgp.evaluation.accuracy import accuracy_measures
 from jaxdgp.evaluation.references import reference_members
 from jaxdgp.fleets.fleet import Fleet, Model, Pool
-from jaxdgp.runs.notes import exposure_notes, penalty_notes
+from jaxdgp.runs.notes import exposure_notes
 from jaxdgp.runs.outputs import measure_stability, predict_all
 from jaxdgp.training.fit import fit_all
 from jaxdgp.training.run_setup import RunSetup
@@ -44,6 +44,6 @@ def keep(run: RunState, pool: Pool) -> Model:
         half=half,
         member=predictions.member,
         measures=[*accuracy_measures(predictions, **pool.roles), *stability, *declared],
-        notes=[*exposure_notes(run), *notes, *run.declared["notes"], *penalty_notes(run)],
+        notes=[*exposure_notes(run), *notes, *run.declared["notes"]],
         history=run.history,
     )

@@ -17,7 +17,7 @@ from ml_collections import ConfigDict
 
 from jaxdgp import registry
 from jaxdgp.config.defaults import section_defaults
-from jaxdgp.config.overrides import flatten
+from jaxdgp.config.given import flatten
 from jaxdgp.errors import InputError
 from jaxdgp.nn import pretrained
 from jaxdgp.nn.classifier import build_model, init_variables, loops_well

@@ -44,12 +44,8 @@ def contrastive_loss(
     # A finite floor: with -inf, a batch of one class would have NaN gradients.
     similarity = jnp.where(is_negative, flat @ flat.T / temperature, -1e9)
     negatives = jax.nn.logsumexp(similarity, 1).reshape(rows, domains, 1)
-    if jax.device_count() > 1:
-        # For CPUs, jax 0.10 miscompiles the other form's gradient where a device holds one run of
-        # several. One device keeps that form, and so the last digits of its stored results.
-        positives = jnp.einsum("rdw,rew->rde", unit, unit, precision="highest") / temperature
-    else:
-        positives = jnp.sum(unit[:, :, None] * unit[:, None], -1) / temperature
+    # Not a sum of products: for CPUs, jax 0.10 miscompiles its gradient on several devices.
+    positives = jnp.einsum("rdw,rew->rde", unit, unit, precision="highest") / temperature
     is_pair = kept[:, :, None] & kept[:, None] & ~jnp.eye(domains, dtype=bool)
     losses = jnp.where(is_pair, jax.nn.softplus(negatives - positives), 0.0)
     return jnp.sum(losses) / jnp.maximum(jnp.sum(is_pair), 1)

@@ -1,6 +1,7 @@
 """DP-SGD: differentially private SGD, clipped gradients and Gaussian noise with a proven epsilon.
 
-Abadi et al., Deep Learning with Differential Privacy, 2016.
+Abadi et al., Deep Learning with Differential Privacy, 2016. The same epsilon pays for a table's
+encoding before training, and for a calibration after it.
 """
 
 from typing import Any
@@ -13,6 +14,7 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from jaxdgp import registry
+from jaxdgp.datasets.tabular.kinds import FEWEST_UNITS
 from jaxdgp.errors import InputError, require_choice, require_positive, require_range
 from jaxdgp.losses import cross_entropy, match_penalty
 from jaxdgp.nn.classifier import build_model
@@ -29,18 +31,19 @@ from jaxdgp.phases.phase import (
     Step,
 )
 from jaxdgp.phases.shared import OPTIMISER_SPACE, SearchSpace
-from jaxdgp.privacy.accounting import (
-    ACCOUNTANTS,
-    accountant_library,
-    calibrated_noise,
-    spent_epsilon,
-)
+from jaxdgp.privacy.accounting import ACCOUNTANTS, accountant_library
+from jaxdgp.privacy.budget import Budget, plan_budget
+from jaxdgp.privacy.calibration import calibrate
 from jaxdgp.privacy.clipping import clipped_sum
-from jaxdgp.privacy.noise import add_noise
+from jaxdgp.privacy.encoding import private_encoding
+from jaxdgp.privacy.guarantee import guarantee
+from jaxdgp.privacy.noise import KEY_WORDS, add_noise, key_for_units
 from jaxdgp.privacy.poisson import Units, find_units, poisson_plan
 from jaxdgp.privacy.settings import batch_and_steps, learning_rate
+from jaxdgp.seeding import generator
 from jaxdgp.types import Dataset, DataSpec
 
+ENCODES = True
 _EPSILON, _MATCH_WEIGHT = 8.0, 0.1
 _LOSSES = ("erm", "perfect_match")
 # Of a large batch, so many rows a domain have their gradients in memory at once.
@@ -57,23 +60,26 @@ def default_config() -> ConfigDict:
             "clip_norm": 1.0,
             # The noise in clip norms. By default, the least that `epsilon` allows.
             "noise_multiplier": placeholder(float),
-            # "largest" is the patient, else the object, else the row. Or "row".
+            # "largest" is the patient, else the object, else a row with its copies. Or "row".
             "unit": "largest",
             # Or "perfect_match", whose penalty stays within an object.
             "loss": "erm",
             "match_weight": _MATCH_WEIGHT,
             # False draws noise and batches from `seed`: repeatable, and with no guarantee.
             "secret_noise": True,
-            # Or "pld", which proves the same epsilon with less noise.
-            "accountant": "rdp",
-            # "auto" picks the batch size and the optimiser from the data's size and epsilon.
-            "settings": "given",
+            # Or "rdp", which needs more noise to prove the same epsilon.
+            "accountant": "pld",
+            # Picks the batch size and the optimiser from the data's size and epsilon. Or "given".
+            "settings": "auto",
         }
     )
 
 
 def search_space() -> SearchSpace:
-    return {**OPTIMISER_SPACE, "method.clip_norm": ("log_uniform", 0.1, 10.0)}
+    return {
+        "optim.weight_decay": OPTIMISER_SPACE["optim.weight_decay"],
+        "method.clip_norm": ("log_uniform", 0.1, 10.0),
+    }
 
 
 def check(config: ConfigDict, dataset: Dataset) -> None:
@@ -88,6 +94,11 @@ def check(config: ConfigDict, dataset: Dataset) -> None:
         raise InputError(
             "The loss of perfect_match couples the views of an object, so dp_sgd takes it only "
             "where the sources share objects and the object is the unit. Use method.loss=erm."
+        )
+    if (window := dataset.encoding.get("window")) and window["span"] and not window["forced"]:
+        raise InputError(
+            "The window of these scans was chosen from their values, which epsilon would not "
+            "cover. For dp_sgd, name one, as data.window=40,400."
         )
     if config.model.freeze != "none":  # Its statistics are then constants.
         return
@@ -105,7 +116,7 @@ def check(config: ConfigDict, dataset: Dataset) -> None:
 def adjust(config: ConfigDict, sources: Sources, spec: DataSpec) -> dict[str, Any]:
     """The keys that ``method.settings=auto`` replaces. The passes over the data stay as asked."""
     method, train = config.method, config.train
-    if method.settings == "given":
+    if not _picks_settings(method):
         return {}
     units = _units(method, sources, spec)
     passes = train.epochs or train.steps * units.rate(train.batch_size)
@@ -120,8 +131,21 @@ def adjust(config: ConfigDict, sources: Sources, spec: DataSpec) -> dict[str, An
     }
 
 
+def _picks_settings(config: ConfigDict) -> bool:
+    """A noise multiplier is chosen for one batch size, so with it the settings stay as given."""
+    return config.settings == "auto" and config.noise_multiplier is None
+
+
 def _units(config: ConfigDict, sources: Sources, spec: DataSpec) -> Units:
-    return find_units(sources, _width(config, spec), by_row=config.unit == "row")
+    units = find_units(sources, _width(config, spec), by_row=config.unit == "row")
+    if units.name == "distinct row" and sources.copies and sources.copies().may_coincide:
+        raise InputError(
+            f"{len(units.codes) - units.count:,} training rows equal another, in a table where "
+            "different people could well coincide, so dp_sgd cannot tell whom to protect. Name "
+            "each row's person with data.group or, if every row is another person, set "
+            "method.unit=row."
+        )
+    return units
 
 
 def _width(config: ConfigDict, spec: DataSpec) -> int:
@@ -134,25 +158,44 @@ def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
     width = _width(config, spec)
 
     def chunk(rows: int) -> int:
-        return rows if config.settings == "given" else min(rows, _CHUNK_ROWS)
+        return min(rows, _CHUNK_ROWS) if _picks_settings(config) else rows
 
     def init(start: Start) -> Initial:
-        units = _units(config, start.sources, spec)
-        rate, noise = units.rate(start.rows), config.noise_multiplier
-        if noise is None:
-            noise = calibrated_noise(
-                rate, config.epsilon, start.steps, config.delta, config.accountant
-            )
-        entropy = start.secret if config.secret_noise else jax.random.key_data(start.key).tolist()
+        units, budget = _units(config, start.sources, spec), _budget(config, start, spec)
+        noise, rng = budget.noise if budget else 0.0, _generator(config, start, "training")
         state = {
-            "key": np.random.SeedSequence(entropy).generate_state(2),
+            "key": rng.integers(2**32, size=KEY_WORDS, dtype=np.uint32),
             "noise": np.float32(noise),
-            "expected": np.float32(rate * units.count),
+            "expected": np.float32(units.rate(start.rows) * units.count),
             # Only its length is used: it tells the compiled step the size of a chunk.
             "chunk": np.zeros(chunk(start.rows), np.float32),
         }
-        metrics, notes = _guarantee(config, start, units, noise)
-        return Initial(state=state, metrics=metrics, notes=notes)
+        metrics, notes = {"privacy/noise_multiplier": noise}, _settings(config, start, units, noise)
+        if budget is None:
+            notes.append("The noise is switched off, so there is no guarantee.")
+            encoding = {**start.encoding, "width": spec.stored_shape[0]} if start.columns else None
+        else:
+            largest = find_units(start.sources, 1, by_row=False)
+            proven, said = guarantee(budget, config.delta, units, largest, config.secret_noise)
+            metrics, notes = metrics | proven, notes + said
+            encoding = _encoding(start, units, budget, spec, rng) if start.columns else None
+        return Initial(state=state, metrics=metrics, notes=tuple(notes), encoding=encoding)
+
+    def finish(start: Start, logits: np.ndarray) -> PyTree:
+        if (budget := _budget(config, start, spec)) is None:
+            return start.model_params
+        units = _units(config, start.sources, spec)
+        factor, shifts = calibrate(
+            logits,
+            start.sources.labels,
+            units.codes,
+            rows_differ=units.name in ("patient", "object"),
+            mu=budget.calibration_mu,
+            rng=_generator(config, start, "calibration"),
+        )
+        kernel, bias = (start.model_params["head"][name] for name in ("kernel", "bias"))
+        head = {"kernel": factor * kernel, "bias": (factor * bias + shifts).astype(bias.dtype)}
+        return {**start.model_params, "head": head}
 
     def sampler(draw: Draw) -> Plan:
         rng = draw.secret_rng if config.secret_noise else draw.rng
@@ -169,19 +212,16 @@ def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
 
     def gradient(objective: Objective, params: PyTree, batch: Batch, step: Step) -> PyTree:
         state, clip_norm = step.state, step.numbers["clip_norm"]
-        key = jax.random.wrap_key_data(state["key"], impl="threefry2x32")
-        # No step has this index. A unit's draws must be as secret as the noise.
-        unit_key = jax.random.fold_in(jax.random.fold_in(key, 2**31 - 1), step.index)
         total, summed_loss = clipped_sum(
             objective,
             params,
             batch,
-            unit_key,
+            key_for_units(state["key"], step.index),
             rows=len(state["chunk"]),
             width=width,
             clip_norm=clip_norm,
         )
-        noisy = add_noise(jax.random.fold_in(key, step.index), total, state["noise"] * clip_norm)
+        noisy = add_noise(state["key"], step.index, total, state["noise"] * clip_norm)
         # The batch's real size depends on who is in the data, so it may not be the divisor.
         gradients = jax.tree.map(lambda leaf: leaf / state["expected"], noisy)
         value = summed_loss / jnp.maximum(jnp.sum(batch.mask), 1)
@@ -200,6 +240,7 @@ def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
             secret_batches=True,
             gradient=gradient,
             select="last",
+            finish=finish,
         ),
     )
 
@@ -213,10 +254,6 @@ def _check_options(config: ConfigDict) -> None:
     require_choice("method.accountant", config.accountant, ACCOUNTANTS)
     require_choice("method.settings", config.settings, ("given", "auto"))
     if config.noise_multiplier is not None:
-        if config.settings == "auto":
-            raise InputError(
-                "method.settings=auto works from method.epsilon. Unset method.noise_multiplier."
-            )
         require_range("method.noise_multiplier", config.noise_multiplier, 0)
         if config.epsilon != _EPSILON:
             raise InputError("Set method.epsilon or method.noise_multiplier, not both.")
@@ -230,41 +267,61 @@ def _check_options(config: ConfigDict) -> None:
         raise InputError("method.match_weight has no effect unless method.loss is perfect_match.")
 
 
-def _guarantee(
-    config: ConfigDict, start: Start, units: Units, noise: float
-) -> tuple[dict[str, float], tuple[str, ...]]:
-    """The metrics and the sentences that say what is proven, and for whom."""
-    rate = units.rate(start.rows)
-    metrics = {"privacy/noise_multiplier": noise}
-    notes = [
-        f"DP-SGD drew each of {units.count:,} {units.name}s with probability {rate:.3g} at each of "
-        f"{start.steps:,} steps, clipped its gradient to {config.clip_norm:g}, and added noise of "
-        f"{noise:.3g} times that."
-    ]
-    if not noise:
-        return metrics, (*notes, "The noise is switched off, so there is no guarantee.")
-    epsilon = spent_epsilon(rate, noise, start.steps, config.delta, config.accountant)
-    spent = f"epsilon {epsilon:.3g} at delta {config.delta:g}"
-    if not config.secret_noise:
-        notes.append(
-            "The noise comes from `seed`, so anyone can take it off again: there is no guarantee. "
-            f"Secret noise would give {spent}."
-        )
-        return metrics, tuple(notes)
-    notes.append(
-        f"Guarantee: {spent}, for adding or removing one {units.name}. It covers the weights, not "
-        "the stored predictions, metrics or fitted encodings, and takes the size of the data as "
-        "public."
+def _generator(config: ConfigDict, start: Start, purpose: str) -> np.random.Generator:
+    public = int.from_bytes(np.asarray(jax.random.key_data(start.key)).tobytes())
+    return generator(start.secret if config.secret_noise else public, purpose)
+
+
+def _budget(config: ConfigDict, start: Start, spec: DataSpec) -> Budget | None:
+    """None if the noise is switched off."""
+    if config.noise_multiplier == 0:
+        return None
+    units, table = _units(config, start.sources, spec), start.columns
+    return plan_budget(
+        epsilon=config.epsilon,
+        delta=config.delta,
+        noise=config.noise_multiplier,
+        accountant=config.accountant,
+        rate=units.rate(start.rows),
+        steps=start.steps,
+        units=units.count,
+        columns=table.numbers.shape[1] + len(table.categories) if table else 0,
     )
-    largest = find_units(start.sources, 1, by_row=False)
-    if largest.count < units.count:
+
+
+def _encoding(
+    start: Start, units: Units, budget: Budget, spec: DataSpec, rng: np.random.Generator
+) -> dict[str, Any]:
+    """Of the dataset's own encoding, only the names of columns and arrays are taken over."""
+    assert start.columns is not None
+    table, (width,) = start.columns.take(units.one_row_each(rng)), spec.stored_shape
+    numbers, levels = private_encoding(
+        table.numbers,
+        table.categories,
+        slots=width - table.numbers.shape[1],
+        fewest=FEWEST_UNITS,
+        mu=budget.encoding_mu,
+        delta=budget.encoding_delta,
+        rng=rng,
+    )
+    names = {
+        key: start.encoding[key] for key in ("id", "input", "columns") if key in start.encoding
+    }
+    if not table.names:
+        return {**names, "numbers": numbers}
+    named = {"columns": list(table.number_names), **numbers}
+    return {**names, "numbers": named, "categories": levels, "width": width}
+
+
+def _settings(config: ConfigDict, start: Start, units: Units, noise: float) -> list[str]:
+    notes = [
+        f"DP-SGD drew each of {units.count:,} {units.name}s with probability "
+        f"{units.rate(start.rows):.3g} at each of {start.steps:,} steps, clipped its gradient to "
+        f"{config.clip_norm:g}, and added noise of {noise:.3g} times that."
+    ]
+    if _picks_settings(config):
         notes.append(
-            f"The {largest.name} is not the unit of privacy: one has up to "
-            f"{np.bincount(largest.codes).max()} training rows, and the guarantee is for one row."
+            "It picked its own batch size, optimiser and learning rate. "
+            "With method.settings=given it takes the config's."
         )
-    if config.delta * units.count >= 1:
-        notes.append(
-            f"A delta of {config.delta:g} is not below one in {units.count:,}, so it would allow "
-            f"a {units.name} to be published whole. Lower `method.delta`."
-        )
-    return metrics | {"privacy/epsilon": epsilon, "privacy/delta": config.delta}, tuple(notes)
+    return notes

@@ -13,7 +13,7 @@ from ml_collections.config_dict import placeholder
 
 from jaxdgp.errors import InputError, require_range
 from jaxdgp.losses import cross_entropy, irm_penalty
-from jaxdgp.phases.delay import delayed, penalty_started
+from jaxdgp.phases.delay import USUAL_START_EPOCH, delayed, penalty_started
 from jaxdgp.phases.phase import Batch, Loss, Phase, Step
 from jaxdgp.phases.shared import OPTIMISER_SPACE, SearchSpace
 from jaxdgp.types import Dataset, DataSpec
@@ -23,7 +23,7 @@ def default_config() -> ConfigDict:
     return ConfigDict(
         {
             "penalty_weight": 1.0,
-            "penalty_start_epoch": 5,
+            "penalty_start_epoch": USUAL_START_EPOCH,
             # In place of the epoch: a step, or below 1 a share of the run.
             "penalty_start_step": placeholder(float),
             # The penalty's weight before its start.

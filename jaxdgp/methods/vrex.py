@@ -9,7 +9,7 @@ from ml_collections.config_dict import placeholder
 
 from jaxdgp.errors import require_range
 from jaxdgp.losses import cross_entropy, vrex_penalty
-from jaxdgp.phases.delay import delayed, penalty_started
+from jaxdgp.phases.delay import USUAL_START_EPOCH, delayed, penalty_started
 from jaxdgp.phases.phase import Batch, Loss, Phase, Step
 from jaxdgp.phases.shared import OPTIMISER_SPACE, SearchSpace, require_two_sources
 from jaxdgp.types import DataSpec
@@ -17,7 +17,11 @@ from jaxdgp.types import DataSpec
 
 def default_config() -> ConfigDict:
     return ConfigDict(
-        {"penalty_weight": 1.0, "penalty_start_epoch": 5, "penalty_start_step": placeholder(float)}
+        {
+            "penalty_weight": 1.0,
+            "penalty_start_epoch": USUAL_START_EPOCH,
+            "penalty_start_step": placeholder(float),
+        }
     )
 
 

@@ -167,6 +167,11 @@ def is_small(model: Classifier) -> bool:
     return bool(getattr(model.backbone, "small", False))
 
 
+def convolves(model: Classifier, spec: DataSpec) -> bool:
+    """Whether it has kernels over an image, as a convolutional network or a transformer does."""
+    return any(leaf.ndim > 2 for leaf in jax.tree.leaves(_shapes(model, spec.input_shape)))
+
+
 def loops_well(config: ConfigDict, spec: DataSpec) -> bool:
     """Whether a step is as fast inside a `jax.lax` loop as on its own.
 

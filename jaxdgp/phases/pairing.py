@@ -12,6 +12,9 @@ import numpy as np
 from jaxdgp.matching.by_class import nearest_rows
 from jaxdgp.phases.phase import Draw, Plan, Sources
 
+# A domain's risk or covariance needs several rows, so a small domain sits some steps out.
+_FEWEST_A_STEP = 8
+
 
 def _cycle(items: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """``count`` items in random order; none comes again before all have come."""
@@ -32,6 +35,31 @@ def pooled_rows(draw: Draw) -> Plan:
     """A sampler that shuffles all sources together, so a slot no longer stands for a domain."""
     shape = (draw.steps, draw.rows, draw.sources.num_domains)
     return _cycle(np.arange(len(draw.sources.labels)), math.prod(shape), draw.rng).reshape(shape)
+
+
+def sized_rows(draw: Draw) -> Plan:
+    """A sampler that shows each row once, and leaves the spare slots of smaller domains empty."""
+    plan = np.full((draw.steps, draw.rows, draw.sources.num_domains), -1)
+    for domain in range(draw.sources.num_domains):
+        rows = draw.rng.permutation(np.flatnonzero(draw.sources.domains == domain))
+        turns = min(draw.steps, max(len(rows) // _FEWEST_A_STEP, -(-len(rows) // draw.rows)))
+        steps = ((np.arange(turns) + draw.rng.random()) * draw.steps / turns).astype(int)
+        places, turn = np.divmod(np.arange(len(rows)), turns)
+        plan[steps[turn], places, domain] = rows
+    return plan
+
+
+def without_repeats(plan: Plan, draw: Draw) -> Plan:
+    """Empties slots until no domain has more turns than rows. Repeats are the first to go."""
+    sizes = np.bincount(draw.sources.domains)
+    slots = plan.reshape(-1, plan.shape[-1]).copy()
+    for slot, rows in enumerate(slots.T):
+        filled = draw.rng.permutation(np.flatnonzero(rows >= 0))
+        filled = filled[np.argsort(rows[filled], kind="stable")]
+        repeats = np.arange(len(filled)) - np.searchsorted(rows[filled], rows[filled])
+        order = np.argsort(repeats + draw.rng.random(len(filled)))
+        rows[filled[order[sizes[slot % len(sizes)] :]]] = -1
+    return slots.reshape(plan.shape)
 
 
 def matched_rows(draw: Draw) -> Plan:

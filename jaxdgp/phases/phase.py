@@ -7,14 +7,15 @@ where ``config`` is the ``method`` section. It may also define:
   ``("uniform", low, high)`` or ``("choice", a, b, ...)``;
 - ``check(config, dataset)``, which sees the whole run's config before any work, and may refuse it;
 - ``model(config)``, the keys of a model of its own, which takes the place of the run's;
-- ``AUGMENTS = True``, if its loss makes random views of images and so needs the images themselves.
+- ``AUGMENTS = True``, if its loss makes random views of images and so needs the images themselves;
+- ``ENCODES = True``, if it fits a table's encoding itself, from ``Start.columns``.
 
 The loop builds the records that a method receives, so they may gain fields: read them by name.
 """
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -22,6 +23,10 @@ import optax
 from jax import Array
 
 from jaxdgp.nn.classifier import Outputs
+
+if TYPE_CHECKING:
+    from jaxdgp.datasets.tabular.raw import Columns
+    from jaxdgp.datasets.units import Copies
 
 PyTree = Any
 
@@ -109,6 +114,7 @@ class Sources:
       objects: ``[n]`` base objects, or None.
       num_domains: the number of source domains.
       groups: ``[n]`` patients, or None.
+      copies: finds the rows that are exact copies of each other.
     """
 
     labels: np.ndarray
@@ -116,11 +122,12 @@ class Sources:
     objects: np.ndarray | None
     num_domains: int
     groups: np.ndarray | None = None
+    copies: "Callable[[], Copies] | None" = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Start:
-    """What ``init`` or ``fit`` receives.
+    """What ``init``, ``fit`` or ``finish`` receives.
 
     Attributes:
       model_params: a new model's parameters: ``backbone`` and ``head``.
@@ -130,6 +137,7 @@ class Start:
         resuming, and erased when training ends.
       inputs: reads the sources' stored inputs, for a model that is fitted in closed form.
       encoding: the dataset's, which says what those inputs stand for.
+      columns: the sources' rows of a table before any encoding, for a method that ``ENCODES``.
       steps: the length of the phase.
       rows: its batch size.
       stage_widths: finds the channels of each of ``step.stages``.
@@ -142,6 +150,7 @@ class Start:
     sources: Sources
     inputs: Callable[[], np.ndarray]
     encoding: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    columns: "Columns | None" = None
     steps: int
     rows: int
     stage_widths: Callable[[], tuple[int, ...]] = tuple
@@ -157,6 +166,7 @@ class Initial:
       state: the method's own state.
       metrics: numbers for ``results.csv``, such as ``privacy/epsilon``.
       notes: sentences for the report.
+      encoding: of ``Start.columns``, as wide as the model's input. It replaces the dataset's.
     """
 
     model_params: PyTree = None
@@ -164,6 +174,7 @@ class Initial:
     state: PyTree = None
     metrics: Mapping[str, float] = dataclasses.field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    encoding: Mapping[str, Any] | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -286,6 +297,8 @@ class Phase:
       select: the model to keep: the best ``accuracy/val``, the best ``match/top10`` on
         self-augmented validation images, or the ``last``. Or a function from a `Candidate` to a
         `Choice`, or to a score of which the highest is kept.
+      finish: ``(start, logits)`` to the parameters that replace the kept model's, once the phase
+        has ended. ``start`` has that model's, and ``logits`` are its outputs on the sources.
     """
 
     loss: Callable[[Step, Batch], Loss | Array] | None = None
@@ -307,3 +320,4 @@ class Phase:
     steps: int | None = None
     batch_size: int | None = None
     select: str | Callable[[Candidate], Choice | float] = "accuracy/val"
+    finish: Callable[[Start, np.ndarray], PyTree] | None = None

@@ -5,6 +5,7 @@ import dataclasses
 import jax
 from jax import Array
 
+from jaxdgp.phases.pairing import pooled_rows, sized_rows, without_repeats
 from jaxdgp.phases.phase import Batch, Loss, Phase, Step
 from jaxdgp.transforms.augmentation import augmented
 from jaxdgp.types import ImageFormat
@@ -23,6 +24,18 @@ def with_augmentation(phase: Phase, image: ImageFormat, kind: str) -> Phase:
         return inner(step, dataclasses.replace(batch, inputs=views))
 
     return dataclasses.replace(phase, loss=loss)
+
+
+def with_sources_by_size(phase: Phase, pool: bool) -> Phase:
+    """Shows each row once an epoch. ``pool`` allows any row in any slot, if the loss does."""
+    inner = phase.sampler
+    if inner is None:
+        return dataclasses.replace(
+            phase, sampler=pooled_rows if pool and phase.pooled else sized_rows
+        )
+    if phase.pooled:  # Its sampler knows no domains.
+        return phase
+    return dataclasses.replace(phase, sampler=lambda draw: without_repeats(inner(draw), draw))
 
 
 def with_fixed_part(phase: Phase, part: str) -> Phase:

@@ -1,4 +1,4 @@
-"""Epsilon of the Poisson-sampled Gaussian mechanism, by dp-accounting's accountants."""
+"""Epsilon of Poisson-sampled Gaussian steps and a Gaussian release, by dp-accounting."""
 
 import functools
 import math
@@ -23,44 +23,49 @@ def accountant_library() -> ModuleType:
 
 @functools.lru_cache(maxsize=1024)
 def spent_epsilon(
-    rate: float, noise: float, steps: int, delta: float, accountant: str = "rdp"
+    rate: float, noise: float, steps: int, delta: float, accountant: str, others: float = 0.0
 ) -> float:
     """An upper bound on epsilon, for adding or removing one unit.
 
     Args:
       rate: the chance that a step draws a given unit.
       noise: the deviation of the noise, in clip norms.
+      others: the ratio of sensitivity to noise of one more Gaussian release.
     """
     library = accountant_library()
     step = library.PoissonSampledDpEvent(rate, library.GaussianDpEvent(noise))
+    events = [library.SelfComposedDpEvent(step, steps)]
+    if others:
+        events.append(library.GaussianDpEvent(1 / others))
+    whole = library.ComposedDpEvent(events)
     # The central limit gives the size of the answer at no cost.
-    mu = rate * math.sqrt(steps * math.expm1(min(noise**-2, 100)))
+    mu = math.hypot(rate * math.sqrt(steps * math.expm1(min(noise**-2, 100))), others)
     rough = mu**2 / 2 + mu * math.sqrt(-2 * math.log(delta))
     if accountant == "rdp" or rough > _MEANINGLESS:
         # The library warns of each order that it skips, which can only loosen the bound.
         with silenced("absl"):
-            rough = float(library.rdp.RdpAccountant().compose(step, steps).get_epsilon(delta))
+            rough = float(library.rdp.RdpAccountant().compose(whole).get_epsilon(delta))
         if accountant == "rdp" or rough > _MEANINGLESS:
             return rough
     # Any grid gives an upper bound. Its excess grows with the steps times the square of its width.
     grid = min(rough, 10) / 200 / math.sqrt(steps)
     tight = library.pld.PLDAccountant(value_discretization_interval=grid)
-    return float(tight.compose(step, steps).get_epsilon(delta))
+    return float(tight.compose(whole).get_epsilon(delta))
 
 
 @functools.lru_cache(maxsize=1024)
 def calibrated_noise(
-    rate: float, epsilon: float, steps: int, delta: float, accountant: str = "rdp"
+    rate: float, epsilon: float, steps: int, delta: float, accountant: str, others: float = 0.0
 ) -> float:
     """The least noise, to 0.1%, that spends no more than ``epsilon``."""
 
     def excess(noise: float) -> float:
-        return spent_epsilon(rate, noise, steps, delta, accountant) - epsilon
+        return spent_epsilon(rate, noise, steps, delta, accountant, others) - epsilon
 
     low, high = _LEAST_NOISE, _MOST_NOISE
     if accountant == "pld":
         # Each trial is slow, so the search starts from the central limit's answer.
-        ratio = gaussian_mu(epsilon, delta) / rate
+        ratio = math.sqrt(gaussian_mu(epsilon, delta) ** 2 - others**2) / rate
         low = high = 1 / math.sqrt(math.log1p(ratio**2 / steps))
         while high < _MOST_NOISE and excess(high) > 0:
             low, high = high, 1.25 * high

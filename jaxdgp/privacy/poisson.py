@@ -16,7 +16,7 @@ class Units:
     """The things whose presence in the data is to stay hidden.
 
     Attributes:
-      name: ``patient``, ``object`` or ``row``.
+      name: ``patient``, ``object``, ``distinct row`` (with its copies) or ``row``.
       codes: ``[n]`` the unit of each source row, from 0.
       width: the most rows that a drawn unit gives to a step. It divides ``slots``.
       slots: the number of source domains.
@@ -31,19 +31,27 @@ class Units:
     def count(self) -> int:
         return int(self.codes.max()) + 1
 
+    def one_row_each(self, rng: np.random.Generator) -> np.ndarray:
+        """A random row of each unit."""
+        order = rng.permutation(len(self.codes))
+        return order[np.unique(self.codes[order], return_index=True)[1]]
+
     def rate(self, rows: int) -> float:
         """The chance of a unit, at which a step has on average ``rows`` rows per domain."""
         return min(1.0, rows * self.slots // self.width / self.count)
 
 
 def find_units(sources: Sources, width: int, by_row: bool) -> Units:
-    """The largest unit that the data names or, with ``by_row``, its rows."""
+    """The largest unit that the data names, else a row with its copies; with ``by_row``, a row."""
     named = {} if by_row else {"patient": sources.groups, "object": sources.objects}
     for name, column in named.items():
         if column is not None:
             codes = np.unique(column, return_inverse=True)[1]
             return Units(name, codes, width, sources.num_domains)
-    return Units("row", np.arange(len(sources.labels)), width, sources.num_domains)
+    rows = np.arange(len(sources.labels))
+    codes = rows if by_row or sources.copies is None else sources.copies().codes
+    name = "row" if codes.max() == rows[-1] else "distinct row"
+    return Units(name, codes, width, sources.num_domains)
 
 
 def poisson_plan(

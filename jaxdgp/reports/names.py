@@ -69,6 +69,7 @@ OTHERS = {
     "privacy/epsilon_one_run": "Epsilon, lower bound by canaries",
 }
 
+NOT_MEASURED = "Leakage is not measured: that takes reference models."
 ORACLE_WARNING = "Oracle: trials were chosen by their target accuracy."
 SELECTIONS = {
     "source_validation": "validation accuracy on the source domains",

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from jaxdgp import registry
-from jaxdgp.config.overrides import flatten
+from jaxdgp.config.given import flatten
 from jaxdgp.reports import names
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.page import Block, Code, Details, Facts, Gallery, Section

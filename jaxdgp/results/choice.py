@@ -8,7 +8,7 @@ from jaxdgp.errors import InputError
 from jaxdgp.results.metrics import FOUND
 from jaxdgp.results.run import RunResults
 from jaxdgp.statistics.estimate import Estimate
-from jaxdgp.storage import files
+from jaxdgp.storage import files, formats
 from jaxdgp.tables.write import write_csv
 
 FILE, FINAL, MODEL = "choice.json", "final", "model.onnx"
@@ -101,15 +101,15 @@ def write_choice(folder: files.Path, choice: ChoiceResults) -> None:
     ]
     header = ("candidate", "metric", "mean", "ci_low", "ci_high", "chosen")
     write_csv(folder / "candidates.csv", header, rows)
-    files.write_record(folder / FILE, {"status": "finished", **dataclasses.asdict(choice)})
+    formats.write_record(folder / FILE, {"status": "finished", **dataclasses.asdict(choice)})
 
 
 def mark_running(folder: files.Path) -> None:
-    files.write_record(folder / FILE, {"status": "running"})
+    formats.write_record(folder / FILE, {"status": "running"})
 
 
 def read_choice(folder: files.Path) -> ChoiceResults:
-    record = files.read_record(folder / FILE)
+    record = formats.read_record(folder / FILE)
     if record.get("status") != "finished":
         raise InputError(f"{folder} has no choice yet. Run the `jaxdgp choose` that made it again.")
     try:

@@ -41,7 +41,7 @@ def write_curves(folder: files.Path, curves: Mapping[str, Curve]) -> None:
 
 
 def read_curves(folder: files.Path) -> dict[str, Curve]:
-    """By attack. Empty where no references were trained, or the folder is older than the file."""
+    """By attack. Empty where no references were trained."""
     by_attack: dict[str, list[CurveRow]] = {}
     for row in read_rows(folder / FILE, CurveRow) if (folder / FILE).exists() else ():
         by_attack.setdefault(row.attack, []).append(row)

@@ -37,7 +37,7 @@ def write_errors(
         "left_out": np.array(list(left_out.values()), np.float64),
         "paired": np.array(paired),
     }
-    files.write_arrays(folder / FILE, arrays)
+    files.write_arrays(folder / FILE, arrays, personal=False)
 
 
 def read_errors(folder: files.Path) -> StoredErrors:

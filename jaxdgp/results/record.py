@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from jaxdgp.errors import InputError
-from jaxdgp.storage import files
+from jaxdgp.storage import files, formats
 
 FILE = "study.json"
 
@@ -102,12 +102,12 @@ class Record:
 
 
 def write_record(folder: files.Path, record: Record) -> None:
-    files.write_record(folder / FILE, record.to_json())
+    formats.write_record(folder / FILE, record.to_json())
 
 
 def read_record(folder: files.Path) -> Record:
     try:
-        return Record.from_json(files.read_record(folder / FILE))
+        return Record.from_json(formats.read_record(folder / FILE))
     except (KeyError, TypeError) as error:
         raise InputError(
             f"{folder / FILE} is damaged ({error!r}). Delete it and run the study again: "

@@ -7,13 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxdgp.config.attacks import REVISION
 from jaxdgp.errors import InputError
 from jaxdgp.results.rows import Values, estimates_of, read_results
-from jaxdgp.storage import files
-
-# In a fleet's folder. It names records, and its own name says so.
-RISKS = "record_risks.personal.csv"
+from jaxdgp.storage import files, formats
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -24,11 +20,11 @@ class RunResults:
 
     @functools.cached_property
     def record(self) -> dict[str, Any]:
-        return files.read_record(self.folder / "run.json")
+        return formats.read_record(self.folder / "run.json")
 
     @functools.cached_property
     def config(self) -> dict[str, Any]:
-        return files.read_json(self.folder / "config.json")
+        return formats.read_config(self.folder / "config.json")
 
     @functools.cached_property
     def values(self) -> Values:
@@ -44,13 +40,7 @@ class RunResults:
         path, own = self.folder / "model.json", self.config["model"]
         if own.get("freeze") == "backbone" or not path.exists():
             return own
-        return files.read_json(path).get("trained") or own
-
-    @property
-    def has_tied_rmia(self) -> bool:
-        """Whether its RMIA is from before the ties at the top were broken, and may read too low."""
-        evaluation = self.record.get("evaluation", {})
-        return bool(evaluation.get("attacks.reference_models")) and REVISION not in evaluation
+        return formats.read_interface(self.folder).get("trained") or own
 
     @property
     def shows_examples(self) -> bool:

@@ -12,7 +12,7 @@ from jaxdgp.results.margins import Margins
 from jaxdgp.results.means import Candidate, Means, average
 from jaxdgp.results.record import PlannedRun, Record, join, part, read_record
 from jaxdgp.results.run import RunResults
-from jaxdgp.storage import files
+from jaxdgp.storage import files, formats
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -25,7 +25,7 @@ class StudyRun(RunResults):
 
 def read_config(folder: files.Path) -> dict[str, Any]:
     """A study's config, or nothing."""
-    return files.read_json(path) if (path := folder / "config.json").exists() else {}
+    return formats.read_config(path) if (path := folder / "config.json").exists() else {}
 
 
 def errors_of(folder: files.Path, runs: Iterable[PlannedRun]) -> dict[str, StoredErrors]:

@@ -8,7 +8,7 @@ from jaxdgp.evaluation.curves import memorisation_curves
 from jaxdgp.evaluation.networks import network_measures
 from jaxdgp.evaluation.privacy import evaluate_privacy
 from jaxdgp.results.curves import Curve
-from jaxdgp.runs.notes import exposure_notes, penalty_notes, setting_notes
+from jaxdgp.runs.notes import exposure_notes, setting_notes
 from jaxdgp.runs.outputs import measure_stability, predict_all
 from jaxdgp.runs.references import references_in_memory
 from jaxdgp.runs.sensitivity import sensitivity_measures
@@ -50,7 +50,7 @@ def evaluate(
     declared = [Measure(*item) for item in run.declared["metrics"].items()]
     measures = [*accuracy_measures(predictions, **roles), *stability, *declared]
     notes = [*dataset.notes, *exposure_notes(run), *notes, *run.declared["notes"]]
-    notes += [*setting_notes(setup), *penalty_notes(run)]
+    notes += setting_notes(setup)
     if not attack:
         return Evaluation(predictions, measures, notes)
     others = references(setup)

@@ -2,7 +2,8 @@
 
 import functools
 import json
-from typing import Any, NamedTuple
+import logging
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
@@ -13,6 +14,10 @@ from jaxdgp.progress import silenced
 from jaxdgp.runs.model import Model, open_model
 from jaxdgp.storage import files
 
+if TYPE_CHECKING:
+    from jaxdgp.export.columns import Numbers
+
+_LOG = logging.getLogger(__name__)
 TOLERANCE = 1e-4
 # Of logits and features, as a share of their size. A model that is sure hides its errors there.
 _RELATIVE_TOLERANCE = 1e-3
@@ -45,11 +50,13 @@ def export_run(
     _check_out(path := files.as_path(out))
     model = open_model(workdir, trust_code, float32=True)
     files.make_workdir(path.parent, "--out")
-    proto, seam = _build(model)
+    proto, seam, plan = _build(model)
     # An accelerator rounds its products unless it is told not to.
     with jax.default_matmul_precision("highest"), silenced("jaxdgp.datasets.new_inputs"):
-        rows, difference = _check(model, proto, seam)
+        rows, difference = _check(model, proto, seam, plan)
     files.write_bytes(path, proto.SerializeToString())
+    for caveat in model._interface.encoding.get("caveats", ()):
+        _LOG.warning("%s", caveat)
     return Exported(path, tuple(each.name for each in proto.graph.input), rows, difference)
 
 
@@ -63,9 +70,9 @@ def _check_out(path: files.Path) -> None:
                 raise InputError(f"{path} exists and holds something else. Choose another --out.")
 
 
-def _build(model: Model) -> tuple[Any, str | None]:
-    """The ONNX model and, if it has trees on a frozen backbone, the name of their features."""
-    from jaxdgp.export.columns import add_table
+def _build(model: Model) -> tuple[Any, str | None, "Numbers | None"]:
+    """The ONNX model; for trees on a frozen backbone, their features' name; how numbers enter."""
+    from jaxdgp.export.columns import add_table, plan_numbers
     from jaxdgp.export.graph import Graph
     from jaxdgp.export.images import add_image
     from jaxdgp.export.network import add_network
@@ -77,9 +84,9 @@ def _build(model: Model) -> tuple[Any, str | None]:
     graph, shape, seam = Graph(), spec.stored_shape, None
     metadata = {"class_names": json.dumps(class_names, ensure_ascii=False)}
     has_trees = isinstance(predictor.model.backbone, Trees)
-    raw = encoding.get("numbers") if has_trees and extractor is None else None
+    plan = plan_numbers(encoding, has_trees) if "numbers" in encoding else None
     if spec.image is None:
-        x = add_table(graph, encoding, shape[0], standardise=raw is None)
+        x = add_table(graph, encoding, shape[0], plan)
         if levels := encoding.get("categories"):
             metadata["categories"] = json.dumps(levels, ensure_ascii=False)
     else:
@@ -89,13 +96,14 @@ def _build(model: Model) -> tuple[Any, str | None]:
         x, shape = add_network(graph, x, shape, features), (extractor.width,)
         seam = x if has_trees else None
     if has_trees:
-        x = add_trees(graph, graph("Flatten", x), variables["params"], raw)
+        numbers = None if plan is None else {**encoding["numbers"], "raw": plan.raw}
+        x = add_trees(graph, graph("Flatten", x), variables["params"], numbers)
     else:
         x = add_network(graph, x, shape, lambda rows: predictor.forward(variables, rows).logits)
-    return graph.finish(x, len(class_names), metadata), seam
+    return graph.finish(x, len(class_names), metadata), seam, plan
 
 
-def _check(model: Model, proto: Any, seam: str | None) -> tuple[int, float]:
+def _check(model: Model, proto: Any, seam: str | None, plan: "Numbers | None") -> tuple[int, float]:
     """The rows tried, and the largest difference in a probability."""
     import onnx
     import onnxruntime
@@ -106,7 +114,7 @@ def _check(model: Model, proto: Any, seam: str | None) -> tuple[int, float]:
         proto.graph.output.append(onnx.ValueInfoProto(name=seam))
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
-    probes = make_probes(model._interface.spec, model._interface.encoding)
+    probes = make_probes(model._interface.spec, model._interface.encoding, plan)
     try:
         session = onnxruntime.InferenceSession(
             proto.SerializeToString(), options, ["CPUExecutionProvider"]

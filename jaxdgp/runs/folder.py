@@ -11,9 +11,9 @@ from ml_collections import ConfigDict
 from jaxdgp import registry
 from jaxdgp.config.defaults import COMPONENTS
 from jaxdgp.errors import InputError
-from jaxdgp.runs.damage import damage
-from jaxdgp.runs.identity import differences
-from jaxdgp.storage import files
+from jaxdgp.runs.identity import FINGERPRINT, differences
+from jaxdgp.storage import files, formats
+from jaxdgp.storage.digests import CHECKED, digests
 from jaxdgp.types import Dataset, DataSpec, ImageFormat
 
 
@@ -35,41 +35,85 @@ class Interface(NamedTuple):
 def read_run(folder: files.Path) -> dict[str, Any] | None:
     """The folder's ``run.json``, or None if no run has started there."""
     path = folder / "run.json"
-    return None if files.read_if_there(path) is None else files.read_record(path)
+    return None if files.read_if_there(path) is None else formats.read_record(path)
 
 
-def check_folder(folder: files.Path, config: ConfigDict, identity: Mapping[str, Any]) -> None:
-    """Refuses a folder that holds the work of another run."""
-    files.refuse_other_kinds(folder, "run")
+def stored_config(folder: files.Path) -> dict[str, Any]:
+    """The config of the run that a command would continue there, or nothing."""
+    path = folder / "config.json"
+    is_begun = files.kind_of(folder) == "run" and path.exists() and has_begun(folder)
+    return formats.read_config(path) if is_begun else {}
+
+
+def has_begun(folder: files.Path) -> bool:
+    """Whether a run has something to lose. One that failed before it saved anything has not."""
     record = read_run(folder)
-    # A run that failed before it saved anything leaves nothing to lose.
-    if record is None or (record["status"] == "failed" and not _has_checkpoint(folder)):
-        return
-    if changed := differences(record["identity"], identity, config):
+    return record is not None and (record["status"] != "failed" or bool(_saved_work(folder)))
+
+
+def kept_encoding(folder: files.Path) -> Mapping[str, Any] | None:
+    """The encoding that the run was begun with, where today's could not be the same."""
+    if (read_run(folder) or {}).get("keeps_encoding") and has_begun(folder):
+        return read_interface(folder).encoding
+    return None
+
+
+def check_folder(folder: files.Path, identity: Mapping[str, Any]) -> str:
+    """Refuses a folder that holds the work of another run, or of one that cannot be told.
+
+    Returns:
+      Why the run's data cannot be read as it was, if it cannot. Its results then stand as they are.
+    """
+    files.refuse_other_kinds(folder, "run")
+    # The record is written first, so it is looked for last: another worker may be starting.
+    saved, record = _saved_work(folder), read_run(folder)
+    if record is None and saved:
+        raise InputError(
+            f"{folder} holds {saved[0]}/ but no run.json, so nothing shows which command made "
+            "them. Restore run.json, or delete that folder to start again."
+        )
+    if record is None or not has_begun(folder):
+        return ""
+    unchecked, excuse = record.get("unchecked", []), record.get("if_data_differs", "")
+    if is_misread := bool(excuse) and record["identity"][FINGERPRINT] != identity[FINGERPRINT]:
+        unchecked = [*unchecked, FINGERPRINT]
+    wanted = {key: value for key, value in identity.items() if key not in unchecked}
+    if changed := differences(record["identity"], wanted):
         raise InputError(
             f"{folder} holds another run: {'; '.join(changed)}. "
             "Choose another --workdir, or delete that folder to start again."
         )
+    return excuse if is_misread else ""
 
 
-def is_finished(
-    folder: files.Path, config: ConfigDict, evaluation: Mapping[str, Any], attack: bool
-) -> bool:
+def is_finished(folder: files.Path, evaluation: Mapping[str, Any], attack: bool) -> bool:
     """Whether the folder holds this evaluation's results, whole, and attacked if wanted."""
     record = read_run(folder)
     return (
         record is not None
         and record["status"] == "finished"
         and (record["attacked"] or not attack)
-        and not differences(record["evaluation"], evaluation, config)
+        and not differences(record["evaluation"], evaluation)
         and ("fleet" in record or (folder / "report.html").exists())
         and not damage(folder)
     )
 
 
-def _has_checkpoint(folder: files.Path) -> bool:
-    held = [*files.entries(folder / "checkpoints"), *files.entries(folder / "models")]
-    return any(entry.suffix in (".json", ".npz") or entry.name.isdigit() for entry in held)
+def damage(folder: files.Path) -> list[str]:
+    """The names of a finished run's files that are missing or changed."""
+    stored, found = formats.read_record(folder / "run.json").get("files", {}), digests(folder)
+    return [name for name in CHECKED if name in stored and stored[name] != found.get(name)]
+
+
+def _saved_work(folder: files.Path) -> list[str]:
+    return [
+        name
+        for name in ("checkpoints", "models", "references")
+        if any(
+            entry.suffix in (".json", ".npz") or entry.name.isdigit()
+            for entry in files.entries(folder / name)
+        )
+    ]
 
 
 def write_inputs(folder: files.Path, config: ConfigDict, interface: Interface) -> None:
@@ -78,8 +122,12 @@ def write_inputs(folder: files.Path, config: ConfigDict, interface: Interface) -
     for section, kind in COMPONENTS.items():
         if registry.is_users(config[section].name):
             files.write_bytes(code_path(folder, kind), registry.source(kind, config[section].name))
+    write_interface(folder, interface)
+
+
+def write_interface(folder: files.Path, interface: Interface) -> None:
     spec = dataclasses.asdict(interface.spec)
-    files.write_json(folder / "model.json", {**interface._asdict(), "spec": spec})
+    files.write_json(folder / "model.json", {**interface._asdict(), "spec": spec}, personal=True)
 
 
 def code_path(folder: files.Path, kind: str) -> files.Path:
@@ -88,10 +136,10 @@ def code_path(folder: files.Path, kind: str) -> files.Path:
 
 
 def read_interface(folder: files.Path) -> Interface:
-    stored = files.read_json(folder / "model.json")
+    stored = formats.read_interface(folder)
     spec = files.with_tuples(stored["spec"])
     spec["image"] = spec["image"] and ImageFormat(**files.with_tuples(spec["image"]))
-    rest = {name: stored.get(name) for name in ("trained", "backbone")}
+    rest = {name: stored[name] for name in ("trained", "backbone")}
     return Interface(DataSpec(**spec), tuple(stored["class_names"]), stored["encoding"], **rest)
 
 

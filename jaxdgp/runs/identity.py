@@ -10,8 +10,8 @@ from ml_collections import ConfigDict
 
 from jaxdgp import registry
 from jaxdgp.config.attacks import attack_identity
-from jaxdgp.config.defaults import COMPONENTS, run_config
-from jaxdgp.config.overrides import flatten
+from jaxdgp.config.defaults import COMPONENTS
+from jaxdgp.config.given import flatten
 from jaxdgp.types import Dataset
 
 _WEIGHT_SECTIONS = ("seed", "data", "model", "method", "train", "optim")
@@ -34,7 +34,7 @@ def training_identity(config: ConfigDict, dataset: Dataset) -> dict[str, Any]:
         key: value
         for key, value in flatten(config).items()
         if key.partition(".")[0] in _WEIGHT_SECTIONS
-        and key not in (*_EVALUATION_KEYS, "data.reading")
+        and key not in _EVALUATION_KEYS
         and not (key.startswith("data.") and key.endswith(("path", ".network")))
     }
     for section, kind in COMPONENTS.items():
@@ -66,18 +66,13 @@ def evaluation_identity(config: ConfigDict, variant: str) -> dict[str, Any]:
     return _as_json({**values, **attack_identity(config.attacks), "variant": variant})
 
 
-def differences(
-    stored: Mapping[str, Any], wanted: Mapping[str, Any], config: ConfigDict
-) -> list[str]:
-    """How a folder's identity differs. A key that it lacks is newer, and had its default."""
-    defaults = _as_json(flatten(run_config(*(config[section].name for section in COMPONENTS))))
-    found = {}
-    for key, value in wanted.items():
-        old = stored.get(key, defaults.get(key))
-        # A folder of weights was once known by its path alone.
-        by_path = key == "model.pretrained" and old == config.model.pretrained
-        if old != value and not by_path:
-            found[key] = f"{key} was {old!r} and is now {value!r}"
+def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:
+    """How a folder's identity differs."""
+    found = {
+        key: f"{key} was {stored.get(key)!r} and is now {value!r}"
+        for key, value in wanted.items()
+        if stored.get(key) != value
+    }
     if found.pop(FINGERPRINT, None) and not any(key.startswith("data.") for key in found):
         found[FINGERPRINT] = "the data has changed"
     return list(found.values())

@@ -3,24 +3,28 @@
 import contextlib
 import logging
 import time
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
-from jaxdgp.config.overrides import flatten
+from ml_collections import ConfigDict
+
+from jaxdgp.config.given import flatten
 from jaxdgp.datasets.load import describe
 from jaxdgp.errors import InputError, RunFailed
 from jaxdgp.evaluation.trial import try_attacks
 from jaxdgp.registry import short_name
 from jaxdgp.runs.notes import once_for_all_methods, setting_notes
-from jaxdgp.runs.references import reference_setups
+from jaxdgp.runs.references import reference_setups, usual_references
 from jaxdgp.runs.run import Job, Run
 from jaxdgp.runs.saver import FolderSaver
 from jaxdgp.runtime import hosts
 from jaxdgp.runtime.cache import enable_compilation_cache
+from jaxdgp.storage import files
 from jaxdgp.training.layout import can_join, make_layout, runs_at_once
 from jaxdgp.training.loop import train_together
 
 _LOG = logging.getLogger(__name__)
+_T = TypeVar("_T")
 
 
 class Outcome(NamedTuple):
@@ -32,37 +36,63 @@ class Outcome(NamedTuple):
     cause: Exception | None = None
 
 
-def check(jobs: Sequence[Job]) -> None:
+class Checked(NamedTuple):
+    """Whether a job has nothing left to do, and why its data cannot be read as it was, if so."""
+
+    finished: bool
+    misread: str
+
+
+def make_job(name: str, config: ConfigDict, folder: files.Path, **rest: Any) -> Job:
+    """The job of a resolved config, with the number of references settled."""
+    if config.attacks.reference_models is None:
+        config.attacks.reference_models = 0
+        setup = _everywhere(lambda: Run(Job(name, config, folder)).setup)
+        config.attacks.reference_models = usual_references(setup)
+    return Job(name, config, folder, **rest)
+
+
+def check(jobs: Sequence[Job]) -> list[Checked]:
     """Raises the `InputError` that any job would meet, and says what data was found."""
     enable_compilation_cache()
     notes: list[tuple[str, str]] = []
+    found = []
     for index, job in enumerate(jobs):
-        run = _load_everywhere(job)
+        run = _everywhere(Run, job)
         if index == 0:
             _LOG.info("%s", describe(run.dataset))
-        notes += [(short_name(job.config.method.name), note) for note in setting_notes(run.setup)]
         shared = flatten({name: job.config[name] for name in ("parallel", "checkpoint")})
         hosts.require_same(
             {**run.identity, **run.evaluation, **shared, "the number of runs": len(jobs)}
         )
-        make_layout(run.setup, 1)
-        reference_setups(run.setup)
+        found.append(Checked(*run.standing()))
+        if found[-1].finished:
+            continue
+        setup = _everywhere(getattr, run, "setup")
+        notes += [(short_name(job.config.method.name), note) for note in setting_notes(setup)]
+        make_layout(setup, 1)
+        reference_setups(setup)
         try_attacks(run.dataset, job.config.attacks, bool(job.fleet))
-        hosts.from_leader(run.check_folder)
     for warning in once_for_all_methods(notes) if hosts.is_leader() else ():
         _LOG.warning("%s", warning)
+    if any(each.misread for each in found):
+        _LOG.warning(
+            "The data is no longer read as it was for these results, which stand as they are. "
+            "For today's reading, choose another --workdir."
+        )
+    return found
 
 
-def _load_everywhere(job: Job) -> Run:
+def _everywhere(load: Callable[..., _T], *arguments: Any) -> _T:
     """A host that cannot load a job must tell the others, or they would wait for it."""
     try:
-        run = Run(job)
+        loaded = load(*arguments)
     except InputError:
         hosts.largest(True)
         raise
     if hosts.largest(False) != (False,):
         raise InputError("Another host refused its config or its data. Its own message says why.")
-    return run
+    return loaded
 
 
 def execute(jobs: Sequence[Job]) -> Iterator[Outcome]:

@@ -19,7 +19,7 @@ from jaxdgp.frozen.extractor import Extractor, get_extractor
 from jaxdgp.results.frames import as_html
 from jaxdgp.runs import folder as run_folder
 from jaxdgp.runtime.cache import enable_compilation_cache
-from jaxdgp.storage import files
+from jaxdgp.storage import files, formats
 from jaxdgp.training.checkpoints import read_model
 from jaxdgp.training.predictor import Predictor, get_predictor
 from jaxdgp.training.run_setup import RunSetup
@@ -115,9 +115,10 @@ def interface_of(setup: RunSetup) -> run_folder.Interface:
     dataset, model = setup.original, setup.model_config
     trained = None if model is setup.config.model else model.to_dict()
     backbone = setup.extractor.digest if setup.extractor else None
-    return run_folder.Interface(
-        dataset.spec, dataset.class_names, dict(dataset.encoding), trained, backbone
-    )
+    spec, encoding = dataset.spec, dataset.encoding
+    if setup.encodes:  # The dataset's own encoding is not private, and must not be stored.
+        spec, encoding = setup.spec, {} if setup.dataset is dataset else setup.dataset.encoding
+    return run_folder.Interface(spec, dataset.class_names, dict(encoding), trained, backbone)
 
 
 def make_model(
@@ -162,7 +163,7 @@ def open_model(workdir: files.PathLike, trust_code: bool, float32: bool = False)
     _require_run(folder)
     try:
         interface = run_folder.read_interface(folder)
-        section = dict(files.read_json(folder / "config.json")["model"])
+        section = dict(formats.read_config(folder / "config.json")["model"])
         if interface.trained and not interface.backbone:
             section, interface = dict(interface.trained), interface._replace(trained=None)
         is_users = registry.is_users(section["name"])
@@ -186,7 +187,7 @@ def open_model(workdir: files.PathLike, trust_code: bool, float32: bool = False)
 
 
 def _complete(section: Mapping[str, Any]) -> ConfigDict:
-    """A stored ``model`` section. A key that it lacks is newer, and had its default."""
+    """A stored ``model`` section."""
     return model_section(files.with_tuples(section))
 
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from jaxdgp import registry
 from jaxdgp.errors import some
-from jaxdgp.phases.delay import START_EPOCH, START_STEP, first_step
 from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.training.run_state import RunState
 
@@ -46,11 +45,6 @@ def setting_notes(setup: RunSetup) -> list[str]:
             f"data.flip lets augmentation mirror images, and {name} is trained without any. "
             "Set train.augment=crop or standard."
         )
-    if train.sampling == "proportional" and not all(phase.pooled for phase in stepped):
-        notes.append(
-            f"{name} needs rows of every source in each step, so train.sampling=proportional does "
-            "not apply: it takes equal rows from each."
-        )
     if config.model.freeze == "backbone" and setup.augments:
         images = len(setup.original.labels)
         passes = sum(each.steps * each.rows for each in setup.lengths) * setup.spec.num_sources
@@ -73,18 +67,3 @@ def once_for_all_methods(notes: Iterable[tuple[str, str]]) -> list[str]:
         first, *others = each
         joined.append(each[first] + (f" The same goes for {some(others, 20)}." if others else ""))
     return joined
-
-
-def penalty_notes(run: RunState) -> list[str]:
-    """A sentence if the kept model comes from before a delayed penalty, so that it is ERM's."""
-    setup, kept = run.setup, run.kept
-    numbers = setup.phases[-1].numbers
-    epoch = numbers.get(START_EPOCH, 0)
-    step = int(first_step(numbers.get(START_STEP, 0), setup.lengths[-1].steps))
-    if (kept["epoch"] > epoch and kept["step"] > step) or numbers.get("early_penalty_weight"):
-        return []
-    start, key = (f"step {step}", START_STEP) if step else (f"epoch {epoch}", START_EPOCH)
-    return [
-        f"The kept model never met its penalty, which starts after {start}: it is ERM's. "
-        f"Lower method.{key}, or train for longer."
-    ]

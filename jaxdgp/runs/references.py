@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jaxdgp.config.attacks import USUAL_REFERENCES
 from jaxdgp.errors import RunFailed
 from jaxdgp.evaluation.references import reference_members
-from jaxdgp.runs.extra_models import is_whole, store
+from jaxdgp.nn.classifier import build_model, convolves
+from jaxdgp.runs.extra_models import UntilDone, is_whole, store
 from jaxdgp.runs.outputs import all_logits, members
-from jaxdgp.runs.saver import FolderSaver
 from jaxdgp.runtime import hosts
 from jaxdgp.storage import files
 from jaxdgp.storage.locks import FileLock, Lease
@@ -18,6 +19,16 @@ from jaxdgp.training.loop import train_together
 from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.training.run_state import RunState
 from jaxdgp.types import References
+
+
+def usual_references(setup: RunSetup) -> int:
+    """How many a run trains unasked: none if it convolves images, or a source cannot be halved."""
+    images = setup.spec.image is not None
+    if images and convolves(build_model(setup.config.model, setup.spec), setup.spec):
+        return 0
+    halves = reference_members(setup.original, USUAL_REFERENCES, setup.seed)
+    sources = (setup.original.domains == name for name in setup.original.sources)
+    return USUAL_REFERENCES if all(halves[:, rows].any(1).all() for rows in sources) else 0
 
 
 def reference_setups(setup: RunSetup) -> list[RunSetup]:
@@ -49,7 +60,7 @@ def references_in_folder(
     for group in groups_of([setups[index] for index in missing]):
         paths = [_path(folder, setups.index(each)) for each in group]
         savers = [
-            FolderSaver(each, path.with_suffix(""), lock)
+            UntilDone(each, path.with_suffix(""), lock)
             for each, path in zip(group, paths, strict=True)
         ]
         title = f"reference model {setups.index(group[0]) + 1} of {len(setups)}"

@@ -15,6 +15,8 @@ from ml_collections import ConfigDict
 
 from jaxdgp import __version__, registry
 from jaxdgp.datasets.load import load_dataset
+from jaxdgp.datasets.tabular.features import reencoded
+from jaxdgp.errors import InputError
 from jaxdgp.evaluation.predictions import write_predictions
 from jaxdgp.reports.run.report import write_run_report
 from jaxdgp.results.curves import Curve, write_curves
@@ -22,7 +24,6 @@ from jaxdgp.results.errors import write_errors
 from jaxdgp.results.metrics import Metric
 from jaxdgp.results.rows import result_rows, write_results
 from jaxdgp.runs import folder
-from jaxdgp.runs.damage import damage, digests
 from jaxdgp.runs.evaluate import Evaluation, evaluate
 from jaxdgp.runs.examples import example_images
 from jaxdgp.runs.identity import (
@@ -31,18 +32,18 @@ from jaxdgp.runs.identity import (
     training_identity,
 )
 from jaxdgp.runs.model import interface_of
-from jaxdgp.runs.notes import penalty_notes
 from jaxdgp.runs.references import references_in_folder
 from jaxdgp.runs.saver import FolderSaver
 from jaxdgp.runtime import hosts
 from jaxdgp.runtime.mesh import ROWS
-from jaxdgp.storage import files
+from jaxdgp.storage import files, formats
+from jaxdgp.storage.digests import digests
 from jaxdgp.storage.locks import lock_for
 from jaxdgp.training.checkpoints import MODEL, Checkpoints, Damaged, model_paths
 from jaxdgp.training.layout import Layout
 from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.training.run_state import RunState
-from jaxdgp.types import Measure
+from jaxdgp.types import Dataset, Measure
 
 _LOG = logging.getLogger(__name__)
 
@@ -89,13 +90,23 @@ def _versions() -> dict[str, str]:
     return {"jaxdgp": __version__, "python": platform.python_version(), **found}
 
 
+def dataset_for(data: ConfigDict, run_folder: files.Path) -> Dataset:
+    """The data as the run in a folder takes it."""
+    encoding = hosts.from_leader(lambda: folder.kept_encoding(run_folder))
+    dataset = load_dataset(data)
+    if encoding is None or dataset.columns is None or not dataset.columns.fits(encoding):
+        return dataset
+    if encoding.get("columns") and encoding["id"] is None:
+        dataset = dataclasses.replace(dataset, ids=dataset.columns.places + 1)
+    return reencoded(dataset, encoding)
+
+
 class Run:
     """A job with its data loaded. Every host makes the same calls; the leader keeps the folder."""
 
     def __init__(self, job: Job) -> None:
         self.job, self.folder = job, files.as_path(job.folder)
-        self.dataset = load_dataset(job.config.data)
-        self.setup = RunSetup(job.config, self.dataset)
+        self.dataset = dataset_for(job.config.data, self.folder)
         self.identity = training_identity(job.config, self.dataset)
         if job.fleet:
             # Its models are not kept, so they cannot be measured again on other objects.
@@ -104,26 +115,36 @@ class Run:
         self._lock = lock_for(self.folder)
         self._record: dict[str, Any] = {}
 
-    def check_folder(self) -> None:
-        folder.check_folder(self.folder, self.job.config, self.identity)
+    @functools.cached_property
+    def setup(self) -> RunSetup:
+        return RunSetup(self.job.config, self.dataset)
+
+    def standing(self) -> tuple[bool, str]:
+        """Whether it is finished, and what `check_folder` says. Every host must ask."""
+        finished, misread = hosts.from_leader(lambda: (self.is_finished(), self.check_folder()))
+        return finished, misread
+
+    def check_folder(self) -> str:
+        """See `folder.check_folder`."""
+        return folder.check_folder(self.folder, self.identity)
 
     def request(self) -> None:
         """Asks ahead for the lock that `claim` will wait for."""
         if files.is_bucket(self.folder):
-            hosts.from_leader(lambda: self._is_finished() or self._lock.request())
+            hosts.from_leader(lambda: self.is_finished() or self._lock.request())
 
     def claim(self) -> str:
         """``claimed``, ``skipped`` if it is finished, or ``busy`` if another process has it."""
         return hosts.from_leader(self._claim)
 
     def _claim(self) -> str:
-        if self._is_finished():
+        if self.is_finished():
             return "skipped"
         files.make_workdir(self.folder)
         if not self._lock.acquire():
             return "busy"
         # Another worker may have done it while this one waited for the lock.
-        if self._is_finished():
+        if self.is_finished():
             return "skipped"
         job, old = self.job, folder.read_run(self.folder) or {}
         if old.get("status") == "finished":
@@ -140,16 +161,22 @@ class Run:
             "devices": old.get("devices", {}),
             "times": {"started": _now(), "train_seconds": 0.0, **old.get("times", {})},
         }
+        if folder.kept_encoding(self.folder) is not None:
+            self._record["keeps_encoding"] = True
         folder.write_inputs(self.folder, job.config, interface_of(self.setup))
         self._write_record("running")
         return "claimed"
 
-    def _is_finished(self) -> bool:
-        self.check_folder()
-        finished = folder.is_finished(
-            self.folder, self.job.config, self.evaluation, self.job.attack
-        )
-        return finished and not self._model_fault()
+    def is_finished(self) -> bool:
+        """Whether there is nothing to do. It refuses a folder in which the rest cannot be done."""
+        misread = self.check_folder()
+        evaluation = self.job.evaluation if misread else self.evaluation
+        if folder.is_finished(self.folder, evaluation, self.job.attack) and not self._model_fault():
+            return True
+        record = folder.read_run(self.folder) or {}
+        if (reason := misread or record.get("closed")) and folder.has_begun(self.folder):
+            raise InputError(f"The run in {self.folder} cannot go on. {reason}")
+        return False
 
     def _model_fault(self) -> str:
         """What is wrong with a finished run's model, if anything is."""
@@ -166,7 +193,7 @@ class Run:
         if fault := self._model_fault():
             place = files.set_aside(self.folder, model_paths(self.folder))
             _LOG.warning("%s It is trained again. What was left is kept in %s.", fault, place)
-        if names := damage(self.folder):
+        if names := folder.damage(self.folder):
             place = files.set_aside(self.folder, [self.folder / name for name in names])
             _LOG.warning(
                 "Missing or damaged in %s, and made again: %s. What was left is kept in %s.",
@@ -176,7 +203,11 @@ class Run:
             )
 
     def resume(self) -> FolderSaver:
-        return FolderSaver(self.setup, self.folder, self._lock)
+        saver = FolderSaver(self.setup, self.folder, self._lock)
+        if self.setup.encodes:
+            interface = interface_of(saver.run.setup)
+            hosts.from_leader(lambda: folder.write_interface(self.folder, interface))
+        return saver
 
     def note_training(self, layout: Layout, runs: int, seconds: float) -> None:
         """Records on what, and for how long, the run has just trained."""
@@ -198,8 +229,6 @@ class Run:
         evaluation = evaluate(trained, self.job.attack, references)
 
         def write() -> None:
-            for note in penalty_notes(trained):
-                _LOG.warning("%s: %s", self.job.name, note)
             self._lock.check()
             self._write_outputs(trained, evaluation)
             self._record["kept"] = {key: trained.kept[key] for key in ("epoch", "step")}
@@ -253,7 +282,7 @@ class Run:
     def _write_record(self, status: str, error: str | None = None) -> None:
         self._lock.check()
         self._record |= {"status": status, "error": error}
-        files.write_record(self.folder / "run.json", self._record)
+        formats.write_record(self.folder / "run.json", self._record)
 
     def mark(self, status: str, error: str | None = None) -> None:
         """Records why a claimed run stopped short. It asks nothing of other hosts."""

@@ -84,7 +84,7 @@ def _output_distance(first: RunState, second: RunState) -> float:
     spread = np.unique(np.linspace(0, len(dataset.labels) - 1, _PROBED_ROWS).astype(int))
     rows = np.concatenate([np.setxor1d(setup.rows, second.setup.rows), spread])
     before, after = (
-        special.softmax(predict(setup, each.kept_variables, rows).astype(np.float64), 1)
+        special.softmax(predict(each.setup, each.kept_variables, rows).astype(np.float64), 1)
         for each in (first, second)
     )
     return float(np.abs(before - after).sum(1).max())

@@ -1,19 +1,18 @@
 """`jaxdgp.train`: one run, from a config to a report."""
 
 import logging
-from typing import Any
 
 import jax
 from ml_collections import ConfigDict
 
 from jaxdgp import registry
-from jaxdgp.config.run import resolve
-from jaxdgp.datasets.load import keep_reading
+from jaxdgp.config.run import continued, resolve
 from jaxdgp.errors import InputError, RunFailed
 from jaxdgp.results.frames import RunValues
 from jaxdgp.results.rows import ResultRow, read_results
-from jaxdgp.runs.jobs import check, execute
-from jaxdgp.runs.run import Job, Run
+from jaxdgp.runs.folder import stored_config
+from jaxdgp.runs.jobs import check, execute, make_job
+from jaxdgp.runs.run import Run
 from jaxdgp.runtime import hosts
 from jaxdgp.storage import files
 from jaxdgp.training.layout import make_layout
@@ -37,15 +36,15 @@ def train(config: ConfigDict, workdir: files.PathLike) -> RunValues:
       RunFailed: when the run could not give a result, as when its loss turns NaN.
       Interrupted: after SIGTERM or Ctrl-C, with progress saved.
     """
-    config, folder = resolve(config), files.as_path(workdir)
-    stored: dict[str, Any] = hosts.from_leader(
-        lambda: files.read_json(folder / "config.json") if files.kind_of(folder) == "run" else {}
-    )
-    keep_reading(config.data, stored.get("data"))
+    folder = files.as_path(workdir)
+    stored = hosts.from_leader(lambda: stored_config(folder))
+    config = resolve(continued(config, stored) if stored else config)
     name = f"{registry.short_name(config.method.name)}-seed{config.seed}"
-    job = Job(name, config, folder, needs_model=True)
-    check([job])
-    if idle := jax.device_count() - make_layout(Run(job).setup, 1).mesh.size:
+    job = make_job(name, config, folder, needs_model=True)
+    (checked,) = check([job])
+    if not checked.finished and (
+        idle := jax.device_count() - make_layout(Run(job).setup, 1).mesh.size
+    ):
         _LOG.warning(
             "%d of %d devices sit idle. A train.batch_size that all of them divide would use them.",
             idle,

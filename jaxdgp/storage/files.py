@@ -6,6 +6,7 @@ import itertools
 import json
 import os
 import pathlib
+import stat
 import uuid
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,15 +16,14 @@ import numpy as np
 import platformdirs
 from etils.epath import Path as Path
 
-from jaxdgp.errors import InputError, RunFailed, import_extra
+from jaxdgp.errors import InputError, RunFailed, import_extra, require_choice
 
 PathLike = str | os.PathLike[str]
 _AnyPath = TypeVar("_AnyPath", Path, pathlib.Path)
 
-# The version of run, study and audit folders. Raise it only together with a migration.
-FORMAT = 1
 # Where a work folder keeps what was found damaged. Nothing in it is ever read or deleted.
 DAMAGED = "damaged"
+_SHARE = "JAXDGP_SHARE"
 
 
 def is_bucket(path: PathLike) -> bool:
@@ -48,6 +48,7 @@ def as_path(path: PathLike) -> Path:
 def make_workdir(path: PathLike, flag: str = "--workdir") -> Path:
     """Creates a work folder, and proves that it can be written before any long work starts."""
     folder = as_path(path)
+    personal_mode()
     probe = folder / f".probe-{uuid.uuid4().hex}"
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -58,6 +59,28 @@ def make_workdir(path: PathLike, flag: str = "--workdir") -> Path:
             f"Cannot write to {folder}: {error.strerror or error}. Choose another {flag}."
         ) from error
     return folder
+
+
+def personal_mode() -> int:
+    """The permissions of a folder with data about persons: its owner's, or also its group's."""
+    share = os.environ.get(_SHARE) or "owner"
+    require_choice(f"value of {_SHARE}", share, ("owner", "group"))
+    return 0o770 if share == "group" else 0o700
+
+
+def make_personal(folder: Path) -> None:
+    """Creates a folder for data about persons, or closes one. A bucket has rules of its own."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if not is_bucket(folder) and (status := os.stat(folder)).st_uid == os.geteuid():
+        os.chmod(folder, personal_mode() | status.st_mode & stat.S_ISGID)
+
+
+def close_tree(folder: Path) -> None:
+    """Gives what a library has written the permissions of data about persons."""
+    for parent, _, names in os.walk(folder):
+        make_personal(Path(parent))
+        for name in names:
+            os.chmod(os.path.join(parent, name), personal_mode() & 0o666)
 
 
 def entries(folder: Path) -> list[Path]:
@@ -118,21 +141,32 @@ def set_aside(folder: Path, paths: Iterable[Path], under: str = DAMAGED) -> Path
             copy_tree(path, place / path.name)
             remove(path)
         else:
-            place.mkdir(parents=True, exist_ok=True)
+            make_personal(place.parent)
+            place.mkdir(exist_ok=True)
             path.rename(place / path.name)
     return place
 
 
 def cache_folder() -> pathlib.Path:
-    """The user's own cache folder. Unlike the data folder, it is ours to write to."""
-    return pathlib.Path(platformdirs.user_cache_dir("jaxdgp"))
+    """The user's own cache folder. It holds their images and features, so nobody else may enter."""
+    folder = pathlib.Path(platformdirs.user_cache_dir("jaxdgp"))
+    # Whoever needs to write there says so if that fails.
+    with contextlib.suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+        folder.chmod(0o700)
+    return folder
 
 
 @contextlib.contextmanager
-def drafted(path: _AnyPath, failure: type[Exception] = RunFailed) -> Iterator[_AnyPath]:
+def drafted(
+    path: _AnyPath, failure: type[Exception] = RunFailed, *, personal: bool = False
+) -> Iterator[_AnyPath]:
     """Yields a draft to write, which becomes ``path`` only if the block ends well.
 
     A bucket has no rename, but publishes an object only when complete.
+
+    Args:
+      personal: whether it holds data about persons, which others may not read.
     """
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -141,6 +175,9 @@ def drafted(path: _AnyPath, failure: type[Exception] = RunFailed) -> Iterator[_A
             return
         draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
         try:
+            if personal:
+                os.close(os.open(draft, os.O_CREAT | os.O_EXCL, 0o600))
+                os.chmod(draft, personal_mode() & 0o666)
             yield draft
             with open(draft, "r+b") as file:
                 os.fsync(file.fileno())
@@ -154,27 +191,27 @@ def drafted(path: _AnyPath, failure: type[Exception] = RunFailed) -> Iterator[_A
         ) from error
 
 
-def write_bytes(path: Path, data: bytes) -> None:
-    with drafted(path) as draft:
+def write_bytes(path: Path, data: bytes, *, personal: bool = False) -> None:
+    with drafted(path, personal=personal) as draft:
         draft.write_bytes(data)
 
 
-def write_text(path: Path, text: str) -> None:
-    write_bytes(path, text.encode("utf-8"))
+def write_text(path: Path, text: str, *, personal: bool = False) -> None:
+    write_bytes(path, text.encode("utf-8"), personal=personal)
 
 
-def write_json(path: Path, value: Any) -> None:
-    write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
+def write_json(path: Path, value: Any, *, personal: bool = False) -> None:
+    write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n", personal=personal)
 
 
-def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
-    """Writes an NPZ file that holds no pickle."""
+def write_arrays(path: Path, arrays: Mapping[str, np.ndarray], *, personal: bool = True) -> None:
+    """Writes an NPZ file that holds no pickle. Most hold a value for each record."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
-    write_bytes(path, buffer.getvalue())
+    write_bytes(path, buffer.getvalue(), personal=personal)
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
@@ -216,21 +253,3 @@ def kind_of(folder: Path) -> str | None:
 def refuse_other_kinds(folder: Path, kind: str) -> None:
     if (found := kind_of(folder)) not in (None, kind):
         raise InputError(f"{folder} holds the results of one {found}. Choose another --workdir.")
-
-
-def write_record(path: Path, record: Mapping[str, Any]) -> None:
-    """Writes ``run.json``, ``study.json`` or ``audit.json``, stamped with the format version."""
-    write_json(path, {"format": FORMAT, **record})
-
-
-def read_record(path: Path) -> dict[str, Any]:
-    """Reads what `write_record` wrote, and refuses a folder from a newer jaxdgp."""
-    record = read_json(path)
-    if not isinstance(record, dict) or not isinstance(record.get("format"), int):
-        raise InputError(f"{path} was not written by jaxdgp. Choose another folder.")
-    if record["format"] > FORMAT:
-        raise InputError(
-            f"{path.parent} has format version {record['format']}, and this jaxdgp reads up to "
-            f"{FORMAT}. Upgrade jaxdgp to open it."
-        )
-    return record

@@ -14,7 +14,7 @@ import uuid
 from collections.abc import Callable, Collection, Iterator
 
 from jaxdgp.errors import InputError, RunFailed
-from jaxdgp.storage import files
+from jaxdgp.storage import files, formats
 from jaxdgp.storage.locks import FileLock, Lease, lock_for
 
 _LOG = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ class LockedFolder:
                 if name not in old:
                     _set_aside(self.path / name, draft / name)
             plan = {"draft": draft.name, "new": new, "stale": sorted(set(old) - set(new))}
-            files.write_record(self._record, {"status": "replacing", **plan})
+            formats.write_record(self._record, {"status": "replacing", **plan})
             committed = True
             self._move_in()
         except BaseException as error:
@@ -73,7 +73,7 @@ class LockedFolder:
             ) from error
 
     def _plan(self) -> dict:
-        record = files.read_record(self._record) if self._record.exists() else {}
+        record = formats.read_record(self._record) if self._record.exists() else {}
         return record if record.get("status") == "replacing" else {}
 
     def _move_in(self) -> None:

@@ -4,7 +4,7 @@ import math
 
 from ml_collections import ConfigDict
 
-from jaxdgp.config.overrides import flatten
+from jaxdgp.config.given import flatten
 from jaxdgp.errors import InputError, require_choice, require_range
 from jaxdgp.studies.selection import RULES
 
@@ -63,6 +63,8 @@ def check_search(config: ConfigDict, default: ConfigDict) -> None:
     if not config.search.trials:
         values, defaults = flatten(config), flatten(default)
         del defaults["search.default_space"]
+        if config.tuned_by:
+            del defaults["search.fixed"]
         for key in defaults:
             if key.startswith(("search.", "selection")) and values[key] != defaults[key]:
                 raise InputError(f"{key} has no effect without a search. Set search.trials.")

@@ -11,7 +11,8 @@ from ml_collections import ConfigDict
 
 from jaxdgp import registry
 from jaxdgp.config.files import built_in_configs, load_config_file
-from jaxdgp.config.overrides import apply_overrides, flatten, unknown_key
+from jaxdgp.config.given import flatten, given_keys, remembered, with_given
+from jaxdgp.config.overrides import apply_overrides, unknown_key
 from jaxdgp.config.run import get_config
 from jaxdgp.config.values import convert
 from jaxdgp.errors import InputError, unknown
@@ -83,7 +84,12 @@ def study_config(base: str, methods: Sequence[str] | None = None) -> ConfigDict:
         with contextlib.suppress(InputError):
             settings = per_method.own_settings(config.base, method)
             config.per_method[method] = per_method.to_section(settings, config.run)
-    return config
+    given = {f"run.{key}" for key in given_keys(get_config(config.base))}
+    if stem not in built_in_configs("configs"):
+        for method in config.per_method:
+            own = get_config(f"{stem}:{method}") if per_method.gives(stem, method) else run
+            given |= {f"per_method.{method}.{key}" for key in given_keys(own)}
+    return with_given(config, given if methods is None else {*given, "methods"})
 
 
 def get_study_config(name: str, overrides: Mapping[str, Any] | None = None) -> ConfigDict:
@@ -102,14 +108,30 @@ def get_study_config(name: str, overrides: Mapping[str, Any] | None = None) -> C
     config = load_config_file("experiments", str(name))
     if "method" in config and "methods" not in config:
         config = study_config(str(name))
-    return _completed(config, overrides or {})
+    overrides = overrides or {}
+    # Under `variants`, a key changes the one value that holds them all.
+    given = given_keys(config) | {"variants" if k.startswith("variants.") else k for k in overrides}
+    config = _completed(config, overrides)
+    if config.tuned_by:
+        own = [k for k in overrides if k.startswith(("run.", "per_method.")) and ".data." not in k]
+        if pinned := {key.removeprefix("run.") for key in own}:
+            config.search.fixed = tuple(sorted({*config.search.fixed, *pinned}))
+            given.add("search.fixed")
+    return with_given(config, given)
 
 
-def resolve_study(config: ConfigDict) -> ConfigDict:
-    """A checked copy that holds only what is in use, as ``config.json`` stores it."""
+def resolve_study(config: ConfigDict, stored: Mapping[str, Any] | None = None) -> ConfigDict:
+    """A checked copy that holds only what is in use, as ``config.json`` stores it.
+
+    Args:
+      stored: the config of a folder that it continues, for the keys that it does not set.
+    """
     if not isinstance(config, ConfigDict):
         raise InputError(f"Expected a config, not {config!r}. Use jaxdgp.get_study_config().")
-    config = _completed(config, {})
+    values = flatten(config)
+    if stored and "run" in config:
+        values = remembered(with_given(_completed(values, {}), given_keys(config)), stored)
+    config = _completed(values, {})
     config.per_method = {
         name: per_method.to_section(flatten(config.per_method[name]))
         for name in map(registry.short_name, config.methods)
@@ -120,15 +142,15 @@ def resolve_study(config: ConfigDict) -> ConfigDict:
     return config
 
 
-def _completed(given: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
+def _completed(given: ConfigDict | Mapping[str, Any], overrides: Mapping[str, Any]) -> ConfigDict:
     """A copy of ``given`` with every key present, of its own type, and overridden."""
-    if "run" not in given:
+    run, own, variants, rest = _sort(flatten(given))
+    if not run:
         raise InputError(
             "This is not a study's config: it has no `run` section. "
             "Start from jaxdgp.get_study_config() or jaxdgp.extend.study_config()."
         )
     config = _defaults()
-    run, own, variants, rest = _sort(flatten(given))
     with per_method.blaming("run"):
         config.run = per_method.shared_section({**run, "method.name": "erm"})
     _set_study_keys(config, rest, variants)
@@ -153,7 +175,10 @@ def _completed(given: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
             settings = per_method.own_settings(config.base, method) | settings
         settings["method.name"] = method
         if name not in methods:
-            config.per_method[name] = given.per_method[name]
+            is_section = isinstance(given, ConfigDict)
+            config.per_method[name] = (
+                given["per_method"][name] if is_section else per_method.to_section(settings)
+            )
             continue
         settings = _overridden(name, settings, new_own.get(name, {}), new_run)
         settings = per_method.checked(config.run, settings)

@@ -130,7 +130,7 @@ def _pace(setup: RunSetup, runs: int) -> Pace:
         again = time.perf_counter()
         steps.append(alternate({"step": step}, 1)["step"].median / width)
         timed += time.perf_counter() - again + steps[-1] * width * step.steps
-        variables = step.group.runs[0].state.variables()
+        setup, variables = step.group.runs[0].setup, step.group.runs[0].state.variables()
     rows = np.resize(setup.rows, 2 * get_predictor(setup.model_config, setup.spec).batch)
     _, warm = (seconds_of(lambda: predict(setup, variables, rows)) for _ in range(2))
     return Pace(time.perf_counter() - began - timed - 2 * warm, tuple(steps), warm / len(rows))

@@ -6,13 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxdgp.config.attacks import BEST
 from jaxdgp.errors import InputError
 from jaxdgp.evaluation.predictions import read_predictions
 from jaxdgp.results.comparisons import comparison_rows
 from jaxdgp.results.margins import Margins
 from jaxdgp.results.means import average, datasets_of, summarise
-from jaxdgp.results.metrics import Metric
 from jaxdgp.results.record import PlannedRun, Record, show
 from jaxdgp.results.rows import (
     ComparisonRow,
@@ -23,10 +21,9 @@ from jaxdgp.results.rows import (
     write_results,
     write_summary,
 )
-from jaxdgp.results.run import RunResults
 from jaxdgp.results.study import errors_of, read_config
-from jaxdgp.runs.damage import damage
-from jaxdgp.storage import files
+from jaxdgp.runs.folder import damage
+from jaxdgp.storage import files, formats
 from jaxdgp.studies.selection import HELD_OUT_ACCURACY, Choice, select
 from jaxdgp.tables.write import write_csv
 from jaxdgp.types import VAL
@@ -56,7 +53,7 @@ def read_status(folder: files.Path) -> RunStatus:
     if not (folder / "run.json").exists():
         return RunStatus("missing")
     try:
-        record = files.read_record(folder / "run.json")
+        record = formats.read_record(folder / "run.json")
     except InputError as error:
         return RunStatus("failed", error=str(error))
     return RunStatus(
@@ -96,25 +93,7 @@ def read_runs(folder: files.Path, record: Record) -> Gathered:
                 metrics[run.name] = {HELD_OUT_ACCURACY: _held_out_accuracy(folder, run)}
         except InputError as error:
             statuses[run.name] = RunStatus("failed", error=str(error))
-    _drop_tied_rmia(folder, record, results)
     return Gathered(statuses, results, select(record.runs, metrics, record.selection))
-
-
-def _drop_tied_rmia(
-    folder: files.Path, record: Record, results: dict[str, list[ResultRow]]
-) -> None:
-    """Keeps the figures of RMIA with ties from being averaged with later ones, or compared."""
-    runs = [
-        r for r in record.runs if any("/rmia/" in row.metric for row in results.get(r.name, ()))
-    ]
-    tied = [run.name for run in runs if RunResults(run.folder(folder)).has_tied_rmia]
-    for name in tied if len(tied) < len(runs) else ():
-        results[name] = [
-            row
-            for row in results[name]
-            if Metric(row.metric).attack not in ("rmia", BEST)
-            and row.metric != "privacy/epsilon_lower_bound"
-        ]
 
 
 def _held_out_accuracy(folder: files.Path, run: PlannedRun) -> float:

@@ -9,7 +9,8 @@ from ml_collections.config_dict import placeholder
 
 from jaxdgp import registry
 from jaxdgp.config.defaults import section_defaults
-from jaxdgp.config.overrides import apply_overrides, flatten
+from jaxdgp.config.given import flatten
+from jaxdgp.config.overrides import apply_overrides
 from jaxdgp.config.run import complete, get_config
 from jaxdgp.errors import InputError
 

@@ -12,7 +12,8 @@ from ml_collections import ConfigDict
 
 from jaxdgp import registry
 from jaxdgp.config.defaults import section_defaults
-from jaxdgp.config.overrides import apply_overrides, flatten
+from jaxdgp.config.given import flatten
+from jaxdgp.config.overrides import apply_overrides
 from jaxdgp.config.run import resolve
 from jaxdgp.datasets.load import domain_names, load_dataset
 from jaxdgp.errors import InputError
@@ -43,10 +44,14 @@ def plan(config: ConfigDict) -> Record:
         else:
             runs += own
     if config.tuned_by:
-        tuning = Tuning(config.tuned_by)
-        runs = [tuning.apply(run, run_config_of(config, run).data) for run in runs]
+        tuning = Tuning(config.tuned_by, config.search.fixed)
+        runs = [tuning.apply(run, run_config_of(config, run)) for run in runs]
         tuned = ", ".join(sorted(tuning.methods & {run.method for run in runs})) or "none"
         notes.append(f"Tuned by a search on the sources: {tuned}. `runs.csv` has the values.")
+        if tuning.kept:
+            notes.append(
+                f"As this study sets them, and not tuned: {', '.join(sorted(tuning.kept))}."
+            )
     if not config.leave_one_out and any(run.target for run in runs):
         notes.append("No target is named, so each domain is left out in turn.")
     if not runs:

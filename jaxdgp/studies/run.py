@@ -124,7 +124,7 @@ def needing_work(jobs: Sequence[Job]) -> list[str]:
 def _is_done(job: Job) -> bool:
     # A damaged folder stands as failed, and is not read further.
     readable = read_status(job.folder).status == "finished"
-    return readable and is_finished(job.folder, job.config, job.evaluation, job.attack)
+    return readable and is_finished(job.folder, job.evaluation, job.attack)
 
 
 def work(jobs: Sequence[Job], what: str) -> dict[str, str]:

@@ -9,7 +9,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from jaxdgp import registry
-from jaxdgp.config.overrides import flatten
+from jaxdgp.config.given import flatten
 from jaxdgp.errors import InputError, unknown
 from jaxdgp.studies import per_method
 from jaxdgp.studies.variants import assignments_for, parse_assignments, typed

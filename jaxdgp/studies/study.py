@@ -1,6 +1,8 @@
 """A study in its folder: its runs as jobs, with those that earlier commands left there."""
 
+import contextlib
 import dataclasses
+import json
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
@@ -8,12 +10,12 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from jaxdgp import registry
-from jaxdgp.config.overrides import flatten
-from jaxdgp.datasets.load import keep_reading
+from jaxdgp.config.given import flatten
 from jaxdgp.errors import InputError
 from jaxdgp.results.record import FILE, PlannedRun, Record, read_record, write_record
 from jaxdgp.results.study import StudyResults
-from jaxdgp.runs.jobs import check
+from jaxdgp.runs.folder import has_begun
+from jaxdgp.runs.jobs import check, make_job
 from jaxdgp.runs.run import Job, Run
 from jaxdgp.runtime import hosts
 from jaxdgp.storage import files
@@ -25,6 +27,15 @@ from jaxdgp.studies.plan import in_working_order, plan, run_config_of
 from jaxdgp.studies.selection import LEAVE_ONE_SOURCE_OUT
 
 
+def stored_config(folder: files.Path) -> dict[str, Any]:
+    """The config of the study that a command would continue there, if it has anything to lose."""
+    runs = (run for run in files.entries(folder / "runs") if read_status(run).status != "missing")
+    with contextlib.suppress(InputError):
+        if not any(map(has_begun, runs)):
+            return {}
+    return StudyResults(folder).config
+
+
 class Study:
     """Making one checks every run, and writes nothing.
 
@@ -34,16 +45,18 @@ class Study:
     """
 
     def __init__(self, config: ConfigDict, workdir: files.PathLike) -> None:
-        self.config = resolve_study(config)
         self.folder = files.as_path(workdir)
         hosts.from_leader(lambda: files.refuse_other_kinds(self.folder, "study"))
-        stored = hosts.from_leader(lambda: StudyResults(self.folder).config)
-        keep_reading(self.config.run.data, stored.get("run", {}).get("data"))
+        stored = hosts.from_leader(lambda: stored_config(self.folder))
+        self.config = resolve_study(config, stored)
         self._planned = plan(self.config)
         self._earlier: list[PlannedRun] = []
         self.jobs = self._jobs(self._planned.runs)
-        check(list(self.jobs.values()))
+        self._checked = check(list(self.jobs.values()))
         self.adopt_earlier_runs()
+        misread = next((each.misread for each in self._checked if each.misread), "")
+        if misread and not all(each.finished for each in self._checked):
+            raise InputError(f"The study in {self.folder} cannot grow. {misread}")
         self._planned = dataclasses.replace(self._planned, advice=self._baseline_advice())
 
     def _jobs(self, runs: Iterable[PlannedRun]) -> dict[str, Job]:
@@ -55,9 +68,15 @@ class Study:
             attack = run.held_out is None and (run.trial is None or self.config.search.attack_all)
             if run.fleet:
                 check_fleet_run(configs[name])
-            folder = run.folder(self.folder)
-            jobs[name] = Job(
-                name, configs[name], folder, run.stored_variant, attack, fleet=run.fleet
+            if (run.fleet or run.trial is not None) and not configs[name].attacks.reference_models:
+                configs[name].attacks.reference_models = 0
+            jobs[name] = make_job(
+                name,
+                configs[name],
+                run.folder(self.folder),
+                variant=run.stored_variant,
+                attack=attack,
+                fleet=run.fleet,
             )
         return jobs
 
@@ -84,7 +103,7 @@ class Study:
         if runs:
             with per_method.blaming("this folder, earlier runs stay part of the study"):
                 jobs = self._jobs(runs)
-                check(list(jobs.values()))
+                self._checked += check(list(jobs.values()))
             self._earlier += runs
             self.jobs |= jobs
 
@@ -137,14 +156,23 @@ class Study:
         )
 
     def save(self) -> None:
-        """Writes ``config.json`` and ``study.json``."""
+        """Writes ``config.json`` and ``study.json``, unless they say the same already."""
 
         def write() -> None:
             files.make_workdir(self.folder)
-            files.write_json(self.folder / "config.json", self.config.to_dict())
+            config, stored = self.config.to_dict(), StudyResults(self.folder)
+            if (self.folder / FILE).exists() and _same(stored.config, config):
+                with contextlib.suppress(InputError):
+                    if _same(stored.record.to_json(), self.record.to_json()):
+                        return
+            files.write_json(self.folder / "config.json", config)
             write_record(self.folder, self.record)
 
         hosts.from_leader(write)
+
+
+def _same(first: Any, second: Any) -> bool:
+    return json.dumps(first, sort_keys=True) == json.dumps(second, sort_keys=True)
 
 
 def _kept(run: PlannedRun) -> tuple[str, ...]:

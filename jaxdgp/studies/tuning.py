@@ -1,23 +1,32 @@
 """Gives a study's runs the values that a finished search selected."""
 
 import dataclasses
-from typing import Any
+from collections.abc import Collection
 
 from ml_collections import ConfigDict
 
+from jaxdgp.config.given import changed, flatten
+from jaxdgp.datasets.tabular.columns import NO_GROUP
 from jaxdgp.errors import InputError
 from jaxdgp.results.record import FILE, PlannedRun
+from jaxdgp.results.run import RunResults
 from jaxdgp.results.study import StudyResults, StudyRun
+from jaxdgp.runs.run import dataset_for
 from jaxdgp.storage import files
 
-# Values chosen on other domains may have been chosen on this study's target.
-_SAME_DATA = ("name", "sources", "targets")
+# A search on fewer rows, or on another split of them, is still a search on this data.
+_SIZES = ("seed", "canaries", "per_domain", "rows", "val_fraction", "test_fraction", "keep_copies")
 
 
 class Tuning:
-    """The search in the folder that a study's ``tuned_by`` names."""
+    """The search in the folder that a study's ``tuned_by`` names.
 
-    def __init__(self, folder: str) -> None:
+    Attributes:
+      kept: the keys that the search drew, and that the study sets itself.
+    """
+
+    def __init__(self, folder: str, fixed: Collection[str]) -> None:
+        self._fixed, self.kept = fixed, set[str]()
         self._place = f"tuned_by={folder}"
         self._search = search = StudyResults(files.as_path(folder))
         if not all((search.folder / name).exists() for name in (FILE, "runs.csv")):
@@ -33,7 +42,7 @@ class Tuning:
             raise InputError(f"{self._place} has not finished {left[0]}. Run its command again.")
         self.methods = {run.method for run in search.record.runs}
 
-    def apply(self, run: PlannedRun, data: ConfigDict) -> PlannedRun:
+    def apply(self, run: PlannedRun, config: ConfigDict) -> PlannedRun:
         """``run`` with the values selected for its method, variant and seed, if it was searched."""
         if run.method not in self.methods:
             return run
@@ -44,26 +53,42 @@ class Tuning:
                 f"{self._place} selected no trial for {run.name}. Give the search the same "
                 "variants and seeds."
             )
-        for key in _SAME_DATA:
-            theirs, ours = _plain(best.config["data"].get(key)), _plain(data.get(key))
-            if theirs != ours:
-                raise InputError(
-                    f"{self._place} has data.{key}={theirs}, and {run.name} has {ours}. "
-                    "Search on the same domains."
-                )
-        return dataclasses.replace(run, overrides={**run.overrides, **self._drawn(best)})
+        self._require_same_data(best, config.data, run.name)
+        first = self._first_trial(best)
+        drawn = {k: v for k, v in best.plan.overrides.items() if k not in first.overrides}
+        started, ours = (
+            flatten(RunResults(first.folder(self._search.folder)).config),
+            flatten(config),
+        )
+        given = {*self._fixed, *run.overrides, *changed(started, ours)}
+        own = {key for key in drawn if given & {key, f"per_method.{run.method}.{key}"}}
+        self.kept |= own
+        tuned = {key: value for key, value in drawn.items() if key not in own}
+        return dataclasses.replace(run, overrides={**run.overrides, **tuned})
 
-    def _drawn(self, best: StudyRun) -> dict[str, Any]:
-        """What a trial sets beyond trial 0."""
+    def _first_trial(self, best: StudyRun) -> PlannedRun:
         first = dataclasses.replace(best.plan, trial=0).variant
         runs = self._search.record.runs
-        given = next(r for r in runs if (r.method, r.variant) == (best.plan.method, first))
-        return {k: v for k, v in best.plan.overrides.items() if k not in given.overrides}
+        return next(r for r in runs if (r.method, r.variant) == (best.plan.method, first))
+
+    def _require_same_data(self, best: StudyRun, data: ConfigDict, name: str) -> None:
+        """Values chosen on other data suit another task, or were chosen on this study's target."""
+        theirs, ours = best.config["data"], data.to_dict()
+        sizes = {key: theirs[key] for key in _SIZES if key in ours and key in theirs}
+        if ours.get("group", "") is None and theirs.get("group") == NO_GROUP:
+            sizes["group"] = NO_GROUP
+        ours |= sizes
+        if ours["name"] == theirs["name"]:
+            dataset = dataset_for(ConfigDict(ours), best.folder)
+            if dataset.fingerprint == best.dataset["fingerprint"]:
+                return
+        keys = sorted(changed(theirs, ours), key=lambda key: key != "name")
+        key = next((key for key in keys if not key.endswith("path")), None)
+        what = "has other rows than"
+        if key is not None:
+            what = f"has data.{key}={theirs.get(key)}, where it is {ours[key]} for"
+        raise InputError(f"{self._place} {what} {name}. Search on the same data and domains.")
 
 
 def _search_of(run: PlannedRun) -> tuple[str, str, int]:
     return run.method, run.searched_variant, run.seed
-
-
-def _plain(value: Any) -> Any:
-    return list(value) if isinstance(value, tuple) else value

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 from jaxdgp import registry
-from jaxdgp.config.overrides import apply_overrides, flatten
+from jaxdgp.config.given import flatten
+from jaxdgp.config.overrides import apply_overrides
 from jaxdgp.config.values import split_values
 from jaxdgp.errors import InputError, require_choice
 from jaxdgp.results.record import join, part, show

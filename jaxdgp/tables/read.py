@@ -46,14 +46,13 @@ class _Row(NamedTuple):
 
 
 def read_table(
-    path: files.PathLike, expect: Sequence[str] = (), encoding: str | None = None, old: bool = False
+    path: files.PathLike, expect: Sequence[str] = (), encoding: str | None = None
 ) -> Table:
     """Reads delimited text, plain or gzipped, a workbook or a Parquet file.
 
     Args:
       expect: names of columns that help to find the header under a title. They may be absent.
       encoding: of text without a byte-order mark; by default UTF-8, or else Windows-1252.
-      old: whether a Total row stays, as it did for runs whose ``data.reading`` is 1.
     """
     notes: list[str] = []
     try:
@@ -69,7 +68,7 @@ def read_table(
     for place, column in enumerate(cells):
         cells[place] = pc.utf8_trim_whitespace(column)
         kept |= pc.not_equal(cells[place], "").to_numpy()
-    for row in () if old else _totals(cells, np.flatnonzero(kept)):
+    for row in _totals(cells, np.flatnonzero(kept)):
         kept[row] = False
         notes.append(f"Left out line {lines[row]} of {path}, which sums up the rows above.")
     if not kept.any():

@@ -57,7 +57,7 @@ def csv_text(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
 def write_columns(
     path: files.PathLike, columns: Mapping[str, np.ndarray], order: np.ndarray | None = None
 ) -> None:
-    """As `write_csv`, but fast on a million rows. Floats keep nine significant digits.
+    """Writes a row for each record, as data about persons. Floats keep nine significant digits.
 
     With ``order``, the rows are written in it, after a column of their ``rank``.
     """
@@ -69,7 +69,7 @@ def write_columns(
             ranks, rows = ([], rows) if order is None else ([rows + 1], order[rows])
             block = map(_texts, [*ranks, *(column[rows] for column in columns.values())])
             file.write(("\n".join(map(",".join, zip(*block, strict=True))) + "\n").encode())
-        files.write_bytes(files.as_path(path), file.getvalue())
+        files.write_bytes(files.as_path(path), file.getvalue(), personal=True)
 
 
 def _texts(column: np.ndarray) -> list[str]:
@@ -83,7 +83,11 @@ def _texts(column: np.ndarray) -> list[str]:
 
 
 def write_csv(
-    path: files.PathLike, header: Sequence[str], rows: Iterable[Iterable[object]]
+    path: files.PathLike,
+    header: Sequence[str],
+    rows: Iterable[Iterable[object]],
+    *,
+    personal: bool = False,
 ) -> None:
     """Writes `csv_text` to a file that appears whole or not at all."""
-    files.write_text(files.as_path(path), csv_text(header, rows))
+    files.write_text(files.as_path(path), csv_text(header, rows), personal=personal)

@@ -56,6 +56,7 @@ class BestOnDevice:
         starts = dict(zip(chosen, np.cumsum([0, *map(len, chosen.values())]), strict=False))
         inputs = np.concatenate([datasets[key].take(rows) for key, rows in chosen.items()])
         inputs = np.resize(inputs, (padded_size(len(inputs)), *inputs.shape[1:]))
+        self._mesh = mesh
         self.rows = np.array([len(chosen[run.setup.dataset.fingerprint]) for run in runs])
 
         pixels = math.prod(setup.spec.input_shape[:-1]) * len(runs) // mesh.shape[RUNS]
@@ -75,19 +76,25 @@ class BestOnDevice:
         self.variables, self._right = place(best, sharding(mesh, RUNS))
         self._validate = _validator(program, setup.phases[runs[0].phase].select == "last")
 
-    def validate(self, state: State) -> Array:
-        """Each run's count of right answers, or NaN if its model is not finite. Does not wait."""
+    def validate(self, state: State, competes: Sequence[bool]) -> Array:
+        """Each run's count of right answers, or NaN if its model is not finite. Does not wait.
+
+        A model that does not yet compete is kept only until the next.
+        """
+        flags = place(np.array(competes), sharding(self._mesh, RUNS))
         latest = state.variables() if state.average is None else state.average
         (self.variables, self._right), counts = in_order(
-            self._validate((self.variables, self._right), latest, *self._data)
+            self._validate((self.variables, self._right), latest, flags, *self._data)
         )
         return counts
 
 
 @functools.lru_cache(maxsize=64)
 def _validator(program: Program, keeps_last: bool) -> Callable[..., Any]:
-    def validate(best: Any, latest: Any, store: Array, batches: Sequence[Array]) -> Any:
-        def one_run(best: Any, variables: Any, batches: Sequence[Array]) -> Any:
+    def validate(
+        best: Any, latest: Any, flags: Array, store: Array, batches: Sequence[Array]
+    ) -> Any:
+        def one_run(best: Any, variables: Any, competes: Array, batches: Sequence[Array]) -> Any:
             def one_batch(batch: Sequence[Array]) -> tuple[Array, Array]:
                 inputs = prepare(store[batch[0]], program.update.image)
                 logits = program.update.model.apply(variables, inputs, False).logits  # type: ignore[union-attr]
@@ -98,10 +105,10 @@ def _validator(program: Program, keeps_last: bool) -> Callable[..., Any]:
             sound = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(variables)])
             right = counts.sum()
             keep = functools.partial(jnp.where, keeps_last | (right >= best[1]))
-            best = jax.tree.map(keep, (variables, right), best)
+            best = jax.tree.map(keep, (variables, right * competes), best)
             return best, jnp.where(finite.all() & sound.all(), right, jnp.nan)
 
-        return program.for_each_run(one_run, best, latest, batches)
+        return program.for_each_run(one_run, best, latest, flags, batches)
 
     places = sharding(program.mesh, RUNS), sharding(program.mesh)
     return jax.jit(validate, donate_argnums=0, out_shardings=places)

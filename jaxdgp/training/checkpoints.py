@@ -101,16 +101,17 @@ class Checkpoints:
         tree = nest("", {f"/{key}": np.asarray(array) for key, array in snapshot.arrays.items()})
         earlier = [other for other in self.names() if other != name]
         try:
-            self._folder.mkdir(parents=True, exist_ok=True)
+            files.make_personal(self._folder)
             self._keep_only(earlier)
             # A bucket's checkpoint passes through a folder, so that one client does all transfers.
             with tempfile.TemporaryDirectory() as scratch, _checkpointer() as checkpointer:
                 local = files.Path(scratch) / name if files.is_bucket(path) else path
                 checkpointer.save(local, tree)
+                files.close_tree(local)
                 if local != path:
                     files.copy_tree(local, path)
             record = {"digest": _digest(snapshot), **snapshot.values}
-            files.write_text(self._folder / f"{name}.json", json.dumps(record))
+            files.write_text(self._folder / f"{name}.json", json.dumps(record), personal=True)
         except (OSError, ValueError, RunFailed) as error:
             with contextlib.suppress(OSError, RunFailed):
                 self._keep_only(earlier)

@@ -7,9 +7,8 @@ from ml_collections import ConfigDict
 from jaxdgp import registry
 from jaxdgp.errors import InputError, require_choice
 from jaxdgp.phases.averaging import with_ema, with_swad
-from jaxdgp.phases.pairing import pooled_rows
 from jaxdgp.phases.phase import Phase
-from jaxdgp.phases.wrappers import with_augmentation, with_fixed_part
+from jaxdgp.phases.wrappers import with_augmentation, with_fixed_part, with_sources_by_size
 from jaxdgp.types import DataSpec
 
 _SELECTIONS = ("accuracy/val", "match/top10", "last")
@@ -45,8 +44,8 @@ def _wrap(phase: Phase, config: ConfigDict, spec: DataSpec) -> Phase:
                 "train.augment is for images, and this data is a table. Set it to none."
             )
         phase = with_augmentation(phase, spec.image, train.augment)
-    if train.sampling == "proportional" and phase.pooled and phase.sampler is None:
-        phase = dataclasses.replace(phase, sampler=pooled_rows)
+    if train.sampling == "proportional":
+        phase = with_sources_by_size(phase, pool=train.domains_per_step is None)
     # Where features are not computed beforehand, the backbone runs in every step.
     if config.model.freeze == "backbone" and spec.image is not None:
         phase = with_fixed_part(phase, "backbone")

@@ -117,7 +117,7 @@ class RunGroup:
         if self.length.validates(self.step):
             placed = [self.runs[index] for index in self._places]
             self._best = self._best or best.BestOnDevice(placed, self.program)
-            counts = self._best.validate(self.state)
+            counts = self._best.validate(self.state, [run.may_select(self.step) for run in placed])
         earlier, self._owed = self._owed, (done, counts)
         self._settle(*earlier)
         models = functools.cache(lambda: fetch(self.state.variables()))

@@ -13,12 +13,15 @@ from ml_collections import ConfigDict
 
 from jaxdgp import registry
 from jaxdgp.config.defaults import model_section
-from jaxdgp.config.overrides import apply_overrides, flatten
+from jaxdgp.config.given import flatten
+from jaxdgp.config.overrides import apply_overrides
+from jaxdgp.datasets.tabular.features import reencoded
+from jaxdgp.datasets.units import copies_among
 from jaxdgp.errors import InputError, require_range
 from jaxdgp.frozen.extractor import Extractor, get_extractor, head_config
 from jaxdgp.frozen.features import features_of
 from jaxdgp.nn.classifier import build_model
-from jaxdgp.phases.delay import START_STEP, first_step
+from jaxdgp.phases.delay import steps_before_penalty, within
 from jaxdgp.phases.pairing import pooled_rows
 from jaxdgp.phases.phase import Phase, Sources
 from jaxdgp.training.phases import method_phases, wrap_phases
@@ -60,6 +63,7 @@ class RunSetup:
 
     Attributes:
       config: as given, but for the keys that the method works out from the rows.
+      encodes: whether the method fits an encoding of its own, which `encoded` then applies.
       rows: the dataset's rows to train on. By default, the sources' training split.
       seed: of the weights and the order of the data. By default, the config's.
       augments: whether training makes random views of the images.
@@ -89,6 +93,9 @@ class RunSetup:
             self.extractor = get_extractor(config.model, dataset.spec)
             self.spec = dataset.spec.of_features(self.extractor.width)
             self.model_config = head_config(config.model)
+        self.encodes = getattr(method, "ENCODES", False) and dataset.columns is not None
+        if self.encodes and dataset.columns is not None:
+            self.spec = dataset.spec.of_features(dataset.columns.public_width)
         own_phases = method_phases(config.method, self.spec)
         if hasattr(method, "model"):
             self.model_config = model_section(method.model(config.method))
@@ -98,8 +105,12 @@ class RunSetup:
         self.sources = _sources(dataset, self.rows)
         changes = hasattr(method, "adjust") and method.adjust(config, self.sources, self.spec)
         self.config = config = _changed(config, changes) if changes else config
-        self.phases = wrap_phases(own_phases, config, self.spec)
-        self.lengths = tuple(self._length(phase) for phase in self.phases)
+        phases = wrap_phases(own_phases, config, self.spec)
+        self.lengths = tuple(self._length(phase) for phase in phases)
+        self.phases = tuple(
+            within(phase, length.steps, length.steps_per_epoch)
+            for phase, length in zip(phases, self.lengths, strict=True)
+        )
         self._check()
         as_arrays = {key for phase in own_phases for key in phase.numbers}
         train = config.train
@@ -122,6 +133,12 @@ class RunSetup:
     def _with_features(self, features: np.ndarray) -> Dataset:
         return dataclasses.replace(self.original, inputs=features, image=None, inputs_digest="")
 
+    def encoded(self, encoding: Mapping[str, Any]) -> "RunSetup":
+        """The same run, on the table under the method's own encoding."""
+        other = copy.copy(self)
+        other.dataset = reencoded(self.original, encoding)
+        return other
+
     def for_timing(self) -> "RunSetup":
         """The same run, with random numbers in place of any frozen features."""
         other = copy.copy(self)
@@ -133,7 +150,7 @@ class RunSetup:
     def on_rows(self, rows: np.ndarray, seed: int | None = None) -> "RunSetup":
         """The same run, trained on other rows of its dataset."""
         other = RunSetup(self._given, self.original, rows, seed)
-        if "dataset" in vars(self):
+        if self.extractor and "dataset" in vars(self):
             other.dataset = self.dataset
         return other
 
@@ -152,19 +169,20 @@ class RunSetup:
     def _check(self) -> None:
         if (count := self.config.train.domains_per_step) is not None:
             require_range("train.domains_per_step", count, 1, self.sources.num_domains)
-        for phase, length in zip(self.phases, self.lengths, strict=True):
+        for phase in self.phases:
             if callable(phase.select) and not len(self.original.source_rows(VAL)):
                 raise InputError(
                     "This run chooses its weights on validation rows, and the sources have none. "
                     "Give them some, or set train.keep=last without train.average=swad."
                 )
-            start = phase.numbers.get(START_STEP)
-            if start and first_step(start, length.steps) >= length.steps:
-                raise InputError(
-                    f"method.{START_STEP} is {start:g}, and training ends after {length.steps} "
-                    "steps, so the penalty would never start and the model would be ERM's. Lower "
-                    "it, give it as a share such as 0.3, or train for longer."
-                )
+
+    @functools.cached_property
+    def delays(self) -> tuple[int, ...]:
+        """For each phase, the steps that it takes before its penalty starts."""
+        return tuple(
+            steps_before_penalty(phase, length.steps, length.steps_per_epoch)
+            for phase, length in zip(self.phases, self.lengths, strict=True)
+        )
 
     def numbers(self, index: int) -> dict[str, dict[str, np.generic]]:
         """What enters a phase's step as arrays, so that changing it compiles nothing."""
@@ -202,4 +220,5 @@ def _sources(dataset: Dataset, rows: np.ndarray) -> Sources:
         objects=None if dataset.objects is None else dataset.objects[rows],
         num_domains=len(dataset.sources),
         groups=None if dataset.groups is None else dataset.groups[rows],
+        copies=functools.cache(lambda: copies_among(dataset, rows)),
     )

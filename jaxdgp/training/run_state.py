@@ -38,7 +38,7 @@ class RunState:
       kept: the ``epoch``, ``step`` and ``score`` of the phase's best model so far.
       kept_variables: that model.
       kept_seen: how often it was shown each of the run's rows.
-      declared: the ``metrics`` and ``notes`` that the method's phases gave.
+      declared: the ``metrics``, ``notes`` and any ``encoding`` that the method's phases gave.
       error: why the run cannot go on, or None.
     """
 
@@ -74,17 +74,34 @@ class RunState:
     def length(self) -> Length:
         return self.setup.lengths[self.phase]
 
+    def may_select(self, step: int) -> bool:
+        """Whether the model after ``step`` has met its penalty, and so competes to be kept."""
+        return step > self.setup.delays[self.phase]
+
     def _rng(self, purpose: int, step: int, secret: bool = False) -> np.random.Generator:
         epoch = step // self.length.steps_per_epoch
         seed = self._secret if secret else self.setup.seed
         return np.random.default_rng([seed, self.phase, epoch, purpose, 1])
 
+    def _keys(self) -> tuple[jax.Array, ...]:
+        """The model's and the method's."""
+        entropy = np.random.SeedSequence([self.setup.seed, self.phase, 0, _WEIGHTS, 1])
+        return tuple(map(jax.random.key, entropy.generate_state(2)))
+
     def _start(self, previous: Any) -> tuple[dict[str, Any], Initial]:
         """A new model's variables, as the phase's ``init`` or ``fit`` leaves them."""
         setup, phase = self.setup, self.setup.phases[self.phase]
-        entropy = np.random.SeedSequence([setup.seed, self.phase, 0, _WEIGHTS, 1])
-        model_key, method_key = map(jax.random.key, entropy.generate_state(2))
-        variables = dict(init_variables(setup.model, setup.model_config, setup.spec, model_key))
+        variables = dict(
+            init_variables(setup.model, setup.model_config, setup.spec, self._keys()[0])
+        )
+        make = phase.fit or phase.init
+        initial = make(self._offer(variables, previous)) if make else Initial()
+        if initial.model_params is not None:
+            variables["params"] = initial.model_params
+        return jax.tree.map(np.asarray, variables), initial
+
+    def _offer(self, variables: Any, previous: Any) -> Start:
+        setup, columns = self.setup, self.setup.original.columns
 
         def stage_widths() -> tuple[int, ...]:
             example = np.zeros((1, *setup.spec.input_shape), np.float32)
@@ -92,23 +109,19 @@ class RunState:
             shapes = sown_stages(*jax.eval_shape(apply, variables, example))
             return tuple(each.shape[-1] for each in shapes)
 
-        start = Start(
+        return Start(
             model_params=variables["params"],
             previous_params=previous and previous["params"],
-            key=method_key,
+            key=self._keys()[1],
             secret=int.from_bytes(self._rng(_WEIGHTS, self.step, secret=True).bytes(16)),
             sources=setup.sources,
             inputs=lambda: setup.dataset.take(setup.rows),
             encoding=setup.dataset.encoding,
+            columns=columns.take(setup.rows) if columns and setup.encodes else None,
             steps=self.length.steps,
             rows=self.length.rows,
             stage_widths=stage_widths,
         )
-        make = phase.fit or phase.init
-        initial = make(start) if make else Initial()
-        if initial.model_params is not None:
-            variables["params"] = initial.model_params
-        return jax.tree.map(np.asarray, variables), initial
 
     def _new_state(self, previous: Any) -> tuple[State, Initial]:
         variables, initial = self._start(previous)
@@ -120,10 +133,13 @@ class RunState:
 
     def _declare(self, initial: Initial) -> None:
         metrics = {name: float(value) for name, value in initial.metrics.items()}
-        self.declared = {
+        self.declared = self.declared | {
             "metrics": self.declared["metrics"] | metrics,
             "notes": [*self.declared["notes"], *initial.notes],
         }
+        if initial.encoding is not None:
+            self.declared["encoding"] = initial.encoding
+            self.setup = self.setup.encoded(initial.encoding)
 
     def start_phase(self) -> None:
         """Prepares the phase in progress for its first step. One that has none waits for `fit`."""
@@ -217,6 +233,10 @@ class RunState:
         """Starts the next phase if this one is over, and says whether it was."""
         if self.step < self.length.steps:
             return False
+        if finish := self.setup.phases[self.phase].finish:
+            kept = self.kept_variables
+            params = finish(self._offer(kept, None), predict(self.setup, kept, self.setup.rows))
+            self.kept_variables = {**kept, "params": params}
         self.phase, self.step, self.state, self._selection = self.phase + 1, 0, None, None
         if not self.done:
             self.start_phase()
@@ -225,7 +245,9 @@ class RunState:
     def _validate(self, latest: Any, variables: Any) -> None:
         """Records how good the model is, and keeps it if the phase's rule says so."""
         phase = self.setup.phases[self.phase]
-        own = self._ask(phase.select, latest, variables) if callable(phase.select) else None
+        own = None
+        if callable(phase.select) and self.may_select(self.step):
+            own = self._ask(phase.select, latest, variables)
         if isinstance(own, Choice) and own.variables is not None:
             variables = own.variables
         metric = "match/top10" if phase.select == "match/top10" else "accuracy/val"
@@ -253,7 +275,9 @@ class RunState:
         means = {name: math.fsum(each) / len(each) for name, each in sorted(self._losses.items())}
         self.history.append({"phase": phase.name, **at, **means, **scores})
         self._losses = {}
-        if choice is not None:
+        if not self.may_select(self.step):
+            keep, score = True, None
+        elif choice is not None:
             keep, self._selection = choice.keep, choice.state
         else:
             # The latest of equals: a small validation set saturates before a ramped penalty acts.
@@ -309,6 +333,8 @@ class RunState:
         self.history, self._losses = values["history"], values["losses"]
         self.kept_variables, self.kept_seen = nest("model", arrays) or None, arrays["kept_seen"]
         self.declared = values["declared"]
+        if "encoding" in self.declared:
+            self.setup = self.setup.encoded(self.declared["encoding"])
         if self.done:
             return
         self._secret, self._selection = values["secret"], nest("selection", arrays) or None

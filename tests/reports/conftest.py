@@ -6,13 +6,13 @@ import zlib
 
 import numpy as np
 import pytest
+from jaxdgp.runs.damage import digests
 
 from jaxdgp.results.errors import write_errors
 from jaxdgp.results.record import PlannedRun, Record, write_record
 from jaxdgp.results.rows import ResultRow, write_results
 from jaxdgp.results.study import StudyResults
-from jaxdgp.runs.damage import digests
-from jaxdgp.storage import files
+from jaxdgp.storage import files, formats
 from jaxdgp.studies.gather import gather
 from jaxdgp.types import GROUPS, Errors
 
@@ -70,7 +70,7 @@ def write_run(folder, method="erm", seed=0, values=None, *, dataset=None, config
     unit = np.resize([1, -1], GROUPS) / GROUPS**0.5 / 1.98
     write_errors(folder, {(seed, m): Errors(unit * each, 10**6) for m, each in reach.items()})
     record = {**defaults, "dataset": dataset, "files": digests(folder), **record}
-    files.write_record(folder / "run.json", record)
+    formats.write_record(folder / "run.json", record)
     return folder
 
 

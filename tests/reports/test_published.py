@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from jaxdgp.config.overrides import flatten
+from jaxdgp.config.given import flatten
 from jaxdgp.config.run import get_config
 from jaxdgp.reports.papers.published import load_published, published_section
 from jaxdgp.reports.render import text

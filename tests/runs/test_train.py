@@ -12,7 +12,7 @@ from jaxdgp.runs import run
 from jaxdgp.runs.evaluate import evaluate
 from jaxdgp.runs.identity import differences, training_identity
 from jaxdgp.runs.references import read_references
-from jaxdgp.storage import files
+from jaxdgp.storage import files, formats
 from jaxdgp.storage.locks import lock_for
 from jaxdgp.training.fit import fit
 from jaxdgp.training.run_group import RunGroup
@@ -116,7 +116,9 @@ def test_a_key_that_an_old_folder_lacks_had_its_default(finished):
 
 
 def test_a_newer_format_is_refused(finished):
-    (finished / "run.json").write_text(json.dumps(record(finished) | {"format": files.FORMAT + 1}))
+    (finished / "run.json").write_text(
+        json.dumps(record(finished) | {"format": formats.FORMAT + 1})
+    )
     for attempt in (lambda: jaxdgp.train(tiny_config(), finished), lambda: jaxdgp.report(finished)):
         with pytest.raises(InputError, match="Upgrade jaxdgp"):
             attempt()

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 import pytest
+from jaxdgp.runs.damage import digests
 from scipy import stats
 
 from jaxdgp.evaluation.predictions import write_predictions
@@ -12,9 +13,8 @@ from jaxdgp.results.means import mean_of
 from jaxdgp.results.metrics import Metric
 from jaxdgp.results.record import PlannedRun, Record
 from jaxdgp.results.rows import ResultRow, read_results, read_summary, write_results
-from jaxdgp.runs.damage import digests
 from jaxdgp.statistics.estimate import Estimate
-from jaxdgp.storage import files
+from jaxdgp.storage import files, formats
 from jaxdgp.studies.gather import gather
 from jaxdgp.types import Predictions
 
@@ -35,7 +35,7 @@ def store(folder, metrics, status="finished", **fields):
     sliced = [row._replace(slice="class=1", value=1 - row.value) for row in rows]
     write_results(run.folder(folder) / "results.csv", rows + sliced)
     record = {"status": status, "error": "NaN at 3", "files": digests(run.folder(folder))}
-    files.write_record(run.folder(folder) / "run.json", record)
+    formats.write_record(run.folder(folder) / "run.json", record)
     return run
 
 

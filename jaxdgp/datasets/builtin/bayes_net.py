@@ -15,7 +15,6 @@ from jaxdgp.bayes.bif import read_network
 from jaxdgp.bayes.graph import KEY, Graph
 from jaxdgp.bayes.networks import Network, sample
 from jaxdgp.datasets.folders import data_folder
-from jaxdgp.datasets.tabular.features import fit_numbers
 from jaxdgp.datasets.tabular.kinds import categories
 from jaxdgp.errors import InputError, require_choice, require_range, unknown
 from jaxdgp.seeding import generator
@@ -158,6 +157,6 @@ def _encoding(graph: Graph) -> dict[str, Any]:
         node: categories(Table(node, {"state": np.array(states)}), "state").tolist()
         for node, states in zip(graph.nodes, graph.states, strict=True)
     }
-    numbers = {"columns": [], **fit_numbers(np.empty((1, 0)))}
+    numbers: dict[str, list[Any]] = {key: [] for key in ("columns", "median", "mean", "scale")}
     table = {"id": None, "columns": list(graph.nodes), "numbers": numbers, "categories": levels}
     return {KEY: dict(vars(graph)), **table}

@@ -22,8 +22,9 @@ from jaxdgp.datasets.readers.patterns import warn_of_unnamed_images
 from jaxdgp.datasets.readers.tfds_data import PREFIX
 from jaxdgp.datasets.roles import choose_roles, in_order, rows_in_use
 from jaxdgp.datasets.splits import link, split_rows
-from jaxdgp.datasets.tabular import columns
-from jaxdgp.datasets.tabular.custom_features import Roles, check_patients, table_inputs
+from jaxdgp.datasets.tabular import columns, custom_features
+from jaxdgp.datasets.tabular.leaky_columns import is_named_as_id
+from jaxdgp.datasets.tabular.patients import find_groups
 from jaxdgp.errors import InputError, require_choice, require_range
 from jaxdgp.types import Dataset
 
@@ -57,7 +58,7 @@ def default_config() -> ConfigDict:
             "window": (),
             "flip": False,
             "drop_duplicates": False,
-            "reading": 2,
+            "keep_copies": False,
         }
     )
 
@@ -76,7 +77,6 @@ def _read(config: ConfigDict) -> Collection:
         config.ignore,
         encoding=config.encoding,
         image_path=config.image_path,
-        old=config.reading == 1,
     )
 
 
@@ -109,7 +109,6 @@ def _check(collection: Collection, config: ConfigDict) -> None:
     """Refuses values out of range, and keys that this form of data would ignore."""
     require_range("data.val_fraction", config.val_fraction, 0.001, 0.9)
     require_range("data.test_fraction", config.test_fraction, 0.001, 0.95 - config.val_fraction)
-    require_choice("data.reading", config.reading, (1, 2))
     require_choice("data.target_objects", config.target_objects, ("fresh", "same"))
     if config.image_size is not None:
         require_range("data.image_size", config.image_size, 1, LARGEST_SIDE)
@@ -120,8 +119,6 @@ def _check(collection: Collection, config: ConfigDict) -> None:
         idle["categorical"] = "the data is not a table of features"
     if collection.input_name is None:
         idle["image"] = "a folder tree or a list has no other inputs"
-    if config.reading == 1:
-        idle |= dict.fromkeys(("split", "window"), "data.reading=1 knows of none")
     if config.rotations:
         idle |= dict.fromkeys(("domain", "object"), "data.rotations makes domains and objects")
     for key, reason in idle.items():
@@ -137,7 +134,6 @@ def load(config: ConfigDict) -> Dataset:
     _check(collection, config)
     found = None if config.rotations else _domains(collection, config)
     row_labels, class_names = columns.read_labels(collection, config)
-    groups = columns.read_groups(collection, config)
     objects = columns.read_objects(collection, config)
     attributes = columns.read_attributes(collection, config)
     sources, targets = choose_roles(
@@ -145,15 +141,24 @@ def load(config: ConfigDict) -> Dataset:
     )
 
     notes: list[str] = []
-    split = find_split(collection, config, notes) if config.reading > 1 else None
+    split = find_split(collection, config, notes)
     given = None if split is None else read_split(collection, split, notes)
     if split is not None:
         config = ConfigDict({**config, "ignore": (*config.ignore, split)})
+    group, groups = find_groups(collection, config, found, sources, notes)
+    # Long numbers under another name may be amounts after all, so they stay a feature.
+    if group is not None and is_named_as_id(group):
+        config = ConfigDict({**config, "group": group})
     if collection.pictures is None:
         assert found is not None
         if collection.features is None and not config.path.startswith(PREFIX):
             warn_of_unnamed_images(collection.table, local_path(config.path).parent)
-        rows = Rows(np.arange(len(found)), found)
+        own = np.flatnonzero(np.isin(found, sources))
+        chosen = custom_features.choose_features(collection, config, row_labels, own, notes)
+        copies = custom_features.copies_of(collection, chosen, row_labels)
+        # Within a site, so that no target has a bearing on how a source is split.
+        twins = np.unique(found, return_inverse=True)[1] * len(found) + copies
+        rows = Rows(np.arange(len(found)), found, twins=None if config.keep_copies else twins)
     else:
         images, rows = image_rows(collection.pictures, config, found, sources, notes)
         objects = collection.pictures.names if config.rotations else objects
@@ -170,15 +175,11 @@ def load(config: ConfigDict) -> Dataset:
 
     details: dict[str, Any]
     if collection.pictures is None:
-        roles = Roles(labels, rows.domains, splits, used, sources)
-        used, details = table_inputs(collection, config, roles, notes)
+        named = objects if groups is None else groups
+        roles = custom_features.Roles(labels, rows.domains, splits, used, sources, named, copies)
+        used, details = custom_features.table_inputs(collection, config, chosen, roles, notes)
     else:
         details = image_inputs(collection, config, images, rows, used)
-        if found is not None:
-            by_origin = np.zeros(len(found), splits.dtype)
-            by_origin[rows.origins] = splits
-            roles = Roles(row_labels, found, by_origin, rows.origins[used], sources)
-            notes += check_patients(collection, config, roles)
     dataset = Dataset(
         labels=labels[used],
         domains=rows.domains[used],
@@ -192,11 +193,13 @@ def load(config: ConfigDict) -> Dataset:
         title=Path(config.path).stem or "Own data",
         **details,
     )
-    target_objects = _target_objects(dataset, config, notes)
+    target_objects = _target_objects(dataset, config, group, notes)
     return dataclasses.replace(dataset, target_objects=target_objects, notes=tuple(notes))
 
 
-def _target_objects(dataset: Dataset, config: ConfigDict, notes: list[str]) -> str:
+def _target_objects(
+    dataset: Dataset, config: ConfigDict, group: str | None, notes: list[str]
+) -> str:
     """Which target rows count. It depends on whether the targets show the sources' objects."""
     in_target = np.isin(dataset.domains, dataset.targets)
 
@@ -213,7 +216,7 @@ def _target_objects(dataset: Dataset, config: ConfigDict, notes: list[str]) -> s
     if count := shared(dataset.groups):
         notes.append(
             warn_once(
-                f"{count} groups ('{config.group}') are in both a source and a target, so only "
+                f"{count} groups ('{group}') are in both a source and a target, so only "
                 "the targets' test split is scored. If sites only reuse ids, make them differ."
             )
         )

@@ -14,7 +14,9 @@ from ml_collections.config_dict import placeholder
 from jaxdgp.datasets.folders import data_folder, stamp
 from jaxdgp.datasets.roles import choose_roles, in_order, rows_in_use
 from jaxdgp.datasets.splits import link, split_rows
-from jaxdgp.datasets.tabular.features import encode_table, fit_table, row_ids
+from jaxdgp.datasets.tabular.features import encode, fit_encoding
+from jaxdgp.datasets.tabular.ids import distinct_ids
+from jaxdgp.datasets.tabular.raw import find_columns
 from jaxdgp.errors import InputError, require_choice, require_range, unknown
 from jaxdgp.tables.read import read_table
 from jaxdgp.tables.table import Table
@@ -82,15 +84,16 @@ def load(config: ConfigDict) -> Dataset:
     columns = [name for name in table.columns if name not in roles]
     for name in config.attributes:
         require_choice("column in data.attributes", name, columns)
-    trained = rows[used[in_source[used] & (splits[used] == TRAIN)]]
-    encoding, _ = fit_table(table, columns, list(map(table.column, _CODES)), trained)
-    encoding["id"], kept = _STAY, rows[used]
+    trained, kept = used[in_source[used] & (splits[used] == TRAIN)], rows[used]
+    raw, _ = find_columns(table, columns, list(map(table.column, _CODES)), rows[trained])
+    encoding, _ = fit_encoding(raw.take(rows[trained]), patients[trained], domains[trained])
+    raw = raw.take(kept)
     return Dataset(
-        inputs=encode_table(table, encoding)[kept],
+        inputs=encode(raw, encoding),
         labels=labels[used],
         domains=domains[used],
         splits=splits[used],
-        ids=row_ids(table, _STAY)[kept],
+        ids=distinct_ids(table, _STAY)[kept],
         class_names=("not readmitted", "readmitted"),
         sources=sources,
         targets=targets,
@@ -99,7 +102,8 @@ def load(config: ConfigDict) -> Dataset:
             name: np.where(table.missing(name), "", table.text(name))[kept]
             for name in config.attributes
         },
-        encoding=encoding,
+        encoding=encoding | {"id": _STAY},
+        columns=raw,
         title="Diabetes readmission",
         public=True,
         notes=(

@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 
 from jaxdgp.datasets.checks import named_targets, warn_once
 from jaxdgp.datasets.images import duplicates
-from jaxdgp.datasets.images.decoding import decode_cached, derive
+from jaxdgp.datasets.images.decoding import derive
 from jaxdgp.datasets.images.geometry import rotate
 from jaxdgp.datasets.images.pixels import imagenet_format
 from jaxdgp.datasets.images.rotations import parse_angles
@@ -48,14 +48,9 @@ def image_rows(
     notes: list[str],
 ) -> tuple[np.ndarray, Rows]:
     """The decoded images, and the rows made of them. Without ``domains``, one for each angle."""
-    side, window = config.image_size or SIDES[1], None
-    if config.reading == 1:
-        decoded = decode_cached(pictures, side)
-    else:
-        in_source = (
-            np.full(len(pictures.names), True) if domains is None else np.isin(domains, sources)
-        )
-        decoded, window = decode_windowed(pictures, side, config.window, in_source, notes)
+    side = config.image_size or SIDES[1]
+    in_source = np.full(len(pictures.names), True) if domains is None else np.isin(domains, sources)
+    decoded, window = decode_windowed(pictures, side, config.window, in_source, notes)
     images, order, hashes, _ = decoded
     if np.asarray(images)[:256].max() <= 16:
         warn_once(
@@ -90,15 +85,15 @@ def image_inputs(
     """The ``inputs``, ``ids``, ``image`` and ``encoding`` of the rows ``used``."""
     assert collection.pictures is not None
     assert rows.stored is not None
+    assert rows.window is not None
     ids, angles = collection.pictures.names[rows.origins[used]], None
     if config.rotations:
         ids = np.strings.add(np.strings.add(rows.domains[used], "/"), ids)
         angles = rows.domains[used].astype(float)
     size = config.image_size or max(images.shape[1], SIDES[0])
-    window: dict[str, Any] = {} if rows.window is None else {"window": rows.window._asdict()}
     return {
         "inputs": derive(images, rows.stored[used], rotate, angles),
         "ids": ids,
         "image": imagenet_format(images, size, config.flip),
-        "encoding": {"input": collection.input_name} | window,
+        "encoding": {"input": collection.input_name, "window": rows.window._asdict()},
     }

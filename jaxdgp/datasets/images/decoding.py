@@ -183,9 +183,7 @@ def _writing(file: Path) -> Iterator[None]:
     """Takes a folder of the cache for one version of its pictures, and clears out the others."""
     folder = file.parent
     try:
-        # The owner's alone: these may be pictures of patients.
-        folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         with spool.only_writer(folder):
             for entry in folder.glob("[!.]*"):
                 if not entry.name.startswith(file.stem):

@@ -39,7 +39,6 @@ def read_collection(
     *,
     encoding: str | None = None,
     image_path: str | None = None,
-    old: bool = False,
 ) -> Collection:
     """The rows at a path.
 
@@ -51,7 +50,6 @@ def read_collection(
       usual: what to take for ``image`` if the data has it: the name that training read.
       encoding: of a table's or a list's text; None to find it.
       image_path: the folder at which their image paths start; None to find it.
-      old: whether to read as ``data.reading=1`` does.
     """
     if text.startswith(tfds_data.PREFIX):
         return tfds_data.read_tfds(text.removeprefix(tfds_data.PREFIX), image, usual)
@@ -59,7 +57,7 @@ def read_collection(
     start = local_path(image_path) if image_path else None
     if path.is_dir():
         lists = _lists(path)
-        return read_lists(lists, start, encoding) if lists else read_tree(path, with_splits=not old)
+        return read_lists(lists, start, encoding) if lists else read_tree(path)
     if is_list(path):
         # One list is one domain, which is of no use to train on, but can be predicted.
         return read_lists(lists_in(path.parent) if expect else [path], start, encoding)
@@ -67,7 +65,7 @@ def read_collection(
         return read_npz(path, image, usual)
     if path.suffix.lower() in (*pixels.SUFFIXES, ".npy", ".zip", ".tar", ".tgz"):
         raise InputError(f"{path} is not a dataset as it stands. Give {FORMS}.")
-    return read_rows(path, expect, image, usual, ignore, start, encoding, old)
+    return read_rows(path, expect, image, usual, ignore, start, encoding)
 
 
 def _lists(folder: Path) -> list[Path]:

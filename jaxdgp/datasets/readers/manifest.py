@@ -15,10 +15,8 @@ from jaxdgp.tables.table import Table
 
 
 @functools.lru_cache(2)
-def _table(
-    path: Path, expect: tuple[str, ...], encoding: str | None, old: bool, version: str
-) -> Table:
-    return read_table(path, expect, encoding, old=old)
+def _table(path: Path, expect: tuple[str, ...], encoding: str | None, version: str) -> Table:
+    return read_table(path, expect, encoding)
 
 
 def read_rows(
@@ -29,10 +27,9 @@ def read_rows(
     ignore: Sequence[str],
     image_path: Path | None,
     encoding: str | None,
-    old: bool,
 ) -> Collection:
     """A table file. The arguments are those of `forms.read_collection`."""
-    table = _table(path, expect, encoding, old, stamp([path]))
+    table = _table(path, expect, encoding, stamp([path]))
     column = image or table.find(usual or "") or _path_column(table, ignore)
     if column is None and patterns.is_pattern(usual, table):
         column = usual

@@ -62,14 +62,14 @@ def find_images(root: Path, depth: int = 0) -> list[str]:
     return images
 
 
-def read_tree(root: Path, with_splits: bool = True) -> Collection:
+def read_tree(root: Path) -> Collection:
     """Its columns: ``domain``, ``label``, ``folder`` (any below the class) and ``file`` (stem).
 
     Folders named train, val or test, at any of the first three levels, make the column ``split``.
     """
     names = find_images(root, depth=2)
     parts = [printable(name).split("/") for name in names]
-    splits = _take_splits(root, parts) if with_splits else []
+    splits = _take_splits(root, parts)
     columns = {
         "domain": [part[0] for part in parts],
         "label": [part[1] for part in parts],

@@ -12,6 +12,8 @@ from jaxdgp.datasets.roles import in_order
 from jaxdgp.datasets.tabular.kinds import FEW_NUMBERS, as_numbers, spelling
 from jaxdgp.errors import InputError, require_choice, some, unknown
 
+# As ``data.group``: the rows have no patients, whatever their columns suggest.
+NO_GROUP = "none"
 _MOST_CLASSES_OF_FEW_ROWS = 20
 
 
@@ -22,6 +24,20 @@ def find_column(collection: Collection, key: str, name: str) -> str:
         return found
     problem = unknown("column", name, table.columns)
     raise InputError(f"data.{key} names no column of {table.path}. {problem}")
+
+
+def named(collection: Collection, config: ConfigDict, key: str) -> list[str]:
+    """The columns that ``data.KEY`` lists."""
+    return [find_column(collection, key, name) for name in config[key]]
+
+
+def without_role(collection: Collection, config: ConfigDict) -> list[str]:
+    """The columns that are neither the label, the domain, the group nor the object."""
+    keys = ["label", "object"] if config.rotations else ["label", "object", "domain"]
+    if config.group != NO_GROUP:
+        keys.append("group")
+    taken = [find_column(collection, key, config[key]) for key in keys if config[key]]
+    return [name for name in collection.table.columns if name not in taken]
 
 
 def filled(collection: Collection, key: str, name: str) -> np.ndarray:
@@ -85,10 +101,6 @@ def read_objects(collection: Collection, config: ConfigDict) -> np.ndarray | Non
     return filled(collection, "object", config.object) if config.object else None
 
 
-def read_groups(collection: Collection, config: ConfigDict) -> np.ndarray | None:
-    return filled(collection, "group", config.group) if config.group else None
-
-
 def read_attributes(collection: Collection, config: ConfigDict) -> dict[str, np.ndarray]:
     """The columns that an attacker may try to infer. The domain is one without being named."""
     table, attributes = collection.table, {}
@@ -97,7 +109,7 @@ def read_attributes(collection: Collection, config: ConfigDict) -> dict[str, np.
         column = find_column(collection, "attributes", name)
         if column == domain:
             continue
-        values = as_numbers(table, column, config.reading == 1)
+        values = as_numbers(table, column)
         measured = values is not None and len(np.unique(values)) > FEW_NUMBERS
         if measured or table.is_numeric(column):
             attributes[column] = table.numbers(column, blanks=True)

@@ -9,14 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import bdtr
 
-from jaxdgp.datasets.tabular import features
-from jaxdgp.datasets.tabular.kinds import categories
-from jaxdgp.tables.table import Table
+from jaxdgp.datasets.tabular.kinds import FEWEST_UNITS, LIMIT
+from jaxdgp.datasets.tabular.rare import PerUnit, coarse, common_levels
+from jaxdgp.datasets.tabular.raw import Columns
+from jaxdgp.errors import some
 
-# The entry of an encoding. Folders from before it are judged by the mean and the deviation.
+# The entry of an encoding. A private one has none, and is judged by the mean and the deviation.
 KEY = "usual"
 _TAIL = 0.02
-_ROWS_FOR_A_RANGE = 20
+# The range leaves out the most extreme units, who must be a small part.
+_UNITS_FOR_A_RANGE = 10 * FEWEST_UNITS
 _FEW_ROWS = 5
 _BY_CHANCE = 1e-3
 _MOST_WARNINGS = 10
@@ -38,43 +40,68 @@ class Usual(NamedTuple):
     high: float | None = None
 
 
-def describe_rows(
-    data: Table | np.ndarray, encoding: Mapping[str, Any], rows: np.ndarray, domains: np.ndarray
-) -> dict[str, list[float]]:
-    """What is `Usual` for each column in the training ``rows``. ``domains`` has every row's."""
-    sites = np.unique(domains[rows], return_inverse=True)[1]
+def describe_rows(columns: Columns, per_unit: PerUnit, sites: np.ndarray) -> dict[str, list[float]]:
+    """What is `Usual` for each column of the training rows, which are of the ``sites``."""
+    sites = np.unique(sites, return_inverse=True)[1]
+    pairs = sites * per_unit.count + per_unit.codes
 
     def least(marked: np.ndarray, among: np.ndarray) -> float:
-        counts = np.bincount(sites, among)
-        shares = np.bincount(sites, marked)[counts > 0] / counts[counts > 0]
-        return round(float(shares.min(initial=1)), 3)
+        units = np.bincount(np.unique(pairs[among]) // per_unit.count, minlength=sites.max() + 1)
+        counts, hits = (np.bincount(sites, each)[units >= FEWEST_UNITS] for each in (among, marked))
+        return round(float((hits / counts).min()), 2) if len(counts) else 0.0
 
     found = {}
-    for name, values in _columns(data, encoding):
-        filled = ~np.isnan(values := values[rows])
+    for name, values in _each(columns):
+        filled = ~np.isnan(values)
         nonzero = filled & (values != 0)
         ends: list[float] = []
-        if nonzero.sum() >= _ROWS_FOR_A_RANGE:
-            ends = np.quantile(values[nonzero], [_TAIL, 1 - _TAIL]).tolist()
+        if len(np.unique(per_unit.codes[nonzero])) >= _UNITS_FOR_A_RANGE:
+            low, high = np.quantile(values[nonzero], [_TAIL, 1 - _TAIL])
+            low = max(low, -per_unit.tenth_largest(np.where(nonzero, -values, -np.inf)))
+            high = min(high, per_unit.tenth_largest(np.where(nonzero, values, -np.inf)))
+            spreads = np.minimum((high - low) / 4, np.abs([low, high]))
+            ends = coarse(np.array([low, high]), spreads).tolist()
         found[name] = [least(filled, np.ones_like(filled)), least(nonzero, filled), *ends]
     return found
 
 
-def _columns(data: Table | np.ndarray, encoding: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+def _each(columns: Columns) -> Iterator[tuple[str, np.ndarray]]:
     """Numbers, and then categories as 0. A blank is NaN."""
-    if isinstance(data, np.ndarray):
-        yield from ((f"column {index}", each.astype(float)) for index, each in enumerate(data.T))
-        return
-    names = encoding["numbers"]["columns"]
-    yield from zip(names, features.numbers_of(data, names).T, strict=True)
-    for name in encoding["categories"]:
-        yield name, np.where(categories(data, name) == "", np.nan, 0.0)
+    for index, values in enumerate(columns.numbers.T):
+        name = columns.number_names[index] if columns.names else f"column {index}"
+        yield name, values.astype(float)
+    for name, cells in columns.categories.items():
+        yield name, np.where(cells == "", np.nan, 0.0)
 
 
-def unlike_training(data: Table | np.ndarray, encoding: Mapping[str, Any]) -> list[str]:
+def unknown_categories(
+    columns: Columns,
+    encoding: Mapping[str, Any],
+    share: float = 0.0,
+    units: np.ndarray | None = None,
+) -> list[str]:
+    """A warning for each column in which more than a share of the rows has an unknown category.
+
+    Args:
+      units: each row's patient, if the warning is for a report, which names no rare value.
+    """
+    found = []
+    for name, levels in encoding.get("categories", {}).items():
+        cells = columns.categories[name]
+        new = ~cells.isin(["", *levels])
+        if new.sum() > share * len(cells):
+            named = cells[new].unique() if units is None else common_levels(cells[new], units[new])
+            values = some(value[:40] for value in sorted(named)) or "rare ones"
+            found.append(
+                f"In '{name}', values that the model does not know count as blank: {values}."
+            )
+    return found
+
+
+def unlike_training(columns: Columns, encoding: Mapping[str, Any]) -> list[str]:
     """A warning for each column of new rows that the model is likely to misread."""
-    found, numbers = [], encoding["numbers"]
-    for index, (name, values) in enumerate(_columns(data, encoding)):
+    found, numbers = unknown_categories(columns, encoding), encoding["numbers"]
+    for index, (name, values) in enumerate(_each(columns)):
         usual = Usual(*encoding[KEY][name]) if KEY in encoding else None
         # A column that was constant has no bearing on the model.
         if index < len(numbers["scale"]) and not numbers["scale"][index]:
@@ -84,8 +111,6 @@ def unlike_training(data: Table | np.ndarray, encoding: Mapping[str, Any]) -> li
             moments = (numbers[key][index] for key in ("median", "mean", "scale"))
             warning = _other_unit(name, values[~np.isnan(values)], usual, *moments)
         found += [warning] if warning else []
-    if isinstance(data, Table):
-        found = features.unknown_categories(data, encoding, np.arange(len(data))) + found
     if len(found) > _MOST_WARNINGS + 1:
         more = len(found) - _MOST_WARNINGS
         found[_MOST_WARNINGS:] = [f"{more} more columns are unlike training's."]
@@ -120,7 +145,7 @@ def _lost(name: str, values: np.ndarray, usual: Usual | None) -> str | None:
 def _other_unit(
     name: str, values: np.ndarray, usual: Usual | None, median: float, mean: float, scale: float
 ) -> str | None:
-    cut_off = np.abs(values - mean) * scale >= features.LIMIT
+    cut_off = np.abs(values - mean) * scale >= LIMIT
     if usual and usual.low is not None and usual.high is not None:
         low, high, counted = usual.low, usual.high, values != 0
     else:

@@ -2,38 +2,114 @@
 
 Numbers come first: a blank takes the median, and each column is standardised. Then each category
 has a column of its own, and a blank or unknown category is all zeros.
+
+An encoding leaves with the model, so nothing in it may rest on fewer than `FEWEST_UNITS` units:
+patients, objects or distinct rows.
 """
 
-import collections
+import dataclasses
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from jaxdgp.datasets.tabular.kinds import as_numbers, categories, holds_numbers
-from jaxdgp.datasets.tabular.kinds import spelling as spelling
+from jaxdgp.datasets.tabular import drift
+from jaxdgp.datasets.tabular.kinds import FEWEST_UNITS, LIMIT
+from jaxdgp.datasets.tabular.rare import PerUnit, coarse, common_levels
+from jaxdgp.datasets.tabular.raw import MOST_CATEGORIES, Columns
 from jaxdgp.errors import InputError, some
-from jaxdgp.tables.table import Table, fold
+from jaxdgp.types import Dataset
 
-MOST_CATEGORIES = 100
-# In deviations. One slip of the keyboard must not be able to saturate a model.
-LIMIT = 10.0
+# A column's precision: float32 holds its numbers exactly; or they have so few digits that each
+# has a float32 of its own; or neither.
+EXACT, SHORT, LONG = "float32", "short", "float64"
+SHORT_DIGITS = 6
+# A number counts as at most so many times as far from the median as the tenth farthest unit's.
+_REACH = 3
 _ROWS_AT_ONCE = 1 << 14
 
 
-def fit_numbers(values: np.ndarray) -> dict[str, list[float]]:
-    """The encoding of ``[n, columns]`` training values, in which NaN is a blank."""
-    fitted = []
+def fit_encoding(
+    columns: Columns, units: np.ndarray, sites: np.ndarray
+) -> tuple[dict[str, Any], list[str]]:
+    """The encoding of training rows, and notes on it. ``units`` and ``sites`` name each row's."""
+    per_unit = PerUnit(units)
+    if per_unit.count < FEWEST_UNITS:
+        raise InputError(
+            f"The training rows are of {per_unit.count} patients or records, and a model that is "
+            f"scaled to fewer than {FEWEST_UNITS} gives their values away. Add data; or, if its "
+            "groups are not people, set data.group=none."
+        )
+    numbers, notes = _fit_numbers(columns.numbers, per_unit), []
+    encoding: dict[str, Any] = {"numbers": numbers}
+    if columns.names:
+        levels = {name: common_levels(each, units) for name, each in columns.categories.items()}
+        encoding = {
+            "columns": list(columns.names),
+            "numbers": {"columns": list(columns.number_names), **numbers},
+            "categories": {name: sorted(each[:MOST_CATEGORIES]) for name, each in levels.items()},
+        }
+        notes = _rare_notes(columns, encoding) + [
+            f"The column '{name}' has over {MOST_CATEGORIES} categories. Only the "
+            f"{MOST_CATEGORIES} most common are told apart."
+            for name, each in levels.items()
+            if len(each) > MOST_CATEGORIES
+        ]
+        if not numbers["mean"] and not any(levels.values()):
+            raise InputError(
+                f"No value of {some(columns.names)} is shared by {FEWEST_UNITS} training records, "
+                "so there is nothing that a model may learn from. Add data, or other columns."
+            )
+    return encoding | {drift.KEY: drift.describe_rows(columns, per_unit, sites)}, notes
+
+
+def _fit_numbers(values: np.ndarray, per_unit: PerUnit) -> dict[str, list[Any]]:
+    fitted: dict[str, list[Any]] = {"median": [], "mean": [], "scale": [], "precision": []}
     for start in range(0, values.shape[1], 32):
         part = values[:, start : start + 32].astype(np.float64)
+        fitted["precision"] += _precisions(np.nan_to_num(part), per_unit)
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
             median = np.nan_to_num(np.nanmedian(part, 0))
+            reach = _REACH * per_unit.tenth_largest(np.nan_to_num(np.abs(part - median)))
+            part = np.clip(part, median - reach, median + reach)
+            # As it stands, a median is one record's own value.
+            median = coarse(median, np.nan_to_num(np.nanstd(part, 0)))
         part = np.where(np.isnan(part), median, part)
-        # Nothing was learnt about a constant column, so it is silenced for other rows too.
-        deviation = np.where(np.ptp(part, 0) > 0, part.std(0), np.inf)
-        fitted += np.stack([median, part.mean(0), 1 / deviation], 1).tolist()
-    return {key: [each[i] for each in fitted] for i, key in enumerate(("median", "mean", "scale"))}
+        # A column in which too few units stand out is silenced, for all rows.
+        varies = reach > 0
+        scale = 1 / np.where(varies, part.std(0), np.inf)
+        for key, each in (("median", median), ("mean", part.mean(0)), ("scale", scale)):
+            fitted[key] += np.where(varies, each, 0.0).tolist()
+    return fitted
+
+
+def _precisions(values: np.ndarray, per_unit: PerUnit) -> list[str]:
+    with np.errstate(all="ignore"):
+        is_exact = values.astype(np.float32) == values
+        shifted = values * 10 ** (SHORT_DIGITS - 1 - np.floor(np.log10(np.abs(values))))
+        is_short = (values == 0) | (np.abs(shifted - np.rint(shifted)) < 1e-7)
+    inexact, long = (per_unit.tenth_largest(~each) for each in (is_exact, is_short))
+    return np.where(inexact, np.where(long, LONG, SHORT), EXACT).tolist()
+
+
+def _rare_notes(columns: Columns, encoding: Mapping[str, Any]) -> list[str]:
+    numbers = zip(
+        columns.number_names, columns.numbers.T, encoding["numbers"]["scale"], strict=True
+    )
+    rare = [name for name, each, scale in numbers if not scale and len(pd.unique(each)) > 1]
+    rare += [
+        name
+        for name, levels in encoding["categories"].items()
+        if len(levels) < MOST_CATEGORIES and not columns.categories[name].isin(["", *levels]).all()
+    ]
+    if not rare:
+        return []
+    return [
+        f"Values that fewer than {FEWEST_UNITS} training records have are kept out of the model, "
+        f"and count as blank: in {some(rare, 20)}."
+    ]
 
 
 def encode_numbers(values: np.ndarray, encoding: Mapping[str, Any]) -> np.ndarray:
@@ -46,103 +122,20 @@ def encode_numbers(values: np.ndarray, encoding: Mapping[str, Any]) -> np.ndarra
     return features
 
 
-def fit_table(
-    table: Table,
-    columns: Sequence[str],
-    categorical: Sequence[str],
-    rows: np.ndarray,
-    old: bool = False,
-) -> tuple[dict[str, Any], list[str]]:
-    """The encoding of ``columns``, from the training ``rows`` alone, and notes on it.
-
-    Args:
-      old: whether to tell numbers from categories as ``data.reading=1`` does.
-    """
-    notes: list[str] = []
-    numbers, levels, unused = [], {}, []
-    # By name, so that moving a column in the file changes no result.
-    for column in sorted(columns, key=fold):
-        if table.missing(column)[rows].all():
-            unused.append(column)
-        elif column not in categorical and holds_numbers(table, column, rows, notes, old):
-            numbers.append(column)
-        else:
-            counts = collections.Counter(categories(table, column)[rows].tolist())
-            del counts[""]
-            levels[column] = sorted(level for level, _ in counts.most_common(MOST_CATEGORIES))
-            if len(counts) > MOST_CATEGORIES:
-                notes.append(
-                    f"The column '{column}' has over {MOST_CATEGORIES} categories. Only the "
-                    f"{MOST_CATEGORIES} most common are told apart."
-                )
-    if unused:
-        notes.append(f"Left out, as blank in every training row: {some(unused, 20)}.")
-    if not numbers and not levels:
-        raise InputError(
-            f"{table.path} has no column left to learn from. Check data.ignore; for a manifest, "
-            "name the column of image paths with data.image."
-        )
-    try:
-        values = numbers_of(table, numbers)
-    except InputError as error:
-        raise InputError(
-            f"{error} Or name the column in data.categorical, or in data.ignore."
-        ) from error
-    encoding = {
-        "columns": [column for column in columns if column not in unused],
-        "numbers": {"columns": numbers, **fit_numbers(values[rows])},
-        "categories": levels,
-    }
-    return encoding, notes
-
-
-def numbers_of(table: Table, columns: Sequence[str]) -> np.ndarray:
-    """``[rows, columns]`` as they were typed, with NaN for a blank."""
-    values = []
-    for column in columns:
-        known = as_numbers(table, column)
-        # Reading a faulty column again raises the error that names its cell.
-        values.append(table.numbers(column, blanks=True) if known is None else known)
-    return np.stack(values, 1) if values else np.empty((len(table), 0))
-
-
-def encode_table(table: Table, encoding: Mapping[str, Any]) -> np.ndarray:
-    """``float32`` ``[rows, features]``. Other columns, and the order of columns, do not matter."""
-    if absent := [column for column in encoding["columns"] if table.find(column) is None]:
-        raise InputError(
-            f"{table.path} lacks columns that the model was trained on: {some(absent, 20)}. "
-            "Add them; their cells may be blank."
-        )
-    parts = [encode_numbers(numbers_of(table, encoding["numbers"]["columns"]), encoding["numbers"])]
-    for column, levels in encoding["categories"].items():
-        cells = categories(table, column)
+def encode(columns: Columns, encoding: Mapping[str, Any]) -> np.ndarray:
+    """``float32`` ``[rows, features]``. Zeros fill up the ``width`` of an encoding that has one."""
+    parts = [encode_numbers(columns.numbers, encoding["numbers"])]
+    for name, levels in encoding.get("categories", {}).items():
+        cells = columns.categories[name]
         parts.append(
             (cells.categories.to_numpy(object)[:, None] == np.array(levels, object))[cells.codes]
         )
-    return np.concatenate(parts, 1, dtype=np.float32)
+    if (spare := encoding.get("width", 0) - sum(part.shape[1] for part in parts)) > 0:
+        parts.append(np.zeros((len(columns), spare), bool))
+    return np.concatenate(parts, 1, dtype=np.float32) if len(parts) > 1 else parts[0]
 
 
-def unknown_categories(
-    table: Table, encoding: Mapping[str, Any], rows: np.ndarray, share: float = 0.0
-) -> list[str]:
-    """A warning for each column in which more than a share of ``rows`` has a new category."""
-    found = []
-    for column, levels in encoding["categories"].items():
-        cells = categories(table, column)[rows]
-        new = cells[~cells.isin(["", *levels])]
-        if len(new) > share * len(rows):
-            values = some(value[:40] for value in sorted(new.unique()))
-            found.append(f"In '{column}', values not seen in training count as blank: {values}.")
-    return found
-
-
-def are_ids(table: Table, column: str) -> bool:
-    """Whether a column tells all rows apart."""
-    return len(set(table.distinct(column)[0]) - {""}) == len(table)
-
-
-def row_ids(table: Table, column: str | None) -> np.ndarray:
-    """The id column, if the table has it and it tells the rows apart; else row numbers from 1."""
-    if column is not None and table.find(column) is not None and are_ids(table, column):
-        return table.text(column)
-    return np.arange(1, len(table) + 1)
+def reencoded(dataset: Dataset, encoding: Mapping[str, Any]) -> Dataset:
+    """A table's dataset under another encoding of its columns."""
+    assert dataset.columns is not None
+    return dataclasses.replace(dataset, inputs=encode(dataset.columns, encoding), encoding=encoding)

@@ -1,7 +1,4 @@
-"""Reads a column as numbers or as categories, and tells which it holds.
-
-``old`` stands for ``data.reading=1``, which knows no placeholders and no units.
-"""
+"""Reads a column as numbers or as categories, and tells which it holds."""
 
 import functools
 import re
@@ -19,6 +16,10 @@ from jaxdgp.tables.table import Table, shown
 _T = TypeVar("_T")
 # So few different numbers lose nothing as categories.
 FEW_NUMBERS = 10
+# Nothing that rests on fewer patients, objects or distinct rows enters an encoding.
+FEWEST_UNITS = 10
+# In deviations. One slip of the keyboard must not be able to saturate a model.
+LIMIT = 10.0
 _CODE = re.compile(r"[A-Za-z]{1,3}-?\d[\w.]*|\d+[A-Z]")
 
 
@@ -43,18 +44,12 @@ def _once_per_table(read: Callable[[Table, str], _T]) -> Callable[[Table, str], 
 
 
 @_once_per_table
-def _numbers(table: Table, column: str) -> np.ndarray | None:
+def as_numbers(table: Table, column: str) -> np.ndarray | None:
+    """A column's numbers, with NaN for blanks, or None if it holds anything else."""
     try:
         return table.numbers(column, blanks=True)
     except InputError:
         return None
-
-
-def as_numbers(table: Table, column: str, old: bool = False) -> np.ndarray | None:
-    """A column's numbers, with NaN for blanks, or None if it holds anything else."""
-    if old and not (table.missing(column) | table.looks_numeric(column)).all():
-        return None
-    return _numbers(table, column)
 
 
 @_once_per_table
@@ -65,22 +60,34 @@ def categories(table: Table, column: str) -> pd.Categorical:
     return spelt[np.where(table.missing(column), len(cells), codes)]
 
 
-def holds_numbers(table: Table, column: str, rows: np.ndarray, notes: list[str], old: bool) -> bool:
+def placeholder_note(table: Table, column: str) -> list[str]:
+    """A sentence if a column of numbers has cells such as ``#DIV/0!``, which count as blank."""
+    rows = np.flatnonzero(table.blank_numbers(column) & ~table.missing(column))
+    if not len(rows):
+        return []
+    return [
+        f"In the numbers of '{column}', {len(rows):,} placeholders count as blank, such as "
+        f"{shown(str(table.text(column)[rows[0]]))} on {table.where(rows[0])}."
+    ]
+
+
+def holds_numbers(table: Table, column: str, rows: np.ndarray, notes: list[str]) -> bool:
     """Whether ``rows`` make the column one of numbers. Any choice that is not plain gets a note."""
-    missing, values = table.missing(column), as_numbers(table, column, old)
-    blank = missing if old else table.blank_numbers(column)
+    missing, values = table.missing(column), as_numbers(table, column)
+    blank = table.blank_numbers(column)
     if values is not None and (blank == missing).all():
         return True
     cells, codes = table.distinct(column)
-    numeric = table.looks_numeric(column, units=not old)
+    numeric = table.looks_numeric(column, units=True)
     count = len(np.unique(codes[rows[numeric[rows]]]))
     words = rows[~(blank | numeric)[rows]]
     share = numeric[rows].sum() / max(np.count_nonzero(~blank[rows]), 1)
-    if old:
-        return not len(words) or (count > FEW_NUMBERS and share >= 0.8)
 
     def first(others: np.ndarray) -> str:
-        return f"{shown(cells[codes[others[0]]])} on {table.where(int(others[0]))}"
+        # Notes reach the report, so they quote no text that may be one patient's.
+        row = int(others[0])
+        is_common = blank[row] or np.count_nonzero(codes == codes[row]) >= FEWEST_UNITS
+        return f"{shown(cells[codes[row]]) if is_common else 'text'} on {table.where(row)}"
 
     fillers = np.flatnonzero(blank & ~missing)
     # Among a few counts, None may well be the count of nothing.
@@ -92,10 +99,7 @@ def holds_numbers(table: Table, column: str, rows: np.ndarray, notes: list[str],
     else:
         is_numbers = count > least or not len(fillers)
     if is_numbers and len(fillers):
-        notes.append(
-            f"In the numbers of '{column}', {len(fillers):,} placeholders count as blank, "
-            f"such as {first(fillers)}."
-        )
+        notes += placeholder_note(table, column)
     elif not is_numbers and (
         count > FEW_NUMBERS or 2 * numeric[rows].sum() > (~missing[rows]).sum()
     ):

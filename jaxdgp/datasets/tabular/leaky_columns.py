@@ -25,12 +25,12 @@ def is_named_as_person(column: str) -> bool:
     return bool(re.fullmatch(rf"({_PERSON})({_NUMBER})|patient|subject|participant|pid|mrn", name))
 
 
-def is_named_as_id(column: str, old: bool = False) -> bool:
+def is_named_as_id(column: str) -> bool:
     words = _words(column)
     if column.lower() in _ID_NAMES or _ID_WORDS & {*words[:1], *words[-1:]}:
         return True
     record = re.fullmatch(rf"(encounter|record|case)({_NUMBER})", "".join(words))
-    return not old and (is_named_as_person(column) or bool(record))
+    return is_named_as_person(column) or bool(record)
 
 
 def repeats_like_an_id(table: Table, column: str, rows: np.ndarray) -> bool:
@@ -39,14 +39,14 @@ def repeats_like_an_id(table: Table, column: str, rows: np.ndarray) -> bool:
     if numbers is None or np.isnan(values := numbers[rows]).any() or (values % 1).any():
         return False
     distinct = np.unique(values)
-    recur = max(_ENOUGH_ROWS, len(rows) / 50) <= len(distinct) <= 0.8 * len(rows)
+    recur = max(_ENOUGH_ROWS, len(rows) / 20) <= len(distinct) <= 0.8 * len(rows)
     # Gaps by their median, since amounts crowd at the low end; and amounts are often round.
     return bool(recur and np.median(np.diff(distinct)) > 20 and np.mean(distinct % 5 > 0) > 0.6)
 
 
-def is_id(table: Table, column: str, rows: np.ndarray, old: bool = False) -> bool:
+def is_id(table: Table, column: str, rows: np.ndarray) -> bool:
     """Whether a column names ``rows`` instead of describing them."""
-    numbers = as_numbers(table, column, old)
+    numbers = as_numbers(table, column)
     if numbers is None:
         present = rows[categories(table, column)[rows] != ""]
         values = categories(table, column).codes[present]
@@ -56,12 +56,12 @@ def is_id(table: Table, column: str, rows: np.ndarray, old: bool = False) -> boo
         if (values % 1).any():
             return False
     distinct = np.unique(values)
-    if is_named_as_id(column, old):
+    if is_named_as_id(column):
         return len(distinct) > max(2, len(rows) / 5)
     if len(present) < _ENOUGH_ROWS or len(distinct) <= 0.9 * len(present):
         return False
     if numbers is None:
-        return bool(table.looks_numeric(column, units=not old)[present].mean() < 0.5)
+        return bool(table.looks_numeric(column, units=True)[present].mean() < 0.5)
     return len(distinct) == len(rows) and bool(np.mean(np.diff(distinct) == 1) >= 0.9)
 
 

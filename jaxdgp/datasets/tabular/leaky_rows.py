@@ -1,13 +1,9 @@
-"""Spots rows that are held out in name only: copies, and further visits of one patient."""
+"""Spots rows that are held out in name only, since they are copies of others."""
 
 from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
-
-from jaxdgp.datasets.tabular.kinds import categories
-from jaxdgp.datasets.tabular.leaky_columns import is_id, is_named_as_id, is_named_as_person
-from jaxdgp.tables.table import Table
 
 # A row that is there more often than this is a common profile.
 _MOST_COPIES = 5
@@ -42,21 +38,3 @@ def equal_by_chance(keys: np.ndarray, other: np.ndarray) -> bool:
 
     expected = len(keys) * len(other) * np.sqrt(rate(keys) * rate(other))
     return bool(np.isin(other, keys).sum() <= 2 * expected)
-
-
-def split_patients(
-    table: Table, columns: Iterable[str], trained: np.ndarray, held_out: np.ndarray
-) -> list[str]:
-    """A warning for each of ``columns`` that seems to name patients who are on both sides."""
-    found = []
-    for column in filter(is_named_as_id, columns):
-        if is_named_as_person(column) or is_id(table, column, trained):
-            cells = categories(table, column)
-            known = cells[held_out].isin(cells[trained].unique()) & (cells[held_out] != "")
-            if known.any() and len(cells[trained].unique()) > 2:
-                found.append(
-                    f"{known.sum():,} of the {len(held_out):,} held-out rows share their "
-                    f"'{column}' with a training row, which flatters accuracy and hides leakage. "
-                    f"If it names patients, keep their rows together with data.group={column}."
-                )
-    return found

@@ -27,7 +27,7 @@ from jaxdgp.reports.render.page import (
 from jaxdgp.results.metrics import Metric
 from jaxdgp.results.rows import Values, estimates_of, read_results
 from jaxdgp.statistics.subgroups import exposed_groups
-from jaxdgp.storage import files
+from jaxdgp.storage import files, formats
 
 _TONES = {"memorisation": "warning", "memorisation_or_shift": "warning", "no_evidence": "good"}
 _GROUPS_SHOWN = 5
@@ -40,7 +40,7 @@ _WEAK = (
 
 def write_audit_report(folder: files.Path) -> files.Path:
     """Draws the report, its tables and its figures from ``audit.json`` and ``results.csv``."""
-    record = files.read_record(folder / "audit.json")
+    record = formats.read_record(folder / "audit.json")
     if record.get("status") != "finished":
         raise InputError(f"The audit in {folder} did not finish. Run it again.")
     evidence = Evidence(record, estimates_of(read_results(folder / "results.csv")))
@@ -72,7 +72,7 @@ def _verdict(evidence: Evidence) -> Section:
     tone = _TONES.get(verdict["kind"], "note")
     misread, size = evidence.record.get("misread"), verdict.get("size")
     at_home = any(check["contrast"] in ("iid", "all") for check in verdict["checks"])
-    if tone == "good" and (misread or not at_home):
+    if tone == "good" and (misread or not at_home or _is_weak(evidence)):
         tone = "note"
     return Section(
         "Verdict",

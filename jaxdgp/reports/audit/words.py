@@ -6,7 +6,7 @@ from jaxdgp import registry
 from jaxdgp.config.attacks import BEST
 from jaxdgp.reports import names
 from jaxdgp.results.metrics import Metric, attacks_in
-from jaxdgp.types import AuditMeasure
+from jaxdgp.types import Measure
 
 # For each contrast: its title, the side called "members", and the other side.
 CONTRASTS = {
@@ -70,7 +70,7 @@ def attacks_among(metrics: Iterable[Metric], contrast: str) -> list[str]:
     return sorted(found, key=lambda name: name != BEST)
 
 
-def terminal_table(measures: Iterable[AuditMeasure]) -> str:
+def terminal_table(measures: Iterable[Measure]) -> str:
     """Every attack's figures as plain text."""
     values: dict[str, float] = {each.metric: each.value for each in measures if not each.slice}
     columns = {"accuracy": "Accuracy", "auc": "AUC", "tpr@0.01": "TPR@1%", "tpr@0.001": "TPR@0.1%"}

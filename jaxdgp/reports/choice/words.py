@@ -196,17 +196,20 @@ def guarantee(final: Values) -> list[str]:
     epsilon, delta = by_name["privacy/epsilon"], by_name["privacy/delta"]
     most = math.exp(min(epsilon, 50)) * CHANCE + delta
     meaning = (
-        f"no attack on them finds more than {1000 * most:.0f} of 1,000 training records while "
+        f"no attack on it finds more than {1000 * most:.0f} of 1,000 training records while "
         "wrongly naming 10 of 1,000 others"
         if most < 1
         else "by itself, an epsilon so large rules out little, so read the attack's figure too"
     )
+    covered = (
+        "all that `model.onnx` learnt from records, a table's scales and category names included"
+        if "privacy/units" in by_name
+        else "only the weights, and not a table's scales and category names in `model.onnx`"
+    )
     return [
-        f"The weights were trained with differential privacy, at epsilon {epsilon:.3g} and delta "
+        f"The model was trained with differential privacy, at epsilon {epsilon:.3g} and delta "
         f"{delta:g}: {meaning}.",
-        "That epsilon covers only the training of these weights. It does not cover choosing this "
-        "model, which used every record many times without noise; nor a table's medians, scales "
-        "and category names, which are inside `model.onnx`; nor this card, `candidates.csv` or any "
-        "other model or file in this folder. For a guarantee on the whole, choose on other data "
-        "than you train on.",
+        f"That epsilon covers {covered}. It does not cover choosing this model, which used every "
+        "record many times without noise; nor this card, `candidates.csv` or any other model or "
+        "file in this folder. For a guarantee on the whole, choose on data you do not train on.",
     ]

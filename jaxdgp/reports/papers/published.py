@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jaxdgp.config.overrides import flatten
+from jaxdgp.config.given import flatten
 from jaxdgp.reports import names, provenance
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.estimates import error_cell

@@ -17,7 +17,7 @@ from jaxdgp.statistics.verdicts import judge_alone
 
 _WEAK = (
     "This attack is weak: it often misses a leak that LiRA and RMIA find. They need reference "
-    "models, which `--config.attacks.reference_models=16` adds without training this one again."
+    "models, which `--config.attacks.reference_models=8` adds without training this one again."
 )
 
 
@@ -29,9 +29,9 @@ def membership_findings(values: Values) -> Iterator[tuple[str, str]]:
         yield _headline(values)
     elif iid:
         yield (
-            f"The loss attack detects {'no ' * (not _above(iid))}memorisation.",
-            "It tells training examples from unseen ones of the same domains with accuracy "
-            f"{spoken(iid)}; chance is 50%. {_WEAK}",
+            "The loss attack detects memorisation." if _above(iid) else names.NOT_MEASURED,
+            "The loss attack tells training examples from unseen ones of the same domains with "
+            f"accuracy {spoken(iid)}; chance is 50%. {_WEAK}",
         )
     if ood:
         score = (

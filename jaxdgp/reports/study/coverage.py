@@ -38,13 +38,6 @@ def notices(study: StudyResults) -> Iterator[Notice]:
             "They have no reference models, and often find nothing where LiRA finds plenty. "
             + STRONGER,
         )
-    if tied := [run for run in study.finished if run.has_tied_rmia]:
-        yield Notice(
-            f"RMIA is out of date in {text.count(len(tied), 'run')}.",
-            "Its highest scores tied, so it found too few members at low false-positive rates. "
-            "Those figures are never averaged with later ones. Run the study's command again to "
-            "redo the attacks; nothing is trained again.",
-        )
     compared = {(each.method, each.setting) for each in means.candidates}
     lacking = {
         a.method: None for a in study.means.candidates if (a.method, a.setting) not in compared

@@ -9,10 +9,10 @@ from jaxdgp.reports.render.page import Details, Findings, Section
 from jaxdgp.reports.render.tables import Cell, Table, interval_cell
 from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import ABOVE_REST, NAMED, WRONGLY_NAMED, Metric
-from jaxdgp.results.run import RISKS
 from jaxdgp.results.study import StudyResults
 from jaxdgp.statistics.comparisons import paired
 from jaxdgp.statistics.verdicts import Difference, judge
+from jaxdgp.storage.digests import RISKS
 
 _MOST_NAMED = 6
 

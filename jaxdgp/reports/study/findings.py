@@ -8,13 +8,14 @@ from jaxdgp.reports import names
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.estimates import spoken
 from jaxdgp.reports.study.contests import Contest, contest_finding
-from jaxdgp.reports.study.leak import Leak, headline_leak
+from jaxdgp.reports.study.leak import Leak, has_references, headline_leak
 from jaxdgp.reports.study.phrases import Finding, ends, named, noun, runs, share, span
 from jaxdgp.reports.study.question import question_findings
 from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import (
     ACCURACY,
     ATTRIBUTE_ATTACKS,
+    EPSILON,
     PERMUTED,
     RANK,
     Metric,
@@ -146,6 +147,8 @@ def _memorisation(means: Means) -> Iterator[Finding]:
         yield f"The loss attack detects memorisation, on average over the {noun(field)}s.", detail
     elif leaking:
         yield _shown_in(means, metric, leaking, "The loss attack detects memorisation", detail)
+    elif not has_references(means):
+        yield names.NOT_MEASURED, f"The loss attack misses most of a leak. {detail}"
     else:
         caveat = "That is no proof of privacy: a stronger attack may find some."
         yield "The loss attack shows no memorisation beyond the noise.", f"{detail} {caveat}"
@@ -193,7 +196,7 @@ def _shown_in(
 
 
 def _guarantees(means: Means) -> Iterator[Finding]:
-    metric, labels = Metric("privacy/epsilon"), names.labels(means)
+    metric, labels = EPSILON, names.labels(means)
     if field := means.having(metric):
         values = (f"{text.number(means.value(c, metric), 2)} for {labels[c]}" for c in field)
         yield (

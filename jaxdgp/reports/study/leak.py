@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from jaxdgp.config.attacks import BEST
 from jaxdgp.results.means import Means
-from jaxdgp.results.metrics import Metric, leakage
+from jaxdgp.results.metrics import FOUND, Metric, leakage
 
 STRONGER = (
     "Add `--config.run.attacks.reference_models=8` to this command, or `--config.fleet=16` in a "
@@ -35,17 +35,13 @@ class Leak(NamedTuple):
 
 
 def has_references(means: Means) -> bool:
-    return any(metric.attack in (BEST, "lira", "lira_offline") for metric in means.metrics)
+    return any(metric.attack in (BEST, "lira_offline") for metric in means.metrics)
 
 
 def headline_leak(means: Means) -> Leak | None:
     """The share of members found by the best attack, or the nearest that the study has."""
-    # Runs of the first release have LiRA, and no best attack.
-    attacks = {BEST: "The best attack", "lira": "LiRA"}
-    attack = max(attacks, key=lambda name: len(means.having(leakage("iid", name, "tpr@0.01"))))
-    found = leakage("iid", attack, "tpr@0.01")
-    if (field := means.having(found)) and not any(means.is_flagged(key, found) for key in field):
-        return Leak(found, 0.01, attacks[attack])
-    if means.having(auc := leakage("iid", attack, "auc")):
-        return Leak(auc, 0.5, attacks[attack])
+    if (field := means.having(FOUND)) and not any(means.is_flagged(key, FOUND) for key in field):
+        return Leak(FOUND, 0.01, "The best attack")
+    if means.having(auc := leakage("iid", BEST, "auc")):
+        return Leak(auc, 0.5, "The best attack")
     return Leak(leakage("iid"), 0.5, "The loss attack") if means.having(leakage("iid")) else None

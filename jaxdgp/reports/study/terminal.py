@@ -7,7 +7,7 @@ from jaxdgp.reports import names
 from jaxdgp.reports.render import text
 from jaxdgp.reports.study.leak import STRONGER, has_references, headline_leak
 from jaxdgp.results.means import Candidate, Means
-from jaxdgp.results.metrics import ACCURACY, RANK, Metric, leakage
+from jaxdgp.results.metrics import ACCURACY, EPSILON, RANK, Metric, leakage
 from jaxdgp.results.rows import TARGET_ORACLE, SummaryRow
 
 _COLUMNS = {
@@ -27,6 +27,8 @@ def summary_table(rows: Iterable[SummaryRow], fleet: bool = False) -> str:
     columns = {metric: title for metric, title in _COLUMNS.items() if metric in means.metrics}
     if (leak := headline_leak(means)) and not leak.is_weak:
         columns = {leak.metric: "Found at 1%" if leak.metric.rate else "AUC"} | columns
+    if EPSILON in means.metrics:
+        columns[EPSILON] = "Epsilon"
     table = [["Method", "Models" if fleet else "Seeds", *columns.values()]]
     for key, label in names.labels(means).items():
         seeds = text.extent(means.seed_counts(key, columns))
@@ -51,7 +53,7 @@ def summary_table(rows: Iterable[SummaryRow], fleet: bool = False) -> str:
         notes.append("iid is memorisation, shift is the change of domain, ood mixes both.")
         if not has_references(means):
             notes += textwrap.wrap(
-                f"That attack is weak. {STRONGER.replace('`', '')}", 80, break_on_hyphens=False
+                f"{names.NOT_MEASURED} {STRONGER.replace('`', '')}", 80, break_on_hyphens=False
             )
     if any(row.selection == TARGET_ORACLE for row in rows):
         notes.append(names.ORACLE_WARNING)
