@@ -24,3 +24,16 @@ def data_dir():
     if not folder or not (Path(folder) / "mnist").is_dir():
         pytest.skip("set JAXDGP_DATA_DIR to a folder of real data; see docs/datasets.md")
     return Path(folder)
+
+
+@pytest.fixture
+def sandbox(tmp_path, monkeypatch):
+    """An empty folder to work in, a cache of its own, and reports without their slow drawing."""
+    from jaxdgp.datasets.checks import warn_once
+    from jaxdgp.reports.render import figures
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("platformdirs.user_cache_dir", lambda name: str(tmp_path / "cache" / name))
+    monkeypatch.setattr(figures, "_compose", lambda *_: None)
+    monkeypatch.setattr(figures, "_save", lambda *_: b"")
+    warn_once.cache_clear()

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist
 from scipy.stats import rankdata
@@ -33,6 +34,7 @@ def tiny_overrides(method="erm", **extra):
         "train.epochs": 3,
         "train.batch_size": 8,
         "attacks.steps": 0,
+        "attacks.reference_models": 0,
     }
     if method in ("matchdg", "hybrid"):
         overrides |= {
@@ -43,7 +45,7 @@ def tiny_overrides(method="erm", **extra):
     if method == "irm":
         overrides["method.penalty_start_epoch"] = 1
     if method == "dp_sgd":
-        overrides |= {"model.name": "mlp", "model.hidden": (12,)}
+        overrides |= {"model.name": "mlp", "model.hidden": (12,), "method.settings": "given"}
     return overrides | {key.replace("__", "."): value for key, value in extra.items()}
 
 
@@ -55,6 +57,41 @@ def tiny_config(method="erm", **extra):
 def tiny_command(workdir, method="erm", **extra):
     flags = [f"--config.{key}={value}" for key, value in tiny_overrides(method, **extra).items()]
     return ["train", f"--config=digits:{method}", *flags, f"--workdir={workdir}"]
+
+
+def sites(rows=300, seed=0):
+    """Patients of the sites a, b and c, whose label follows their dose."""
+    rng = np.random.default_rng(seed)
+    dose = rng.normal(5, 1.5, rows).round(3)
+    return pd.DataFrame(
+        {
+            "domain": np.resize(list("abc"), rows),
+            "label": (dose + rng.normal(0, 1, rows) > 5).astype(int),
+            "dose": dose,
+            "weight": rng.normal(80, 12, rows).round(2),
+            "ward": rng.choice(["east", "west"], rows),
+        }
+    )
+
+
+def table_keys(frame=None, **extra):
+    """The keys of a quick run on ``frame``, which is saved as ``sites.csv``."""
+    (sites() if frame is None else frame).to_csv("sites.csv", index=False)
+    keys = {"data.path": "sites.csv", "data.targets": "c", "train.epochs": 2}
+    keys |= {"attacks.steps": 0, "attacks.reference_models": 0}
+    keys |= {key.replace("__", "."): value for key, value in extra.items()}
+    return {key: value for key, value in keys.items() if value is not None}
+
+
+def train_table(method="erm", frame=None, folder="run", **extra):
+    return jaxdgp.train(jaxdgp.get_config(f"custom:{method}", table_keys(frame, **extra)), folder)
+
+
+def study_table(folder="study", own=None, **extra):
+    """``own`` has the study's keys, and ``extra`` those of its runs."""
+    keys = {f"run.{key}": value for key, value in table_keys(**extra).items()}
+    keys |= {"methods": "erm", "seeds": "0"} | (own or {})
+    return jaxdgp.run_study(jaxdgp.get_study_config("custom", keys), folder)
 
 
 def make_setup(config, dataset=None):

@@ -1,11 +1,12 @@
 """Loads a run's config, and checks it before any work starts."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from ml_collections import ConfigDict
 
+from jaxdgp import registry
 from jaxdgp.config.attacks import add_attack_options, check_attacks
 from jaxdgp.config.defaults import COMPONENTS, run_config
 from jaxdgp.config.files import load_config_file
@@ -77,9 +78,24 @@ def continued(config: ConfigDict, stored: Mapping[str, Any]) -> ConfigDict:
     return complete(remembered(complete(config), stored))
 
 
+def picked_keys(config: ConfigDict) -> set[str]:
+    """The keys that the method would work out itself."""
+    method = registry.load("method", config.method.name)
+    return set(getattr(method, "PICKS", ()) if config.method.get("settings") == "auto" else ())
+
+
+def respect(config: ConfigDict, given: Collection[str]) -> ConfigDict:
+    """Stops, in place, the method from replacing keys that were set for it."""
+    if not picked_keys(config).isdisjoint(given):
+        config.method.settings = "given"
+    return config
+
+
 def resolve(config: ConfigDict) -> ConfigDict:
     """A complete, checked copy of a config, as ``config.json`` stores it."""
     config = complete(config)
+    if "method.settings" not in (given := given_keys(config)):
+        respect(config, given)
     if config.data.seed is None:
         config.data.seed = config.seed
     if config.train.steps is not None:

@@ -44,7 +44,8 @@ from jaxdgp.seeding import generator
 from jaxdgp.types import Dataset, DataSpec
 
 ENCODES = True
-_EPSILON, _MATCH_WEIGHT = 8.0, 0.1
+PICKS = ("train.batch_size", "optim.name", "optim.learning_rate")
+_EPSILON, _DELTA, _MATCH_WEIGHT = 8.0, 1e-5, 0.1
 _LOSSES = ("erm", "perfect_match")
 # Of a large batch, so many rows a domain have their gradients in memory at once.
 _CHUNK_ROWS = 32
@@ -56,7 +57,8 @@ def default_config() -> ConfigDict:
     return ConfigDict(
         {
             "epsilon": _EPSILON,
-            "delta": 1e-5,
+            # By default 1e-5, or half of one in the number of units if that is less.
+            "delta": placeholder(float),
             "clip_norm": 1.0,
             # The noise in clip norms. By default, the least that `epsilon` allows.
             "noise_multiplier": placeholder(float),
@@ -76,10 +78,7 @@ def default_config() -> ConfigDict:
 
 
 def search_space() -> SearchSpace:
-    return {
-        "optim.weight_decay": OPTIMISER_SPACE["optim.weight_decay"],
-        "method.clip_norm": ("log_uniform", 0.1, 10.0),
-    }
+    return {**OPTIMISER_SPACE, "method.clip_norm": ("log_uniform", 0.1, 10.0)}
 
 
 def check(config: ConfigDict, dataset: Dataset) -> None:
@@ -122,7 +121,7 @@ def adjust(config: ConfigDict, sources: Sources, spec: DataSpec) -> dict[str, An
     passes = train.epochs or train.steps * units.rate(train.batch_size)
     rows, steps = batch_and_steps(units, passes)
     inputs = spec.input_shape[0] if spec.image is None else _INPUTS_OF_AN_IMAGE_LAYER
-    rate = learning_rate(units.count, steps, inputs, method.epsilon, method.delta)
+    rate = learning_rate(units.count, steps, inputs, method.epsilon, _delta(method, units))
     return {
         "train.batch_size": rows,
         "train.steps": steps,
@@ -134,6 +133,11 @@ def adjust(config: ConfigDict, sources: Sources, spec: DataSpec) -> dict[str, An
 def _picks_settings(config: ConfigDict) -> bool:
     """A noise multiplier is chosen for one batch size, so with it the settings stay as given."""
     return config.settings == "auto" and config.noise_multiplier is None
+
+
+def _delta(config: ConfigDict, units: Units) -> float:
+    """A delta of one in the number of units would allow one of them to be published whole."""
+    return config.delta or min(_DELTA, 0.5 / units.count)
 
 
 def _units(config: ConfigDict, sources: Sources, spec: DataSpec) -> Units:
@@ -176,7 +180,9 @@ def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
             encoding = {**start.encoding, "width": spec.stored_shape[0]} if start.columns else None
         else:
             largest = find_units(start.sources, 1, by_row=False)
-            proven, said = guarantee(budget, config.delta, units, largest, config.secret_noise)
+            proven, said = guarantee(
+                budget, _delta(config, units), units, largest, config.secret_noise
+            )
             metrics, notes = metrics | proven, notes + said
             encoding = _encoding(start, units, budget, spec, rng) if start.columns else None
         return Initial(state=state, metrics=metrics, notes=tuple(notes), encoding=encoding)
@@ -248,7 +254,7 @@ def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
 def _check_options(config: ConfigDict) -> None:
     require_positive("method.epsilon", config.epsilon)
     require_positive("method.clip_norm", config.clip_norm)
-    if not 0 < config.delta < 1:
+    if config.delta is not None and not 0 < config.delta < 1:
         raise InputError(f"method.delta must lie between 0 and 1, not {config.delta}.")
     require_choice("method.unit", config.unit, ("largest", "row"))
     require_choice("method.accountant", config.accountant, ACCOUNTANTS)
@@ -279,7 +285,7 @@ def _budget(config: ConfigDict, start: Start, spec: DataSpec) -> Budget | None:
     units, table = _units(config, start.sources, spec), start.columns
     return plan_budget(
         epsilon=config.epsilon,
-        delta=config.delta,
+        delta=_delta(config, units),
         noise=config.noise_multiplier,
         accountant=config.accountant,
         rate=units.rate(start.rows),
@@ -321,7 +327,6 @@ def _settings(config: ConfigDict, start: Start, units: Units, noise: float) -> l
     ]
     if _picks_settings(config):
         notes.append(
-            "It picked its own batch size, optimiser and learning rate. "
-            "With method.settings=given it takes the config's."
+            "It picked its own batch size, optimiser and learning rate, from the data's size."
         )
     return notes

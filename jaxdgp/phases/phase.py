@@ -8,7 +8,8 @@ where ``config`` is the ``method`` section. It may also define:
 - ``check(config, dataset)``, which sees the whole run's config before any work, and may refuse it;
 - ``model(config)``, the keys of a model of its own, which takes the place of the run's;
 - ``AUGMENTS = True``, if its loss makes random views of images and so needs the images themselves;
-- ``ENCODES = True``, if it fits a table's encoding itself, from ``Start.columns``.
+- ``ENCODES = True``, if it fits a table's encoding itself, from ``Start.columns``;
+- ``PICKS``, the run's keys that it works out itself while its option ``settings`` is ``auto``.
 
 The loop builds the records that a method receives, so they may gain fields: read them by name.
 """

@@ -93,7 +93,7 @@ def run_record(stored: dict[str, Any], folder: files.Path) -> dict[str, Any]:
         "keeps_encoding": identity["data.name"] in _ENCODED_TABLES,
     }
     notes = []
-    if identity["data.name"] == "custom" and _reading(folder) == 1:
+    if identity["data.name"] == "custom" and _may_be_misread(folder):
         record["if_data_differs"] = _MISREAD
     if identity["method.name"] == "dp_sgd":
         record["closed"] = f"{_WEAK_NOISE} {_START_ANEW}"
@@ -135,11 +135,14 @@ def _keys(stored: Mapping[str, Any], absent: Mapping[str, Any]) -> dict[str, Any
     return keys
 
 
-def _reading(folder: files.Path) -> int:
+def _may_be_misread(folder: files.Path) -> bool:
+    """The first release's reading; or a window of scans, which a single one could decide."""
     try:
-        return files.read_json(folder / "config.json")["data"].get("reading", 1)
+        data = files.read_json(folder / "config.json")["data"]
+        window = files.read_json(folder / "model.json")["encoding"].get("window", {})
     except InputError:
-        return 2
+        return False
+    return data.get("reading", 1) == 1 or bool(window.get("span") and not window["forced"])
 
 
 def _digests(record: Mapping[str, Any], folder: files.Path) -> dict[str, str]:

@@ -14,7 +14,7 @@ from jaxdgp import registry
 from jaxdgp.config.defaults import section_defaults
 from jaxdgp.config.given import flatten
 from jaxdgp.config.overrides import apply_overrides
-from jaxdgp.config.run import resolve
+from jaxdgp.config.run import resolve, respect
 from jaxdgp.datasets.load import domain_names, load_dataset
 from jaxdgp.errors import InputError
 from jaxdgp.results.record import PlannedRun, Record
@@ -27,9 +27,11 @@ _LONGEST_VARIANT = 100
 
 def run_config_of(config: ConfigDict, run: PlannedRun) -> ConfigDict:
     """The resolved config of one of a study's runs."""
-    own = per_method.combine(config.run, flatten(config.per_method[run.method]))
+    settings = flatten(config.per_method[run.method])
+    own = per_method.combine(config.run, settings)
     with per_method.blaming(f"the run {run.name}"):
-        return resolve(apply_overrides(own, {**run.overrides, "seed": run.seed}))
+        apply_overrides(own, {**run.overrides, "seed": run.seed})
+        return resolve(respect(own, {*settings, *run.overrides}))
 
 
 def plan(config: ConfigDict) -> Record:

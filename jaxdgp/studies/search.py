@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 
 from jaxdgp import registry
 from jaxdgp.config.given import flatten
+from jaxdgp.config.run import picked_keys
 from jaxdgp.errors import InputError, unknown
 from jaxdgp.studies import per_method
 from jaxdgp.studies.variants import assignments_for, parse_assignments, typed
@@ -54,6 +55,9 @@ def _space(config: ConfigDict, method: str) -> dict[str, Sequence[Any]]:
     # The study's default ranges suit its model, and say nothing of a method that has its own.
     for key in ("space",) if hasattr(module, "model") else ("default_space", "space"):
         given = assignments_for(parse_assignments(config.search[key], f"search.{key}"), method, own)
+        if key == "space":
+            picked = picked_keys(per_method.combine(config.run, own))
+            space = {name: each for name, each in space.items() if name not in picked}
         space |= {name: each.values for name, each in given.items()}
     if not space and not hasattr(module, "model"):
         raise InputError(

@@ -45,7 +45,7 @@ def command(table, workdir, *flags):
 
 
 def test_a_table_becomes_a_report_in_which_text_stays_text(table, tmp_path, capsys):
-    limits = ["--fail-above=mi/iid/loss/auc:0.95", "--fail-above=privacy/epsilon_lower_bound:9"]
+    limits = ["--fail-above=mi/iid/loss/auc:0.95", "--fail-above=mi/ood/loss/auc:0.95"]
     assert main(command(table, tmp_path, f"--attribute={HOSTILE}", *limits)) == 0
     printed = " ".join(capsys.readouterr().out.split())
     assert printed.startswith("The model leaks who was in its training data.")
@@ -209,3 +209,27 @@ def test_no_code_that_a_runs_folder_names_is_run(tmp_path, capsys):
     (run / "config.json").write_text(json.dumps(config))
     assert main(["audit", str(run), f"--workdir={tmp_path / 'out'}"]) == 0
     assert "only if named again" in capsys.readouterr().err
+
+
+@pytest.mark.usefixtures("sandbox")
+@pytest.mark.parametrize(
+    ("limit", "references", "status"),
+    [
+        ("mi/iid/best/tpr@0.01:0.9", False, 2),
+        ("verdict/alarm:1", False, 2),
+        ("mi/iid/best/auc:0.5", False, 3),
+        ("mi/iid/loss/auc:0.9", False, 0),
+        ("mi/iid/best/tpr@0.01:0.9", True, 0),
+    ],
+)
+def test_weak_attacks_can_fail_a_model_but_not_pass_it(table, capsys, limit, references, status):
+    rng = np.random.default_rng(0)
+    halves = rng.random((2, 900)) < 0.5
+    sign = np.where(pd.read_csv(table)["label"] == "well", -1, 1)
+    logits = (rng.normal(size=(4, 900)) + 1.5 * sign)[..., None] * [0, 1]
+    np.savez("others.npz", logits=logits, member=np.r_[halves, ~halves], id=np.arange(900))
+    flags = [f"--fail-above={limit}", "--config.attacks.steps=0"]
+    flags += ["--reference=others.npz"] if references else []
+    words = [word for word in command(table, "audit", *flags) if "steps=200" not in word]
+    assert main(words) == status
+    assert ("--reference" in capsys.readouterr().err) == (status == 2)

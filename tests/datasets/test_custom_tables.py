@@ -12,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from jaxdgp.datasets.new_inputs import read_inputs
 from jaxdgp.errors import InputError
 from tests.datasets.support import HEART, custom, write_table
+from tests.support import sites
 
 ROWS = 150
 RNG = np.random.default_rng(0)
@@ -176,7 +177,7 @@ def test_spelling_and_the_order_of_columns_change_nothing(table, tmp_path):
 
 def test_a_target_that_spells_categories_its_own_way_draws_a_warning(table, caplog):
     custom(table(ward=["north", "south"] * 50 + ["N", "S"] * 25))
-    assert "In 'ward', values not seen in training count as blank: n, s." in caplog.text
+    assert "In 'ward', values that the model does not know count as blank: n, s." in caplog.text
 
 
 def mixed(cells, share=3):
@@ -188,9 +189,8 @@ def mixed(cells, share=3):
 @pytest.mark.parametrize("blank", [".", "-", "None", "#DIV/0!"])
 def test_a_placeholder_among_numbers_is_a_blank(table, caplog, blank):
     clean = custom(table(dose=mixed(""))).fingerprint
-    assert custom(path := table(dose=mixed(blank))).fingerprint == clean
+    assert custom(table(dose=mixed(blank))).fingerprint == clean
     assert f"50 placeholders count as blank, such as '{blank}' on line 2" in caplog.text
-    assert "dose" in custom(path, reading=1).encoding["categories"]
 
 
 @pytest.mark.parametrize("spell", ["${:,}".format, "{:,} €".format, "{}%".format])
@@ -217,28 +217,35 @@ def test_mostly_numbers_become_categories_only_with_a_warning(table, caplog, cel
     assert "'dose' has numbers, and also" in caplog.text
 
 
-def test_a_placeholder_as_a_label_draws_a_warning(table, caplog):
-    custom(table(label=["0", "1", "."] * 50), negative=("0",))
-    assert "The label '.' at line 4" in caplog.text
+def test_a_placeholder_as_a_label_is_never_taken_for_a_positive(table, caplog):
+    path = table(label=["0", "1", "."] * 50)
+    with pytest.raises(InputError, match=r"The label '\.' at line 4.* would count as positive"):
+        custom(path, negative=("0",))
+    assert custom(path, negative=("0", ".")).labels.sum() == 50
+    assert len(custom(path).class_names) == 3
+    assert "counts as a class" in caplog.text
+
+
+def split_patients(dataset, patients):
+    trained = dataset.source_rows("train")
+    return np.isin(np.delete(patients, trained), patients[trained]).sum()
 
 
 @pytest.mark.parametrize("name", ["patient_nbr", "PatientNo", "subject number", "pid"])
-def test_a_patients_number_is_no_feature_and_the_split_patients_are_counted(table, caplog, name):
+def test_a_patients_number_is_no_feature_and_keeps_their_rows_together(table, name):
     patients = np.random.default_rng(1).choice(10**8, ROWS // 2).repeat(2)
     dataset = custom(path := table(**{name: patients}))
-    trained = dataset.source_rows("train")
-    shared = np.isin(np.delete(patients, trained), patients[trained]).sum()
     assert dataset.encoding["columns"] == ["dose", "ward"]
-    assert f"{shared} of the {ROWS - len(trained)} held-out rows" in dataset.notes[-1]
-    assert f"data.group={name}" in caplog.text
-    assert not custom(path, group=name).notes
-    assert name in custom(path, reading=1).encoding["columns"]
+    assert split_patients(dataset, patients) == 0
+    assert "data.group=none undoes this" in dataset.notes[0]
+    assert custom(path, group=name).fingerprint == dataset.fingerprint
+    assert split_patients(custom(path, group="none"), patients) > 10
 
 
-def test_a_patients_number_under_any_name_draws_a_warning(table):
-    numbers = np.random.default_rng(1).choice(10**8, ROWS // 3).repeat(3)
-    assert "data.group" in custom(table(nhs=numbers)).notes[0]
-    assert not custom(table(salary=numbers // 10**6 * 1000)).notes
+def test_a_patients_number_is_found_under_any_name_but_an_amount_is_none(table):
+    numbers = np.random.default_rng(1).choice(10**8, ROWS // 2).repeat(2)
+    assert split_patients(custom(table(nhs=numbers)), numbers) == 0
+    assert custom(table(salary=numbers // 10**6 * 1000)).groups is None
 
 
 def with_copies(table, pairs):
@@ -248,17 +255,22 @@ def with_copies(table, pairs):
     return table(label=labels, **dict(zip(("dose", "ward", "x", "y"), values, strict=True)))
 
 
-def test_rows_copied_into_the_target_are_counted_and_can_be_dropped(table):
+def test_rows_copied_into_the_target_are_left_out(table):
     path = with_copies(table, (np.arange(100, 120), np.arange(20)))
-    (note,) = custom(path).notes
-    assert note.startswith("20 of the 50 target rows are copies")
-    assert re.search(r"line 102 .* repeats line 2\. Set data.drop_duplicates=true", note)
-    assert custom(path, drop_duplicates=True).ids.tolist() == [*range(1, 101), *range(121, 151)]
+    dataset = custom(path)
+    assert dataset.ids.tolist() == [*range(1, 101), *range(121, 151)]
+    (note,) = dataset.notes
+    assert re.match(r"20 of the 50 target rows.*line 102 .* repeats line 2\..*keep_copies", note)
+    assert len(custom(path, keep_copies=True).ids) == ROWS
 
 
-def test_rows_copied_across_the_sources_split_are_named(table):
-    (note,) = custom(with_copies(table, (np.arange(50, 100), np.arange(50)))).notes
-    assert "held-out rows are copies of training rows" in note
+@pytest.mark.parametrize("times", [2, 12])
+def test_an_oversampled_row_stays_on_one_side_of_the_split(tmp_path, times):
+    frame = sites(600).assign(label=(np.arange(600) < 60) * 1)
+    frame = frame.loc[[*frame.index, *list(range(60)) * (times - 1)]]
+    frame.to_csv(path := tmp_path / "rows.csv", index=False)
+    assert split_patients(custom(path), frame.index.to_numpy()) == 0
+    assert split_patients(custom(path, keep_copies=True), frame.index.to_numpy()) > 10
 
 
 def test_rows_that_are_equal_by_chance_are_no_copies(table):

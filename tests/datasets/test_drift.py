@@ -33,16 +33,16 @@ def dataset(tmp_path_factory):
 
 @pytest.fixture
 def warnings_of(caplog):
-    def read(rows, dataset, old=False):
+    def read(rows, dataset, private=False):
         caplog.clear()
-        encoding = {k: v for k, v in dataset.encoding.items() if not (old and k == drift.KEY)}
+        encoding = {k: v for k, v in dataset.encoding.items() if not (private and k == drift.KEY)}
         read_inputs(rows, dataset.spec, encoding)
         return caplog.messages
 
     return read
 
 
-@pytest.mark.parametrize("old", [False, True], ids=["", "an old folder"])
+@pytest.mark.parametrize("private", [False, True], ids=["", "a private encoding"])
 @pytest.mark.parametrize(
     ("column", "change", "words"),
     [
@@ -50,13 +50,15 @@ def warnings_of(caplog):
         ("temperature", lambda x: x * 1.8 + 32, "Is the unit the same?"),
         ("cost", lambda x: x * 1000, "Is the unit the same?"),
         ("chol", lambda x: x * np.nan, "is blank in"),
-        ("sex", lambda x: x.str[0], "not seen in training"),
+        ("sex", lambda x: x.str[0], "does not know"),
         ("sex", lambda x: x.str[:0], "is blank in"),
     ],
 )
-def test_a_changed_column_is_named_and_no_other(dataset, warnings_of, column, change, words, old):
+def test_a_changed_column_is_named_and_no_other(
+    dataset, warnings_of, column, change, words, private
+):
     new = patients(40, seed=1)
-    (message,) = warnings_of(new.assign(**{column: change(new[column])}), dataset, old)
+    (message,) = warnings_of(new.assign(**{column: change(new[column])}), dataset, private)
     assert f"'{column}'" in message
     assert words in message
 

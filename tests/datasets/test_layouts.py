@@ -48,11 +48,6 @@ def test_folders_for_splits_are_used_at_any_level(tmp_path, layout):
     assert (splits_of(custom(tmp_path, ignore=("split",))) != SPLITS).any()
 
 
-def test_the_first_reading_took_those_folders_for_classes(tmp_path):
-    write(tmp_path, "{domain}/{split}/{label}/{i}.png")
-    assert custom(tmp_path, reading=1).class_names == ("test", "train", "val")
-
-
 def test_a_class_or_a_domain_may_be_called_train(tmp_path):
     write_tree(tmp_path / "vehicles", IMAGES, np.where(LABELS == "cat", "train", "bus"), DOMAINS)
     assert custom(tmp_path / "vehicles").class_names == ("bus", "train")

@@ -7,7 +7,6 @@ import pydicom
 import pytest
 from PIL import Image
 
-import jaxdgp
 from jaxdgp.datasets.images import gdcm_worker, pixels
 from jaxdgp.datasets.images.faults import Unreadable
 from jaxdgp.datasets.images.scans import Window, spanning
@@ -218,22 +217,12 @@ def test_pydicoms_samples_load_or_say_why_not():
     assert {"CT_small", "693_J2KI", "JPEG2000", "ExplVR_BigEnd", "rtdose_1frame"} <= loaded
 
 
-def test_a_folder_begun_before_windows_matches_its_command_and_predicts_as_it_did(tmp_path):
-    values = (GREYS.astype(np.int16) * 12 - 1000).astype(np.int16)
-    root, folder = write_scans(tmp_path / "ct", values=values), tmp_path / "run"
-    earlier = custom(root, reading=1)
-    # The first release printed this for the same files.
-    assert earlier.fingerprint == "64d7525b3903eeba5b43d19d14ea22f0"
-    assert earlier.encoding == {"input": None}
-    assert near(
-        predicted(earlier, root / "a/cat/0.dcm")[0, ..., 0], through(values[0], -1024, 3071)
-    )
-    keys = {"data.path": str(root), "data.targets": "c", "train.epochs": 1, "attacks.steps": 0}
-    keys |= {"model.name": "linear"}
-    results = jaxdgp.train(jaxdgp.get_config("custom", keys | {"data.reading": 1}), folder)
-    stored = json.loads((folder / "config.json").read_text())
-    del stored["data"]["reading"]
-    (folder / "config.json").write_text(json.dumps(stored))
-    assert jaxdgp.train(jaxdgp.get_config("custom", keys), folder) == pytest.approx(
-        results, nan_ok=True
-    )
+def test_no_single_scan_decides_the_window(tmp_path):
+    def store(path, values, site):
+        own = {"WindowCenter": 1234, "WindowWidth": 4321} if path.stem == "0" else SOFT_TISSUE
+        store_ct(path, values, site, **own)
+
+    assert custom(write_scans(tmp_path / "a", store)).encoding["window"]["span"] == (-160, 239)
+    metal = SLICES.copy()
+    metal[0] += 2900
+    assert custom(write_scans(tmp_path / "b", values=metal)).encoding["window"]["span"][1] == 256

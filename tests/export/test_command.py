@@ -17,7 +17,12 @@ from tests.network_support import network_config, write_garden
 from tests.support import ROOT, blocks, finish, start_python
 
 onnxruntime = pytest.importorskip("onnxruntime")
-QUICK = {"attacks.steps": 0, "train.epochs": 3, "data.targets": "none"}
+QUICK = {
+    "attacks.steps": 0,
+    "attacks.reference_models": 0,
+    "train.epochs": 3,
+    "data.targets": "none",
+}
 
 
 @pytest.fixture(autouse=True)
@@ -49,7 +54,9 @@ def feed_of(session, frame):
     return {
         each.name: frame[[each.name]].fillna("").to_numpy(object)
         if each.type == "tensor(string)"
-        else frame[[each.name]].to_numpy(np.float32)
+        else frame[[each.name]].to_numpy(
+            np.float64 if each.type == "tensor(double)" else np.float32
+        )
         for each in session.get_inputs()
     }
 
@@ -161,3 +168,20 @@ def test_the_manuals_example_needs_neither_jaxdgp_nor_jax():
     script = block + blocks("export.md", "python")[0] + "np.save('found', probabilities)"
     finish(start_python("-c", script))
     np.testing.assert_allclose(np.load("found.npy"), model.predict(images[-1]), atol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["forest", "erm"])
+def test_long_whole_numbers_keep_their_digits_and_infinity_is_a_large_number(method):
+    rng = np.random.default_rng(0)
+    day = rng.integers(0, 28, 600)
+    frame = pd.DataFrame({"visit": 20230101 + day, "level": rng.normal(size=600).round(2)})
+    frame = frame.assign(
+        unit=1, label=(day % 2 + rng.random(600) > 1.3) * 1, domain=list("ab") * 300
+    )
+    frame.to_csv("visits.csv", index=False)
+    session, model = exported(method, data__path="visits.csv")
+    (found,) = session.run(None, feed_of(session, frame))
+    np.testing.assert_allclose(found, model.predict(frame).probabilities, atol=1e-4)
+    (found,) = session.run(None, feed_of(session, frame.assign(level=np.inf, unit=-np.inf)))
+    wanted = model.predict(frame.assign(level=1e30, unit=-1e30)).probabilities
+    np.testing.assert_allclose(found, wanted, atol=1e-4)

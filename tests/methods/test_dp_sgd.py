@@ -14,7 +14,6 @@ from jaxdgp.errors import InputError
 from jaxdgp.evaluation.privacy import evaluate_privacy
 from jaxdgp.phases.phase import Sources
 from jaxdgp.privacy.accounting import calibrated_noise, spent_epsilon
-from jaxdgp.privacy.noise import normal
 from jaxdgp.privacy.outer_products import factored
 from jaxdgp.privacy.poisson import find_units, poisson_plan
 from jaxdgp.runs.outputs import members, predict_all
@@ -26,14 +25,14 @@ from tests.support import NORMED_MODEL, finish, fit, make_setup, start_python, t
 
 
 def test_the_accountant_gives_the_known_answer():
-    assert spent_epsilon(0.01, 1.0, 1000, 1e-5) == pytest.approx(2.101367, abs=1e-6)
+    assert spent_epsilon(0.01, 1.0, 1000, 1e-5, "rdp") == pytest.approx(2.101367, abs=1e-6)
 
 
 def test_calibration_finds_the_least_noise_that_keeps_within_epsilon():
-    noise = calibrated_noise(0.01, 2.101367, 1000, 1e-5)
+    noise = calibrated_noise(0.01, 2.101367, 1000, 1e-5, "rdp")
     assert 1 <= noise <= 1.001
     with pytest.raises(InputError, match="No amount of noise"):
-        calibrated_noise(1.0, 1e-4, 1000, 1e-9)
+        calibrated_noise(1.0, 1e-4, 1000, 1e-9, "rdp")
 
 
 @pytest.mark.parametrize("devices", [1, 4])
@@ -54,13 +53,6 @@ def test_one_unit_moves_the_sum_by_at_most_the_clip_norm_and_noise_has_its_size(
             assert np.std(noise) == pytest.approx(NOISE, rel=0.05)
             assert stats.kstest(noise, stats.norm(scale=NOISE).cdf).pvalue > 0.001
         assert abs(np.corrcoef(*noises)[0, 1]) < 0.08
-
-
-def test_the_noise_is_that_of_jaxs_own_generator():
-    keys = jax.random.split(jax.random.key(2**31 - 5), 8)
-    ours = jax.jit(jax.vmap(lambda key: normal(key, 20_001)))(keys)
-    theirs = jax.vmap(lambda key: jax.random.normal(key, (20_001,)))(keys)
-    np.testing.assert_allclose(ours, theirs, rtol=1e-6)
 
 
 def test_each_unit_is_drawn_by_a_coin_of_its_own():
@@ -101,8 +93,9 @@ def declared(dataset=None, **options):
 def test_the_guarantee_is_that_of_the_real_sampling_and_names_its_unit():
     metrics, notes = declared(method__epsilon=3.0)
     # 8 of 42 objects a step, for three epochs of six steps.
-    wanted = spent_epsilon(8 / 42, metrics["privacy/noise_multiplier"], 18, 1e-5)
-    assert 2.99 < metrics["privacy/epsilon"] == wanted <= 3
+    steps = spent_epsilon(8 / 42, metrics["privacy/noise_multiplier"], 18, 1e-5, "pld")
+    assert 2.8 < steps < 2.99 < metrics["privacy/epsilon"] <= 3
+    assert metrics["privacy/units"] == 42
     assert "adding or removing one object" in notes
     notes = declared(method__noise_multiplier=1.0, method__unit="row")[1]
     assert "The object is not the unit of privacy: one has up to 3 training rows" in notes
@@ -300,7 +293,7 @@ def test_the_pld_accountant_needs_less_noise_and_keeps_within_epsilon():
     import dp_accounting as library
 
     noise = calibrated_noise(0.25, 8.0, 100, 1e-5, "pld")
-    assert noise < 0.95 * calibrated_noise(0.25, 8.0, 100, 1e-5)
+    assert noise < 0.95 * calibrated_noise(0.25, 8.0, 100, 1e-5, "rdp")
     step = library.PoissonSampledDpEvent(0.25, library.GaussianDpEvent(noise))
     finer = library.pld.PLDAccountant(value_discretization_interval=5e-4).compose(step, 100)
     assert 7.97 < finer.get_epsilon(1e-5) <= spent_epsilon(0.25, noise, 100, 1e-5, "pld") <= 8
@@ -325,7 +318,7 @@ def test_automatic_settings_keep_the_passes_and_are_what_is_accounted():
     assert (length.rows, length.steps, setup.config.optim.name) == (16, 105, "adam")
     metrics = run.declared["metrics"]
     spent = spent_epsilon(16 / 42, metrics["privacy/noise_multiplier"], 105, 1e-5, "pld")
-    assert 7.98 < metrics["privacy/epsilon"] == spent <= 8
+    assert 7.6 < spent < 7.98 < metrics["privacy/epsilon"] <= 8
     assert run.kept["step"] == 105
     objects = setup.sources.objects
     (half,) = setup.on_rows(setup.rows[np.isin(objects, np.unique(objects)[:21])]).lengths

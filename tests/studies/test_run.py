@@ -30,6 +30,7 @@ TINY = {
     "run.model.hidden": "16",
     "run.train.epochs": "2",
     "run.attacks.steps": "0",
+    "run.attacks.reference_models": "0",
 }
 STOPS_ITSELF = """
 import dataclasses, os, signal

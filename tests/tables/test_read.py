@@ -166,7 +166,6 @@ def test_the_sheet_with_the_expected_columns_is_read_and_named(table):
 
 def test_only_a_row_that_sums_up_is_left_out(table):
     assert "Left out line 4" in table("a,b\nx,1\ny,2\nTotal,3\n").notes[0]
-    assert len(table("a,b\nx,1\ny,2\nTotal,3\n", old=True)) == 3
     assert len(table("hip,age\ntotal,61\npartial,70\ntotal,55\n")) == 3
     assert len(table("hip,site\npartial,Leeds\ntotal,York\n")) == 2
 

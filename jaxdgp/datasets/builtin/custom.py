@@ -160,7 +160,7 @@ def load(config: ConfigDict) -> Dataset:
         twins = np.unique(found, return_inverse=True)[1] * len(found) + copies
         rows = Rows(np.arange(len(found)), found, twins=None if config.keep_copies else twins)
     else:
-        images, rows = image_rows(collection.pictures, config, found, sources, notes)
+        images, rows = image_rows(collection.pictures, config, found, sources, groups, notes)
         objects = collection.pictures.names if config.rotations else objects
     labels = row_labels[rows.origins]
     groups, objects = (None if each is None else each[rows.origins] for each in (groups, objects))

@@ -45,12 +45,13 @@ def image_rows(
     config: ConfigDict,
     domains: np.ndarray | None,
     sources: Sequence[str],
+    patients: np.ndarray | None,
     notes: list[str],
 ) -> tuple[np.ndarray, Rows]:
     """The decoded images, and the rows made of them. Without ``domains``, one for each angle."""
     side = config.image_size or SIDES[1]
     in_source = np.full(len(pictures.names), True) if domains is None else np.isin(domains, sources)
-    decoded, window = decode_windowed(pictures, side, config.window, in_source, notes)
+    decoded, window = decode_windowed(pictures, side, config.window, in_source, patients, notes)
     images, order, hashes, _ = decoded
     if np.asarray(images)[:256].max() <= 16:
         warn_once(

@@ -1,6 +1,7 @@
 """Decodes a user's pictures, with one window for the scans among them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from jaxdgp.datasets.checks import warn_once
 from jaxdgp.datasets.images.decoding import Decoded, decode_cached
 from jaxdgp.datasets.images.scans import Span, Survey, Window, span_of, spanning
 from jaxdgp.datasets.readers.collection import Pictures
+from jaxdgp.datasets.tabular.kinds import FEWEST_UNITS
+from jaxdgp.datasets.tabular.rare import PerUnit
 from jaxdgp.errors import InputError
 
 _FEWEST_GREYS = 8
@@ -15,7 +18,12 @@ _OUTLYING_SCANS = 0.01
 
 
 def decode_windowed(
-    pictures: Pictures, side: int, key: Sequence[str], in_source: np.ndarray, notes: list[str]
+    pictures: Pictures,
+    side: int,
+    key: Sequence[str],
+    in_source: np.ndarray,
+    patients: np.ndarray | None,
+    notes: list[str],
 ) -> tuple[Decoded, Window]:
     """The images, and the window of ``data.window`` or else one chosen from the sources alone."""
     window = Window(_parse(key), forced=True) if key else Window()
@@ -24,8 +32,9 @@ def decode_windowed(
     scans = Survey(*decoded.surveys[is_scan].T)
     if key and not is_scan.any():
         raise InputError("data.window has no effect, since no image is a scan. Leave it out.")
-    if not key and len(surveys := decoded.surveys[is_scan & in_source[decoded.order]]):
-        window = Window(_choose(Survey(*surveys.T), notes))
+    if not key and (own := is_scan & in_source[decoded.order]).any():
+        units = decoded.order[own] if patients is None else patients[decoded.order[own]]
+        window = Window(_choose(Survey(*decoded.surveys[own].T), PerUnit(units), notes))
         if (np.stack([scans.black, scans.white], 1) != window.span).any():
             decoded = decode_cached(pictures, side, window)
     black, white = window.span or (scans.black, scans.white)
@@ -56,21 +65,37 @@ def _parse(key: Sequence[str]) -> Span:
     return span_of(centre, width)
 
 
-def _choose(scans: Survey, notes: list[str]) -> Span:
-    windows = np.stack([scans.file_black, scans.file_white], 1)
-    windows = np.unique(windows[~np.isnan(windows[:, 0])], axis=0)
-    if len(windows):
-        span = float(windows.min()), float(windows.max())
-        reason = f"which spans the {len(windows)} different windows of the sources' files"
-    else:
-        span = spanning(
-            float(np.quantile(scans.least, _OUTLYING_SCANS, method="lower")),
-            float(np.quantile(scans.most, 1 - _OUTLYING_SCANS, method="higher")),
+def _choose(scans: Survey, per_unit: PerUnit, notes: list[str]) -> Span:
+    """The window leaves with the model, so no fewer than `FEWEST_UNITS` units decide either end."""
+    if per_unit.count < FEWEST_UNITS:
+        raise InputError(
+            f"The sources' scans are of {per_unit.count} patients or files, too few to choose a "
+            "window from. Name one with data.window=CENTRE,WIDTH, such as 40,400 for CT."
         )
-        reason = "which holds the sources' values"
-    start = f"Scans are shown from {span[0]:g} to {span[1]:g}"
-    if len(windows) == 1:
-        notes.append(f"{start}, the window in the sources' files.")
+
+    def reached(lows: Any, highs: Any) -> Span:
+        ends = (per_unit.tenth_largest(np.nan_to_num(x, nan=-np.inf)) for x in (-lows, highs))
+        return -float(next(ends)), float(next(ends))
+
+    windows = np.stack([scans.file_black, scans.file_white], 1)
+    count = len(np.unique(windows[~np.isnan(windows[:, 0])], axis=0))
+    span = reached(*windows.T)
+    if span[0] < span[1]:
+        if not per_unit.tenth_largest(windows == span).all():
+            span = spanning(*span)
+        if count == 1:
+            notes.append(f"{_shown(span)}, the window in the sources' files.")
+            return span
+        reason = f"which spans the {count} different windows of the sources' files"
     else:
-        notes.append(warn_once(f"{start}, {reason}. data.window=CENTRE,WIDTH sets another window."))
+        least, most = reached(scans.least, scans.most)
+        least = max(least, float(np.quantile(scans.least, _OUTLYING_SCANS, method="lower")))
+        most = min(most, float(np.quantile(scans.most, 1 - _OUTLYING_SCANS, method="higher")))
+        span, reason = spanning(*sorted((least, most))), "which holds the sources' values"
+    advice = "data.window=CENTRE,WIDTH sets another window."
+    notes.append(warn_once(f"{_shown(span)}, {reason}. {advice}"))
     return span
+
+
+def _shown(span: Span) -> str:
+    return f"Scans are shown from {span[0]:g} to {span[1]:g}"

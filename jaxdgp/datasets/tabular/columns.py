@@ -66,13 +66,18 @@ def filled(collection: Collection, key: str, name: str) -> np.ndarray:
 
 def _doubt_placeholders(collection: Collection, column: str, negative: Sequence[str]) -> None:
     blank, table = collection.table.blank_numbers(column), collection.table
-    if blank.any() and (blank | table.looks_numeric(column)).all():
-        row = int(blank.argmax())
-        if (cell := table.text(column)[row]) not in negative:
-            warn_once(
-                f"The label '{cell}' at {collection.where(row)} counts as a value like any other. "
-                "If it stands for a blank, remove those rows."
+    doubtful = blank & ~np.isin(table.text(column), negative)
+    if doubtful.any() and (blank | table.looks_numeric(column)).all():
+        row = int(doubtful.argmax())
+        cell = table.text(column)[row]
+        found = f"The label '{cell}' at {collection.where(row)}"
+        advice = "If it stands for a blank, remove those rows."
+        if negative:
+            raise InputError(
+                f"{found} would count as positive. {advice} If it means no, add it to "
+                "data.negative; if yes, give it a number."
             )
+        warn_once(f"{found} counts as a class like any other. {advice}")
 
 
 def read_labels(collection: Collection, config: ConfigDict) -> tuple[np.ndarray, tuple[str, ...]]:

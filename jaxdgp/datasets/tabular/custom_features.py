@@ -84,7 +84,7 @@ def copies_of(collection: Collection, chosen: Features, labels: np.ndarray) -> n
     """A number for each row, shared only by rows too unusual to be equal by chance."""
     array = collection.features
     values = _values(collection.table, chosen.names) if array is None else array.T
-    return leaky_rows.copied_rows([labels, *values], len(labels))
+    return leaky_rows.copied_rows(labels, values)
 
 
 def _values(table: Table, names: Sequence[str]) -> Iterator[np.ndarray]:

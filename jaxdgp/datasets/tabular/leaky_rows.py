@@ -1,5 +1,6 @@
 """Spots rows that are held out in name only, since they are copies of others."""
 
+import itertools
 from collections.abc import Iterable
 
 import numpy as np
@@ -9,10 +10,11 @@ import pandas as pd
 _MOST_COPIES = 5
 
 
-def copied_rows(columns: Iterable[np.ndarray], count: int) -> np.ndarray:
+def copied_rows(labels: np.ndarray, columns: Iterable[np.ndarray]) -> np.ndarray:
     """A number for each row, shared only by rows too unusual to be equal by chance."""
+    count = len(labels)
     keys, surprise = np.zeros(count, np.int64), np.zeros(count)
-    for column in columns:
+    for column in itertools.chain([labels], columns):
         codes = pd.factorize(column, use_na_sentinel=False)[0]
         keys = pd.factorize(keys * count + codes)[0]
         if keys.max() + 1 == count:
@@ -22,8 +24,16 @@ def copied_rows(columns: Iterable[np.ndarray], count: int) -> np.ndarray:
     unusual = surprise > np.log(100.0 * count**2)
     sizes = np.bincount(keys[unusual])
     # They are not independent, if many of the rows that seem unusual are in fact common.
-    unusual &= 10 * int(np.sum(sizes > _MOST_COPIES)) <= max(int(np.sum(sizes > 1)), 10)
+    if not _is_oversampled(keys, labels):
+        unusual &= 10 * int(np.sum(sizes > _MOST_COPIES)) <= max(int(np.sum(sizes > 1)), 10)
     return np.where(unusual, keys, count + np.arange(count))
+
+
+def _is_oversampled(keys: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether the class with the most distinct rows has hardly any copies. Chance spares none."""
+    _, firsts, sizes = np.unique(keys, return_index=True, return_counts=True)
+    sizes = sizes[labels[firsts] == np.bincount(labels[firsts]).argmax()]
+    return 100 * np.count_nonzero(sizes > 1) < len(sizes)
 
 
 def equal_by_chance(keys: np.ndarray, other: np.ndarray) -> bool:
