@@ -59,7 +59,7 @@ def forbid_training(monkeypatch):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_a_model_predicts_as_it_did_and_is_audited_and_exported(stored, caplog, name):
+def test_a_model_predicts_as_it_did_and_is_audited_and_exported(stored, capsys, name):
     folder = stored(name)
     before, kept = contents(folder), np.load(folder / "predictions.npz")
     predicted = jaxdgp.load_model(folder).predict("scans" if "scan" in name else "sites.csv")
@@ -72,8 +72,9 @@ def test_a_model_predicts_as_it_did_and_is_audited_and_exported(stored, caplog, 
     assert main(["audit", str(folder), "--workdir=audit"]) == 0
     assert results(Path("audit"))["mi/iid/loss/auc", ""] == results(folder)["mi/iid/loss/auc", ""]
     assert main(["export", str(folder), "--out=exported.onnx"]) == 0
-    assert ("values that a single record has" in caplog.text) == ("scan" not in name)
-    assert ("far tails" in caplog.text) == ("private" in name)
+    said = capsys.readouterr().err
+    assert ("values that a single record has" in said) == ("scan" not in name)
+    assert ("far tails" in said) == ("private" in name)
     assert contents(folder) == before
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxdgp.choosing.candidates import Plan
+from jaxdgp.choosing.candidates import Plan, PlannedCandidate
 from jaxdgp.choosing.continuing import continued_plan
 from jaxdgp.choosing.forecast import forecast
 from jaxdgp.choosing.measure import decide
@@ -17,13 +17,22 @@ from jaxdgp.datasets.load import describe, load_dataset
 from jaxdgp.errors import InputError
 from jaxdgp.progress import silenced
 from jaxdgp.reports.choice.card import write_model_card
-from jaxdgp.results.choice import CHANCE, FINAL, MODEL, ChoiceResults, mark_running, write_choice
+from jaxdgp.results.choice import (
+    CHANCE,
+    FINAL,
+    MODEL,
+    ChoiceResults,
+    mark_running,
+    read_choice,
+    write_choice,
+)
 from jaxdgp.results.study import StudyResults
 from jaxdgp.runs.export import export_run, require_onnx
 from jaxdgp.runs.folder import stored_config
 from jaxdgp.runs.run import Job, Run
 from jaxdgp.runs.train import train
 from jaxdgp.storage import files
+from jaxdgp.storage.digests import digests
 from jaxdgp.storage.locks import lock_for
 from jaxdgp.studies.run import run_share
 from jaxdgp.studies.study import Study
@@ -65,6 +74,8 @@ def choose(
         raise InputError(f"Another process is at work in {folder}. Wait for it, or stop it.")
     try:
         _LOG.info("%s", _outline(plan))
+        if stored := _finished(_Work(plan, sites, leakage), folder, limit, family):
+            return stored
         _LOG.info("%s", forecast(sites, leakage))
         mark_running(folder)
         # They would pass for this command's, if it were stopped.
@@ -111,27 +122,63 @@ def _prepare(overrides: Mapping[str, Any], folder: files.Path, family: str) -> _
     return _Work(plan, sites, leakage)
 
 
+def _finished(
+    work: _Work, folder: files.Path, limit: float | None, family: str
+) -> ChoiceResults | None:
+    """The folder's choice, if it is whole, and is the one that this command would make."""
+    plan, studies = work.plan, (work.sites, work.leakage)
+    if not all(study.is_finished for study in studies):
+        return None
+    try:
+        stored = read_choice(folder)
+        sites, leakage = (StudyResults(study.folder) for study in studies)
+        choice = decide(plan, sites, leakage, limit, family)
+        if _outcome(stored) != _outcome(choice):
+            return None
+        candidate = _chosen(plan, choice)
+        if candidate and not _final_run(plan, candidate, folder).is_finished():
+            return None
+    except InputError:
+        return None
+    names = ["report.html", "candidates.csv", *([MODEL] if candidate else [])]
+    found = digests(folder, names)
+    return stored if len(found) == len(names) and stored.digests.items() <= found.items() else None
+
+
+def _outcome(choice: ChoiceResults) -> tuple[Any, ...]:
+    names = [each.name for each in choice.candidates]
+    return choice.family, choice.limit, choice.seeds, choice.fleet, names, choice.chosen
+
+
+def _chosen(plan: Plan, choice: ChoiceResults) -> PlannedCandidate | None:
+    return next((each for each in plan.candidates if each.name == choice.chosen), None)
+
+
+def _final_run(plan: Plan, candidate: PlannedCandidate, folder: files.Path) -> Run:
+    config = continued(plan.final_config(candidate), stored_config(folder / FINAL))
+    return Run(Job(candidate.name, resolve(config), folder / FINAL, needs_model=True))
+
+
 def _outline(plan: Plan) -> str:
     lines = [f"Candidates, simplest first: {', '.join(each.name for each in plan.candidates)}."]
     return "\n".join(lines + [f"Left out: {name}. {why}" for name, why in plan.left_out.items()])
 
 
 def _deliver(plan: Plan, choice: ChoiceResults, folder: files.Path) -> ChoiceResults:
-    candidate = next((each for each in plan.candidates if each.name == choice.chosen), None)
-    if candidate is None:
+    if (candidate := _chosen(plan, choice)) is None:
         _retire(folder)
         return choice
-    config = plan.final_config(candidate)
     try:
-        stored = stored_config(folder / FINAL)
-        Run(Job(candidate.name, resolve(continued(config, stored)), folder / FINAL)).check_folder()
+        _final_run(plan, candidate, folder).check_folder()
     except InputError:
         _retire(folder)
     _LOG.info("Step 3 of 3: training %s on all sites, auditing and exporting it.", candidate.name)
     with silenced("jaxdgp.runs.jobs", below=logging.WARNING):
-        train(config, folder / FINAL)
+        train(plan.final_config(candidate), folder / FINAL)
     exported = export_run(folder / FINAL, folder / MODEL, trust_code=True)
-    return dataclasses.replace(choice, inputs=list(exported.inputs))
+    return dataclasses.replace(
+        choice, inputs=list(exported.inputs), digests=digests(folder, [MODEL])
+    )
 
 
 def _retire(folder: files.Path) -> None:

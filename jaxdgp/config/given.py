@@ -18,6 +18,7 @@ _LOG = logging.getLogger(__name__)
 _NAMES = ("name", "base", "data.name", "run.data.name", "method.name")
 # These belong to the machine or to the moment, or name code, which a folder is not trusted with.
 _NOT_REMEMBERED = (".parallel.", ".checkpoint.", ".report.", ".attacks.extra", ".attacks.options.")
+_VARIED = ("sweep", "variants", "search.space", "search.fixed")
 
 
 class _Noting(ConfigDict):
@@ -79,9 +80,14 @@ def remembered(config: ConfigDict, stored: Mapping[str, Any]) -> dict[str, Any]:
     if any(values.get(key) != kept.get(key) for key in _NAMES):
         return values
 
+    # What was to vary may not apply to the methods that are left.
+    has_fewer = "methods" in given and not {*kept["methods"]} <= {*values["methods"]}
+
     def is_remembered(key: str) -> bool:
         section, _, leaf = key.rpartition(".")
         if key in given or any(part in f".{key}" for part in _NOT_REMEMBERED):
+            return False
+        if has_fewer and key in _VARIED:
             return False
         if leaf in ("epochs", "steps") and section.endswith("train"):
             return not given & {f"{section}.epochs", f"{section}.steps"}

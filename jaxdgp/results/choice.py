@@ -65,6 +65,7 @@ class ChoiceResults:
       expected: its score at a new site, less the luck of the pick, with the range of one site.
       reliability: its stated chances and how often they came true, at the sites left out.
       inputs: those of the exported model.
+      digests: its digest, by its name.
     """
 
     title: str
@@ -84,6 +85,7 @@ class ChoiceResults:
     expected: Estimate | None = None
     reliability: Sequence[Sequence[float]] = ()
     inputs: Sequence[str] = ()
+    digests: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     @property
     def metric(self) -> str:

@@ -55,9 +55,14 @@ class Study:
         self._checked = check(list(self.jobs.values()))
         self.adopt_earlier_runs()
         misread = next((each.misread for each in self._checked if each.misread), "")
-        if misread and not all(each.finished for each in self._checked):
+        if misread and not self.is_finished:
             raise InputError(f"The study in {self.folder} cannot grow. {misread}")
         self._planned = dataclasses.replace(self._planned, advice=self._baseline_advice())
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether every run was, when it was checked."""
+        return all(each.finished for each in self._checked)
 
     def _jobs(self, runs: Iterable[PlannedRun]) -> dict[str, Job]:
         by_name = {run.name: run for run in runs}

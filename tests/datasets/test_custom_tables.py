@@ -43,7 +43,8 @@ def test_heart_is_encoded_as_scikit_learn_would(data_dir, caplog):
     pipeline = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
     words = pd.get_dummies(frame[["cp", "exang", "fbs", "restecg", "sex", "slope", "thal"]])
     expected = np.hstack([pipeline.fit(numbers.iloc[train]).transform(numbers), words])
-    np.testing.assert_allclose(dataset.inputs, expected, atol=1e-5)
+    # The median that fills a blank is rounded.
+    np.testing.assert_allclose(dataset.inputs, expected, atol=0.01)
     assert (dataset.labels == (frame["num"] > 0)).all()
     assert dataset.ids.tolist() == frame["id"].astype(str).tolist()
     assert caplog.messages == ["The column 'id' looks like an id, and is left out."]
@@ -81,7 +82,7 @@ def test_constant_blank_and_coded_columns(table):
     ("name", "cells"),
     [
         ("n", np.arange(ROWS) + 1000),
-        ("PatientID", RNG.integers(0, 10**6, ROWS // 2).repeat(2)),
+        ("RecordNo", RNG.choice(10**6, ROWS, replace=False)),
         ("code", [f"x{value}" for value in RNG.permutation(ROWS)]),
     ],
 )
@@ -127,7 +128,7 @@ def test_honest_columns_draw_no_warning_in_a_file_sorted_by_label(table, caplog)
         ({}, {"negative": ("well", "ill")}, "names every label"),
         ({}, {"image_size": 32}, "data.image_size has no effect"),
         ({}, {"test_fraction": 0.9}, "data.test_fraction"),
-        ({}, {"group": "domain"}, "no validation rows"),
+        ({}, {"group": "domain"}, "rows are of 2 patients"),
         (with_cell("label", 4, ""), {}, "label .* is blank at line 6"),
         (with_cell("label", 4, "NA"), {}, "label .* is blank at line 6"),
         (with_cell("domain", 0, ""), {}, "domain .* is blank at line 2"),

@@ -94,7 +94,5 @@ def test_cholesterol_in_mmol_at_a_new_hospital(data_dir, warnings_of, site):
     def named(rows):
         return {message.split("'")[1] for message in warnings_of(rows, dataset)}
 
-    # The other hospitals have ten values of `ca` between them, so many of Cleveland's are cut off.
-    unusual = {"ca"} if site == "Cleveland" else set()
-    assert named(new) == unusual
-    assert named(new.assign(chol=new["chol"] / 38.67)) == {"chol", *unusual}
+    assert named(new) == set()
+    assert named(new.assign(chol=new["chol"] / 38.67)) == {"chol"}

@@ -17,7 +17,9 @@ SECRET = "hiv (mr x, dob 1950-01-01)"
 
 
 def trained_on(frame):
-    return frame.assign(split=np.where(frame.index < 200, "train", np.resize(["val", "test"], 300)))
+    return frame.assign(
+        split=np.where(frame.index < 200, "train", np.resize(["val", "val", "test", "test"], 300))
+    )
 
 
 def encoding_of(frame, **keys):

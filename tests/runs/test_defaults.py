@@ -42,15 +42,15 @@ def test_a_convolutional_network_gets_none_and_nothing_reassures(capsys):
 
 @pytest.mark.parametrize(
     ("method", "start"),
-    [("fishr", {"method__penalty_start_step": 12}), ("vrex", {"method__penalty_start_epoch": 2})],
+    [("fishr", {"method__penalty_start_step": 30}), ("vrex", {"method__penalty_start_epoch": 5})],
 )
 def test_no_model_from_before_its_penalty_is_kept(method, start):
-    # The penalty is so large that it ruins the model.
-    keys = {"method__penalty_weight": 1e6, "optim__name": "adam", "optim__learning_rate": 0.05}
-    (run,) = fit(make_setup(tiny_config(method, train__epochs=4, **keys, **start)))
-    scores = [line["accuracy/val"] for line in run.history]
-    assert max(scores[:2]) > max(scores[2:]) == run.kept["score"]
-    assert run.kept["step"] > 12
+    # The rate is too high for the last epoch to be the best.
+    keys = {"train__epochs": 6, "optim__learning_rate": 0.3, "method__penalty_weight": 0.1}
+    runs = fit(*(make_setup(tiny_config(method, seed=seed, **keys, **start)) for seed in (0, 1)))
+    scores = np.array([[line["accuracy/val"] for line in run.history] for run in runs])
+    assert (scores[:, :5].max(1) > scores[:, 5]).any()
+    assert [run.kept["step"] for run in runs] == [36, 36]
 
 
 def test_a_penalty_that_would_never_start_is_moved_if_it_is_ours_and_else_refused():
@@ -96,11 +96,11 @@ def test_a_sweep_of_a_method_that_is_no_longer_asked_for_stays_in_the_study():
     assert len({(row.method, row.variant) for row in rows}) == 3
 
 
-def test_predictions_stand_under_the_ids_that_were_given(caplog):
+def test_predictions_stand_under_the_ids_that_were_given(capsys):
     train_table("logistic", sites().assign(id=[f"p{row}" for row in range(300)]))
     new = sites(4).assign(id=["p9", "", "p7", "p9"], dose=[1, "#DIV/0!", 2, 3])
     new.to_csv("new.csv", index=False)
     assert main(["predict", "run", "new.csv", "--out=out.csv"]) == 0
     lines = Path("out.csv").read_text(encoding="utf-8-sig").splitlines()[1:]
     assert [line.split(",")[0] for line in lines] == ["p9", "", "p7", "p9"]
-    assert "placeholders count as blank, such as '#DIV/0!' on line 3" in caplog.text
+    assert "placeholders count as blank, such as '#DIV/0!' on line 3" in capsys.readouterr().err

@@ -12,7 +12,12 @@ from tests.support import study_table, train_table
 
 pytestmark = pytest.mark.usefixtures("sandbox")
 PERSONAL = ("run/checkpoints/**/*", "run/model.json", "run/predictions.npz", "run/references/*")
-PERSONAL += ("study/runs/*/models/*", "study/runs/*/*.personal.csv", "audit/records.csv", "out.csv")
+PERSONAL += (
+    "study/runs/*/models/*.npz",
+    "study/runs/*/*.personal.csv",
+    "audit/records.csv",
+    "out.csv",
+)
 
 
 @pytest.fixture(autouse=True)

@@ -21,7 +21,7 @@ def test_models_without_their_record_are_not_taken_for_another_commands():
     (RUN / "run.json").unlink()
     with pytest.raises(jaxdgp.InputError, match=r"no run\.json"):
         study_table(own=FLEET | {"per_method.logistic.method.C": 0.001})
-    assert len(list((RUN / "models").iterdir())) == 4
+    assert len(list(RUN.glob("models/*.npz"))) == 4
 
 
 def test_a_cut_list_of_risks_is_made_again():

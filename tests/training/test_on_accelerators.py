@@ -47,6 +47,7 @@ class StopsAtEachSave(InMemory):
     [
         ("erm", {}),
         ("erm", {"train__average": "ema", "train__ema_decay": 0.5, "train__validate_every": 4}),
+        ("vrex", {"method__penalty_start_epoch": 4, "method__penalty_weight": 0.1}),
         ("matchdg", {"optim__learning_rate": 0.05}),
         pytest.param("erm", {"train__keep": "last"}, marks=pytest.mark.slow),
     ],

@@ -20,20 +20,22 @@ def copied_rows(labels: np.ndarray, columns: Iterable[np.ndarray]) -> np.ndarray
         if keys.max() + 1 == count:
             break
         surprise -= np.log(np.bincount(codes)[codes] / count)
+    if _is_oversampled(keys, labels):
+        return keys
     # Of count^2 pairs, under a hundredth would then be equal, if columns were independent.
     unusual = surprise > np.log(100.0 * count**2)
     sizes = np.bincount(keys[unusual])
     # They are not independent, if many of the rows that seem unusual are in fact common.
-    if not _is_oversampled(keys, labels):
-        unusual &= 10 * int(np.sum(sizes > _MOST_COPIES)) <= max(int(np.sum(sizes > 1)), 10)
+    unusual &= 10 * int(np.sum(sizes > _MOST_COPIES)) <= max(int(np.sum(sizes > 1)), 10)
     return np.where(unusual, keys, count + np.arange(count))
 
 
 def _is_oversampled(keys: np.ndarray, labels: np.ndarray) -> bool:
-    """Whether the class with the most distinct rows has hardly any copies. Chance spares none."""
+    """Whether many rows recur in some class, and hardly any in the largest. Chance spares none."""
     _, firsts, sizes = np.unique(keys, return_index=True, return_counts=True)
-    sizes = sizes[labels[firsts] == np.bincount(labels[firsts]).argmax()]
-    return 100 * np.count_nonzero(sizes > 1) < len(sizes)
+    distinct, copied = np.bincount(labels[firsts]), np.bincount(labels[firsts], sizes > 1)
+    is_spared = 100 * copied[distinct.argmax()] < distinct.max()
+    return bool(is_spared and (copied > np.maximum(distinct / 5, _MOST_COPIES)).any())
 
 
 def equal_by_chance(keys: np.ndarray, other: np.ndarray) -> bool:
