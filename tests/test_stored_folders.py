@@ -18,6 +18,7 @@ from sklearn.linear_model import LogisticRegression
 import jaxdgp
 from jaxdgp.cli.main import main
 from jaxdgp.results.rows import read_results, read_summary
+from jaxdgp.results.run import RunResults
 from jaxdgp.training.run_group import RunGroup
 from tests.runs.processes import history, results
 from tests.support import assert_close_histories
@@ -162,3 +163,11 @@ def test_an_audits_references_are_reused(stored):
     audit = jaxdgp.audit_model(model, X, y, member, references=2, workdir=folder)
     assert contents(folder / "references") == before
     assert audit.metrics["mi/all/lira/auc"] == pytest.approx(values["mi/all/lira/auc", ""])
+
+
+def test_the_first_releases_rmia_is_marked_as_unlike_todays(stored):
+    first, later = (
+        RunResults(stored(name)) for name in ("faef88e/own_split", "515f60c/choice/final")
+    )
+    assert "/rmia/" in first.record["not_comparable"]
+    assert "not_comparable" not in later.record

@@ -26,7 +26,9 @@ def first_step(start: Any, steps: Any) -> Array:
 
 
 def steps_before_penalty(phase: Phase, steps: int, steps_per_epoch: int) -> int:
-    """0 for a phase that has no delay."""
+    """0 for a phase that has no delay, or only a lighter penalty at first."""
+    if phase.numbers.get("early_penalty_weight"):
+        return 0
     if START_EPOCH in phase.numbers:
         return math.ceil(phase.numbers[START_EPOCH]) * steps_per_epoch
     start = phase.numbers.get(START_STEP)

@@ -100,6 +100,7 @@ def run_record(stored: dict[str, Any], folder: files.Path) -> dict[str, Any]:
         notes.append(_WEAK_NOISE)
     if evaluation["attacks.reference_models"] and "the attacks with references" not in evaluation:
         notes.append(_TIED_RMIA)
+        record["not_comparable"] = ["/rmia/", "/best/", "/epsilon_lower_bound"]
     # A folder of weights was known by its path alone.
     if (path := identity["model.pretrained"]) and not path.startswith("sha256:"):
         record["unchecked"] = ["model.pretrained"] if files.as_path(path).is_dir() else []

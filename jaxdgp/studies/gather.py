@@ -21,6 +21,7 @@ from jaxdgp.results.rows import (
     write_results,
     write_summary,
 )
+from jaxdgp.results.run import RunResults
 from jaxdgp.results.study import errors_of, read_config
 from jaxdgp.runs.folder import damage
 from jaxdgp.storage import files, formats
@@ -93,7 +94,23 @@ def read_runs(folder: files.Path, record: Record) -> Gathered:
                 metrics[run.name] = {HELD_OUT_ACCURACY: _held_out_accuracy(folder, run)}
         except InputError as error:
             statuses[run.name] = RunStatus("failed", error=str(error))
+    _drop_incomparable(folder, record, results)
     return Gathered(statuses, results, select(record.runs, metrics, record.selection))
+
+
+def _drop_incomparable(
+    folder: files.Path, record: Record, results: dict[str, list[ResultRow]]
+) -> None:
+    """A run's record may name parts of metrics that it measured otherwise than later runs do."""
+    marked = {
+        run.name: RunResults(run.folder(folder)).record.get("not_comparable", [])
+        for run in record.runs
+        if any(row.metric.startswith("mi/") for row in results.get(run.name, ()))
+    }
+    if all(marked.values()):
+        return
+    for name, parts in marked.items():
+        results[name] = [row for row in results[name] if not any(p in row.metric for p in parts)]
 
 
 def _held_out_accuracy(folder: files.Path, run: PlannedRun) -> float:

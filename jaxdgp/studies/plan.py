@@ -46,7 +46,7 @@ def plan(config: ConfigDict) -> Record:
         else:
             runs += own
     if config.tuned_by:
-        tuning = Tuning(config.tuned_by, config.search.fixed)
+        tuning = Tuning(config.tuned_by, config.search.fixed, config.base)
         runs = [tuning.apply(run, run_config_of(config, run)) for run in runs]
         tuned = ", ".join(sorted(tuning.methods & {run.method for run in runs})) or "none"
         notes.append(f"Tuned by a search on the sources: {tuned}. `runs.csv` has the values.")

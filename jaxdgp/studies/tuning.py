@@ -6,13 +6,15 @@ from collections.abc import Collection
 from ml_collections import ConfigDict
 
 from jaxdgp.config.given import changed, flatten
+from jaxdgp.config.run import get_config
 from jaxdgp.datasets.tabular.columns import NO_GROUP
 from jaxdgp.errors import InputError
-from jaxdgp.results.record import FILE, PlannedRun
+from jaxdgp.results.record import FILE, PlannedRun, show
 from jaxdgp.results.run import RunResults
 from jaxdgp.results.study import StudyResults, StudyRun
 from jaxdgp.runs.run import dataset_for
 from jaxdgp.storage import files
+from jaxdgp.studies.per_method import own_settings
 
 # A search on fewer rows, or on another split of them, is still a search on this data.
 _SIZES = ("seed", "canaries", "per_domain", "rows", "val_fraction", "test_fraction", "keep_copies")
@@ -25,8 +27,8 @@ class Tuning:
       kept: the keys that the search drew, and that the study sets itself.
     """
 
-    def __init__(self, folder: str, fixed: Collection[str]) -> None:
-        self._fixed, self.kept = fixed, set[str]()
+    def __init__(self, folder: str, fixed: Collection[str], base: str) -> None:
+        self._fixed, self._base, self.kept = fixed, base, set[str]()
         self._place = f"tuned_by={folder}"
         self._search = search = StudyResults(files.as_path(folder))
         if not all((search.folder / name).exists() for name in (FILE, "runs.csv")):
@@ -60,7 +62,10 @@ class Tuning:
             flatten(RunResults(first.folder(self._search.folder)).config),
             flatten(config),
         )
-        given = {*self._fixed, *run.overrides, *changed(started, ours)}
+        # A config file set a key for this study if it is neither the search's nor the usual value.
+        usual = flatten(get_config(self._base)) if self._base else {}
+        usual |= own_settings(self._base, config.method.name)
+        given = {*self._fixed, *run.overrides, *changed(usual, changed(started, ours))}
         own = {key for key in drawn if given & {key, f"per_method.{run.method}.{key}"}}
         self.kept |= own
         tuned = {key: value for key, value in drawn.items() if key not in own}
@@ -86,7 +91,7 @@ class Tuning:
         key = next((key for key in keys if not key.endswith("path")), None)
         what = "has other rows than"
         if key is not None:
-            what = f"has data.{key}={theirs.get(key)}, where it is {ours[key]} for"
+            what = f"has data.{key}={show(theirs.get(key))}, where it is {show(ours[key])} for"
         raise InputError(f"{self._place} {what} {name}. Search on the same data and domains.")
 
 

@@ -215,14 +215,15 @@ def test_a_workdir_keeps_references_for_this_model_and_data_alone(prepared, tmp_
     with pytest.raises(InputError, match="model 2 could not be trained: fit raised MemoryError"):
         trains()
     count, resumed = trains()
-    assert count == 2
+    # Each call trains the first again, to see that `fit` is what it was.
+    assert count == 3
     np.testing.assert_array_equal(resumed.logits, prepared(fit=fit)[1].logits)
-    assert trains(references=6)[0] == 2
+    assert trains(references=6)[0] == 3
 
     first, second, *_ = (tmp_path / "references").iterdir()
     first.write_bytes(first.read_bytes()[:100])
     np.savez(second, logits=np.array([{}], object))
-    assert trains(references=6)[0] == 2
+    assert trains(references=6)[0] == 3
 
     moved, relabelled = X.copy(), Y.copy()
     moved[-1, 0] += 1e-9

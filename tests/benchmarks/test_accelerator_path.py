@@ -76,7 +76,8 @@ def test_backbones_augmentation_and_averaging_lower_too(model, keys, runs):
     with ops.force_path("accelerator"):
         step = BareStep(setup, runs=runs)
         kept = best.BestOnDevice(step.group.runs, step.group.program)
-        validated = (kept.variables, kept._right), step.group.state.variables(), *kept._data
+        latest, competes = step.group.state.variables(), np.ones(runs, bool)
+        validated = (kept.variables, kept._right), latest, competes, *kept._data
         for program, given in (
             (step.group.program.run, step.arguments()),
             (kept._validate, validated),

@@ -121,8 +121,17 @@ def scores(path, seed=0, rows=200, **changes):
     labels = rng.integers(2, size=rows)
     columns = {"label": labels, "member": np.arange(rows) % 2, "age": rng.integers(20, 90, rows)}
     frame = pd.DataFrame(columns | {"logit": rng.normal(size=rows) + 2 * labels - 1})
+    frame["id"] = np.arange(rows)
     frame.assign(**changes).to_csv(path / "p.csv", index=False)
-    return ["audit", str(path / "p.csv"), "--config.attacks.steps=0", f"--workdir={path / 'out'}"]
+    halves, others = rng.random((2, rows)) < 0.5, rng.normal(size=(4, rows)) + 2 * labels - 1
+    np.savez(
+        path / "r.npz",
+        logits=others[..., None] * [0, 1],
+        member=np.r_[halves, ~halves],
+        id=frame["id"],
+    )
+    flags = ["--config.attacks.steps=0", f"--reference={path / 'r.npz'}"]
+    return ["audit", str(path / "p.csv"), *flags, f"--workdir={path / 'out'}"]
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ def test_decodes_once_into_a_private_memory_map(pictures, monkeypatch):
     first = decoding.decode_cached(pictures, 64)
     assert isinstance(first.images, np.memmap)
     assert (first.images[..., 0] == examples(each=20)[0][first.order]).all()
-    assert (cache_folder() / "decoded").stat().st_mode & 0o077 == 0
+    assert cache_folder().stat().st_mode & 0o077 == 0
     monkeypatch.delattr(pixels, "read")
     assert (decoding.decode_cached(pictures, 64).images == first.images).all()
 
@@ -69,7 +69,7 @@ def test_all_unreadable_images_are_listed_and_nothing_is_cached(pictures):
 
 
 def test_a_cache_that_cannot_be_written_says_how_to_move_it(pictures):
-    cache_folder().write_text("a file in the way")
+    (cache_folder() / "decoded").write_text("a file in the way")
     with pytest.raises(InputError, match="XDG_CACHE_HOME"):
         decoding.decode_cached(pictures, 64)
 

@@ -57,8 +57,18 @@ def test_logistic_on_text_and_blanks_is_scikit_learns_pipeline():
     (X, y, _), new = patients(), patients(seed=1)[0]
     new.loc[0, "cp"] = "burning"
     words = OneHotEncoder(categories=[["none felt", "sharp", "dull"]], handle_unknown="ignore")
-    numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
-    encode = make_column_transformer((numbers, ["age", "chol"]), (words, ["cp"]))
+    # A median is rounded to the largest power of ten within a quarter of its column's deviation.
+    fills = {
+        name: round(X[name].median(), -int(np.log10(X[name].std() / 4))) for name in ("age", "chol")
+    }
+    numbers = [
+        (
+            make_pipeline(SimpleImputer(strategy="constant", fill_value=fill), StandardScaler()),
+            [name],
+        )
+        for name, fill in fills.items()
+    ]
+    encode = make_column_transformer(*numbers, (words, ["cp"]))
     wanted = make_pipeline(encode, LogisticRegression()).fit(X, y).predict_proba(new)
     model = pickle.loads(pickle.dumps(Classifier("logistic").fit(X, y)))
     forms = (new, new.iloc[:, ::-1], new.convert_dtypes(), new.to_numpy(), new.to_numpy().tolist())

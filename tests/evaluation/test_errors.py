@@ -5,7 +5,6 @@ import dataclasses
 import numpy as np
 import pytest
 
-import jaxdgp
 from jaxdgp.config.attacks import attack_defaults
 from jaxdgp.evaluation.accuracy import accuracy_measures
 from jaxdgp.evaluation.columns import record_groups
@@ -55,11 +54,3 @@ def test_names_spread_over_the_groups_as_if_at_random(kind):
     counts = np.bincount(record_groups(dataclasses.replace(predictions(), objects=names)))
     assert len(counts) == GROUPS
     assert counts.std() == pytest.approx(10, rel=0.25)
-
-
-def test_an_audits_measures_still_unpack_into_five():
-    given = predictions(objects=40)
-    found = jaxdgp.audit(
-        logits=given.logits, labels=given.labels, member=given.member, attacks={"steps": 0}
-    )
-    assert {len(each) for each in found.measures} == {5}

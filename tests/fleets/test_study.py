@@ -155,7 +155,7 @@ def test_a_model_that_diverges_fails_its_fleet_alone(tmp_path):
 
 def test_a_note_on_some_models_says_how_many(tmp_path, monkeypatch):
     notes = iter([["All.", "One."], ["All."], ["All."], ["All."]])
-    monkeypatch.setattr(training, "penalty_notes", lambda run: next(notes))
+    monkeypatch.setattr(training, "exposure_notes", lambda run: next(notes))
     jaxdgp.run_study(study(4, ("majority",)), tmp_path)
     record = json.loads((tmp_path / "runs/majority-fleet/run.json").read_text())
     assert {"All.", "In 1 of 4 models: One."} < set(record["notes"])

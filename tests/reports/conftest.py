@@ -6,13 +6,13 @@ import zlib
 
 import numpy as np
 import pytest
-from jaxdgp.runs.damage import digests
 
 from jaxdgp.results.errors import write_errors
 from jaxdgp.results.record import PlannedRun, Record, write_record
 from jaxdgp.results.rows import ResultRow, write_results
 from jaxdgp.results.study import StudyResults
 from jaxdgp.storage import files, formats
+from jaxdgp.storage.digests import digests
 from jaxdgp.studies.gather import gather
 from jaxdgp.types import GROUPS, Errors
 

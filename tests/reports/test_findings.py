@@ -56,7 +56,7 @@ def test_more_comparisons_ask_for_more_evidence(make_study):
 def test_shift_and_memorisation_are_told_apart(make_study):
     shifted = said(make_study(candidates(erm=0.8)))
     assert "reflects shift more than memorisation" in shifted
-    assert "shows no memorisation beyond the noise" in shifted
+    assert "Leakage is not measured" in shifted
     values = {"mi/iid/loss/accuracy": 0.66, "mi/shift/loss/accuracy": [0.49, 0.51, 0.52]}
     memorising = said(make_study([{"method": "erm", "values": values}]))
     assert "Shift alone is not shown to fool the attack." in memorising

@@ -23,7 +23,7 @@ def test_findings_state_the_results(make_run, read_page):
         "Accuracy on the target domains is 51.5% (50.0 to 53.0).",
         "The worst target, z, scores 10.0%",
         # LiRA scores higher here, and must not be promoted to the headline for that.
-        "The loss attack detects no memorisation.",
+        "Leakage is not measured",
         "Shift alone fools the attack.",
         "LiRA",
         "1.23\N{DAGGER}",

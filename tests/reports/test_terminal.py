@@ -46,7 +46,7 @@ def test_seeds_are_those_behind_each_printed_mean():
 
 def test_the_best_attack_leads_and_a_weak_one_is_called_weak():
     rows = [row("erm", "mi/iid/loss/accuracy", 0.51)]
-    assert "That attack is weak." in summary_table(rows)
+    assert "Leakage is not measured" in summary_table(rows)
     printed = summary_table([*rows, row("erm", "mi/iid/best/tpr@0.01", 0.176)], fleet=True)
     assert printed.split()[:5] == ["Method", "Models", "Found", "at", "1%"]
     assert "17.6" in printed

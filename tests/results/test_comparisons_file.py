@@ -6,14 +6,11 @@ import numpy as np
 import pytest
 
 import jaxdgp
-from jaxdgp.config.attacks import REVISION
 from jaxdgp.errors import InputError
-from jaxdgp.reports.study.coverage import notices
 from jaxdgp.results.errors import read_errors, write_errors
 from jaxdgp.results.margins import Margins
 from jaxdgp.results.metrics import Metric
 from jaxdgp.results.rows import ComparisonRow, read_rows, read_summary
-from jaxdgp.results.study import StudyResults
 from jaxdgp.storage import files
 from jaxdgp.studies.config import resolve_study
 from jaxdgp.studies.gather import gather
@@ -116,15 +113,13 @@ def test_errors_come_back_as_written_and_damage_is_named(tmp_path):
 
 @pytest.mark.parametrize(("old", "expected"), [(0, (0.2, 3)), (1, (0.3, 2)), (3, (0.2, 3))])
 def test_rmia_with_ties_is_never_averaged_with_later_figures(tmp_path, old, expected):
-    rmia, evaluation = "mi/iid/rmia/tpr@0.01", {"attacks.reference_models": 2, REVISION: "2"}
+    rmia, evaluation = "mi/iid/rmia/tpr@0.01", {"attacks.reference_models": 2}
     planned = [{"method": "erm", "values": {rmia: [0.0, 0.3, 0.3]}}]
     study = write_study(tmp_path, planned, evaluation=evaluation)
     for run in study.finished[:old]:
-        del run.record["evaluation"][REVISION]
+        run.record["not_comparable"] = ["/rmia/"]
         (run.folder / "run.json").write_text(json.dumps(run.record))
     gather(study.folder, study.record)
     summary = {row.metric: (row.mean, row.n) for row in read_summary(study.folder / "summary.csv")}
     assert summary[rmia] == pytest.approx(expected)
     assert summary[ACCURACY][1] == 3
-    titles = [notice.title for notice in notices(StudyResults(study.folder))]
-    assert any("RMIA is out of date" in title for title in titles) == bool(old)

@@ -88,7 +88,7 @@ def test_a_cut_file_is_made_again_without_training(
     if not has_digests:
         record = json.loads((finished / "run.json").read_text())
         del record["files"]
-        (finished / "run.json").write_text(json.dumps(record))
+        (finished / "run.json").write_text(json.dumps(record | {"format": 1}))
     whole = (original / name).read_bytes()
     cut = b"".join(whole.splitlines(True)[:8]) if name == "results.csv" else whole[:-40]
     (finished / name).write_bytes(cut)

@@ -118,7 +118,7 @@ def test_rows_in_any_shape(heart_file, heart_runs, tmp_path):
 def test_bad_rows_are_named(heart_file, heart_runs, tmp_path, caplog):
     model, frame = jaxdgp.load_model(heart_runs / "Hungary"), pd.read_csv(heart_file).head(2)
     model.predict(frame.assign(cp="sharp"))
-    assert "In 'cp', values not seen in training count as blank: sharp" in caplog.text
+    assert "In 'cp', values that the model does not know count as blank: sharp" in caplog.text
     for x, message in (
         (frame.drop(columns=["age", "sex"]), "lacks columns.*age, sex"),
         (frame.assign(age="old"), "'old' on row 1, column 'age'"),

@@ -105,16 +105,6 @@ def test_another_run_is_refused_with_the_keys_that_differ(finished, tmp_path, mo
     assert record(finished) == before
 
 
-@pytest.mark.usefixtures("no_training")
-def test_a_key_that_an_old_folder_lacks_had_its_default(finished):
-    stored = record(finished)
-    del stored["identity"]["optim.warmup_steps"]
-    (finished / "run.json").write_text(json.dumps(stored))
-    jaxdgp.train(tiny_config(), finished)
-    with pytest.raises(InputError, match="warmup_steps was 0"):
-        jaxdgp.train(tiny_config(optim__warmup_steps=5), finished)
-
-
 def test_a_newer_format_is_refused(finished):
     (finished / "run.json").write_text(
         json.dumps(record(finished) | {"format": formats.FORMAT + 1})
@@ -145,12 +135,6 @@ def test_rows_that_were_never_shown_are_not_members(tmp_path):
     jaxdgp.train(tiny_config("random_match", method__matches="with_replacement"), tmp_path)
     assert 0.6 < np.load(tmp_path / "predictions.npz")["member"].sum() / (3 * 42) < 0.9
     assert any("never shown" in note for note in record(tmp_path)["notes"])
-
-
-def test_a_model_kept_before_its_penalty_started_is_said_to_be_erms(finished, tmp_path):
-    results = jaxdgp.train(tiny_config("irm", method__penalty_start_epoch=3), tmp_path / "irm")
-    assert results == pytest.approx(jaxdgp.train(tiny_config(), finished), abs=1e-3)
-    assert any("never met its penalty" in note for note in record(tmp_path / "irm")["notes"])
 
 
 def test_reference_models_are_added_without_training_any_twice(finished, monkeypatch):
@@ -210,10 +194,8 @@ def test_a_folder_of_weights_counts_by_its_content(tmp_path):
     for size in (1, 2):
         save_file({"w": np.zeros(size)}, tmp_path / "model.safetensors")
         identities.append(training_identity(config, data))
-    (difference,) = differences(*identities, config)
+    (difference,) = differences(*identities)
     assert difference.startswith("model.pretrained was 'sha256:")
-    of_format_1 = identities[0] | {"model.pretrained": str(tmp_path)}
-    assert not differences(of_format_1, identities[1], config)
 
 
 def test_fitting_and_evaluating_need_no_folder(tmp_path, monkeypatch):

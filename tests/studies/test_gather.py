@@ -5,7 +5,6 @@ import math
 
 import numpy as np
 import pytest
-from jaxdgp.runs.damage import digests
 from scipy import stats
 
 from jaxdgp.evaluation.predictions import write_predictions
@@ -15,6 +14,7 @@ from jaxdgp.results.record import PlannedRun, Record
 from jaxdgp.results.rows import ResultRow, read_results, read_summary, write_results
 from jaxdgp.statistics.estimate import Estimate
 from jaxdgp.storage import files, formats
+from jaxdgp.storage.digests import digests
 from jaxdgp.studies.gather import gather
 from jaxdgp.types import Predictions
 

@@ -312,12 +312,16 @@ def test_a_dry_run_on_a_frozen_backbone_keeps_the_baselines_and_computes_no_feat
     assert not (tmp_path / "cache/features").exists()
 
 
-def test_a_warning_that_holds_for_several_methods_is_given_once(tmp_path, caplog):
-    keys = {"methods": ("erm", "coral", "mmd", "vrex"), "run.train.sampling": "proportional"}
-    Study(get_study_config("digits", keys | {"seeds": (0, 1)}), tmp_path)
-    (line,) = (each for each in caplog.messages if "proportional" in each)
-    assert line.startswith("coral needs rows")
-    assert line.endswith(" The same goes for mmd, vrex.")
+def test_a_warning_that_holds_for_several_methods_is_given_once(sandbox, tmp_path, caplog):
+    keys = {"methods": ("erm", "logistic", "forest", "majority"), "seeds": (0, 1)}
+    shared = support.table_keys(train__average="ema")
+    Study(
+        get_study_config("custom", keys | {f"run.{k}": v for k, v in shared.items()}),
+        tmp_path / "study",
+    )
+    (line,) = (each for each in caplog.messages if "takes no steps" in each)
+    assert line.startswith("logistic takes")
+    assert line.endswith(" The same goes for forest, majority.")
 
 
 @pytest.mark.parametrize("shard", ["3/2", "0/0", "1", "a/b", "-1/2"])

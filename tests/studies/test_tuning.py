@@ -30,7 +30,7 @@ def search(tmp_path_factory):
 
 def tuned(search, **keys):
     keys = {key.replace("__", "."): value for key, value in keys.items()}
-    given = SHARED | {"methods": "erm,sd", "fleet": 4, "tuned_by": str(search)} | keys
+    given = TINY | {"methods": "erm,sd", "fleet": 4, "tuned_by": str(search)} | keys
     config = resolve_study(get_study_config("digits", given))
     return {run.name: run_config_of(config, run) for run in plan(config).runs}
 
@@ -54,7 +54,7 @@ def test_a_fleet_takes_the_weight_with_the_best_source_validation(search):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"run__data__targets": "60"}, "Search on the same domains"),
+        ({"run__data__targets": "60"}, "targets=0.90, where it is 60 .*Search on the same data"),
         ({"seeds": "1"}, "selected no trial for sd-fleet"),
         ({"fleet": 0, "search__trials": 2}, "takes the place of a search"),
         ({"tuned_by": "nowhere"}, "Run the search first"),

@@ -181,9 +181,7 @@ def test_proportional_sampling_shows_every_row_equally_often():
 
     assert shown("erm", "proportional") == ([3, 3, 3], "")
     assert shown("erm", "balanced")[0][0] == 12
-    times, note = shown("coral", "proportional")
-    assert times[0] == 12
-    assert "coral needs rows of every source" in note
+    assert shown("coral", "proportional") == ([3, 3, 3], "")
 
 
 def test_parameters_that_do_not_train_escape_weight_decay_too(method):
@@ -290,7 +288,6 @@ def test_keys_that_a_method_does_not_heed_are_named(method):
         ("erm", {"train__average": "swad", "train__keep": "last"}, "train.keep=last has another"),
         ("dp_sgd", {"train__average": "swad"}, "dp_sgd has another rule"),
         ("erm", {"train__average": "EMA2"}, "Unknown train.average"),
-        ("erm", {"train__sampling": "proportional", "train__domains_per_step": 2}, "Unset"),
         ("vrex", {"method__penalty_start_step": 18}, "would never start"),
     ],
 )
