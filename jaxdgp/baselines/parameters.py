@@ -52,7 +52,8 @@ def from_forest(estimator: Any, classes: int) -> Params:
             tree.threshold,
             tree.children_left,
             tree.children_right,
-            tree.value[:, 0] / len(estimator.estimators_),
+            # On this grid float32 adds exactly, so a tied vote falls alike in every runtime.
+            np.rint(tree.value[:, 0] / len(estimator.estimators_) * 2**23) / 2**23,
         )
         for tree in (each.tree_ for each in estimator.estimators_)
     ]

@@ -181,7 +181,9 @@ def test_long_whole_numbers_keep_their_digits_and_infinity_is_a_large_number(met
     frame.to_csv("visits.csv", index=False)
     session, model = exported(method, data__path="visits.csv")
     (found,) = session.run(None, feed_of(session, frame))
-    np.testing.assert_allclose(found, model.predict(frame).probabilities, atol=1e-4)
+    wanted = model.predict(frame).probabilities
+    np.testing.assert_allclose(found, wanted, atol=1e-4)
+    np.testing.assert_array_equal(found.argmax(1), wanted.argmax(1))
     (found,) = session.run(None, feed_of(session, frame.assign(level=np.inf, unit=-np.inf)))
     wanted = model.predict(frame.assign(level=1e30, unit=-1e30)).probabilities
     np.testing.assert_allclose(found, wanted, atol=1e-4)
