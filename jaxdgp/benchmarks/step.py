@@ -39,7 +39,7 @@ class BareStep:
             run_state.kept_variables = run_state.state.variables()
             run_state.phase += 1
             run_state.start_phase()
-        self.group = RunGroup([run_state] * runs, Feed([setup], layout.mesh), *layout)
+        self.group = RunGroup([run_state] * runs, Feed([run_state.setup], layout.mesh), *layout)
         length = self.group.length
         stretches = self.group.stretches(min(length.steps, length.steps_per_epoch))
         self.plan, self._loaded = next(stretches)

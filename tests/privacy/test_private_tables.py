@@ -95,3 +95,9 @@ def test_on_the_heart_data_it_does_not_call_a_whole_hospital_ill(data_dir):
     keys = {"data__domain": "dataset", "data__label": "num", "data__negative": "0"}
     results = train_table("dp_sgd", frame, data__targets="Hungary", train__epochs=None, **keys)
     assert results["accuracy/ood"] > 0.7
+
+
+def test_a_dry_run_times_it(capsys):
+    flags = [f"--config.run.{key}={value}" for key, value in table_keys().items()]
+    assert main(["study", "--config=custom", "--config.methods=dp_sgd", *flags, "--dry-run"]) == 0
+    assert "Estimated time" in capsys.readouterr().out
