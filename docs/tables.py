@@ -21,7 +21,7 @@ from jaxdgp.reports.papers.claims_section import verdict_table
 from jaxdgp.reports.papers.published import Setting, load_published, published_table
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.estimates import flagged_cell
-from jaxdgp.reports.render.tables import Cell, Table, to_markdown
+from jaxdgp.reports.render.tables import Cell, ReportTable, to_markdown
 from jaxdgp.reports.study import tables as study_tables
 from jaxdgp.reports.study import target_tables
 from jaxdgp.results.means import Candidate, Means
@@ -59,7 +59,7 @@ def _setting(study: str) -> Setting:
     return found
 
 
-def _markdown(table: Table) -> str:
+def _markdown(table: ReportTable) -> str:
     """Without the caption: the page says it better."""
     return to_markdown(table).partition("\n\n")[2].replace("\\[", "[").replace("\\]", "]")
 
@@ -73,7 +73,7 @@ def _columns(means: Means, columns: Mapping[Metric, str], intervals: bool = True
         [names.labels(means)[key], *(show(key, metric) for metric in columns)]
         for key in means.candidates
     ]
-    return _markdown(Table("", "", ["Method", *columns.values()], rows))
+    return _markdown(ReportTable("", "", ["Method", *columns.values()], rows))
 
 
 def command(*studies: str) -> str:
@@ -117,7 +117,7 @@ def left_out(*studies: str) -> str:
     tables = [target_tables.left_out(_means(study)) for study in studies]
     rows = [[cell.value for cell in row] for table in tables for row in table.cells]
     header = [name.removeprefix("Target ") for name in tables[0].header]
-    return _markdown(Table("", "", header, rows))
+    return _markdown(ReportTable("", "", header, rows))
 
 
 def attacked(study: str) -> str:
@@ -169,7 +169,7 @@ def _data(study: str) -> str:
 
 
 def _table(header: Iterable[str], rows: Iterable[Sequence[str | Cell]]) -> str:
-    return _markdown(Table("", "", list(header), list(rows)))
+    return _markdown(ReportTable("", "", list(header), list(rows)))
 
 
 def _span(values: Iterable[float], digits: int) -> str:
@@ -263,7 +263,7 @@ def unsettled(*studies: str) -> str:
         title = f"{_data(study)}: {_FLEET[metric].lower()}"
         rows.append([title, f"{len(own) - len(sizes)} of {len(own)}", ", ".join(listed)])
     header = ["Against ERM", "Settled", "The fleet that would settle each of the rest"]
-    return _markdown(Table("", "", header, rows, text_columns=3))
+    return _markdown(ReportTable("", "", header, rows, text_columns=3))
 
 
 def tuned(study: str) -> str:
@@ -288,7 +288,7 @@ def _by_outcome(study: str, columns: Mapping[str, tuple[str, str, Metric]]) -> s
             for method, end, metric in columns.values()
         )
         rows.append([outcome.replace("-", ": "), *cells])
-    return _markdown(Table("", "", ["60,000 rows", *columns], rows))
+    return _markdown(ReportTable("", "", ["60,000 rows", *columns], rows))
 
 
 def networks(study: str) -> str:

@@ -9,16 +9,16 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jaxdgp.audits.audit import audit
-    from jaxdgp.audits.audit_model import audit_model
     from jaxdgp.config.run import get_config
     from jaxdgp.errors import InputError, Interrupted, RunFailed
-    from jaxdgp.estimator.classifier import Classifier
-    from jaxdgp.runs.model import load_model
-    from jaxdgp.runs.train import train
-    from jaxdgp.studies.config import get_study_config
-    from jaxdgp.studies.redraw import report
-    from jaxdgp.studies.run import run_study
+    from jaxdgp.workflows.audits.audit import audit
+    from jaxdgp.workflows.audits.audit_model import audit_model
+    from jaxdgp.workflows.estimator.classifier import Classifier
+    from jaxdgp.workflows.runs.model import load_model
+    from jaxdgp.workflows.runs.train import train
+    from jaxdgp.workflows.studies.config import get_study_config
+    from jaxdgp.workflows.studies.redraw import report
+    from jaxdgp.workflows.studies.run import run_study
 
 __version__ = "0.1.0"
 __all__ = [
@@ -37,18 +37,18 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Classifier": "estimator.classifier",
+    "Classifier": "workflows.estimator.classifier",
     "InputError": "errors",
     "Interrupted": "errors",
     "RunFailed": "errors",
-    "audit": "audits.audit",
-    "audit_model": "audits.audit_model",
+    "audit": "workflows.audits.audit",
+    "audit_model": "workflows.audits.audit_model",
     "get_config": "config.run",
-    "get_study_config": "studies.config",
-    "load_model": "runs.model",
-    "report": "studies.redraw",
-    "run_study": "studies.run",
-    "train": "runs.train",
+    "get_study_config": "workflows.studies.config",
+    "load_model": "workflows.runs.model",
+    "report": "workflows.studies.redraw",
+    "run_study": "workflows.studies.run",
+    "train": "workflows.runs.train",
 }
 
 

@@ -1,10 +1,9 @@
 """What a user's own config, dataset, model, method or attack uses. See docs/extending.md."""
 
-from jaxdgp.attacks.protocol import Evidence
+from jaxdgp.attacks.core.protocol import Evidence
 from jaxdgp.config.defaults import run_config
-from jaxdgp.nn.ops import force_path
-from jaxdgp.phases.pairing import independent_rows, matched_rows, random_table
-from jaxdgp.phases.phase import (
+from jaxdgp.methods.phases.pairing import independent_rows, matched_rows, random_table
+from jaxdgp.methods.phases.phase import (
     Batch,
     Candidate,
     Choice,
@@ -17,8 +16,9 @@ from jaxdgp.phases.phase import (
     Start,
     Step,
 )
-from jaxdgp.studies.config import study_config
+from jaxdgp.models.nn.ops import force_path
 from jaxdgp.types import Dataset, DataSpec, ImageFormat
+from jaxdgp.workflows.studies.config import study_config
 
 __all__ = [
     "Batch",

@@ -16,10 +16,10 @@ from jaxdgp.errors import InputError, unknown
 
 # Each kind's package, and the function that its files define beside ``default_config``.
 _KINDS = {
-    "dataset": ("datasets.builtin", "load"),
+    "dataset": ("data.datasets", "load"),
     "model": ("models", "build"),
     "method": ("methods", "build"),
-    "attack": ("attacks.builtin", "score"),
+    "attack": ("attacks", "score"),
 }
 
 

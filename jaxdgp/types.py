@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 if TYPE_CHECKING:
-    from jaxdgp.datasets.tabular.raw import Columns
+    from jaxdgp.data.tabular.raw import Columns
 
 TRAIN, VAL, TEST = "train", "val", "test"
 # Target rows with a spurious attribute permuted. They count for `accuracy/ood_permuted` alone.

@@ -29,7 +29,7 @@ def data_dir():
 @pytest.fixture
 def sandbox(tmp_path, monkeypatch):
     """An empty folder to work in, a cache of its own, and reports without their slow drawing."""
-    from jaxdgp.datasets.checks import warn_once
+    from jaxdgp.data.checks import warn_once
     from jaxdgp.reports.render import figures
 
     monkeypatch.chdir(tmp_path)

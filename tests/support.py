@@ -95,7 +95,7 @@ def study_table(folder="study", own=None, **extra):
 
 
 def make_setup(config, dataset=None):
-    from jaxdgp.datasets.load import load_dataset
+    from jaxdgp.data.load import load_dataset
     from jaxdgp.training.run_setup import RunSetup
 
     return RunSetup(config, dataset or load_dataset(config.data))

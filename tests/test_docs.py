@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from jaxdgp.benchmarks import against_torch, timing, whole_jobs
-from jaxdgp.benchmarks.synthetic import synthetic_setup
-from jaxdgp.certify import agreement, speed
-from jaxdgp.certify.check import Check
 from jaxdgp.cli.main import main
 from jaxdgp.config.given import flatten
 from jaxdgp.reports.render import figures
-from jaxdgp.tables.write import write_columns
+from jaxdgp.storage.tables import write_columns
+from jaxdgp.workflows.benchmarks import against_torch, timing, whole_jobs
+from jaxdgp.workflows.benchmarks.synthetic import synthetic_setup
+from jaxdgp.workflows.certify import agreement, speed
+from jaxdgp.workflows.certify.check import Check
 from tests.doc_checks import check_command, check_snippet
 from tests.models.checkpoints import fake_hub
 from tests.support import ROOT, blocks

@@ -31,7 +31,7 @@ from jaxdgp.results.rows import (
 )
 from jaxdgp.results.study import StudyResults
 from jaxdgp.storage import files
-from jaxdgp.tables.write import write_csv
+from jaxdgp.storage.tables import write_csv
 
 # The whole summary of a large study is over a megabyte.
 _SUMMARISED = re.compile(

@@ -5,9 +5,9 @@ import csv
 import sys
 import textwrap
 
-from jaxdgp.audits.limits import breaches, parse_limit
 from jaxdgp.cli import flags
 from jaxdgp.errors import InputError
+from jaxdgp.workflows.audits.limits import breaches, parse_limit
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -76,9 +76,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     flags.require_flags(args, "workdir")
     limits = [parse_limit(text) for text in args.fail_above]
-    from jaxdgp.audits.from_file import audit_file
     from jaxdgp.reports.audit.words import RANKED_BY_LOSS, terminal_table
-    from jaxdgp.runtime.cache import enable_compilation_cache
+    from jaxdgp.training.runtime.cache import enable_compilation_cache
+    from jaxdgp.workflows.audits.from_file import audit_file
 
     enable_compilation_cache()
     result = audit_file(

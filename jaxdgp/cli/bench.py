@@ -7,7 +7,7 @@ from typing import Any
 
 from jaxdgp.cli import flags
 from jaxdgp.errors import InputError, RunFailed, import_extra, require_choice, require_range
-from jaxdgp.runtime import hosts
+from jaxdgp.training.runtime import hosts
 
 _REPEATS = 5
 
@@ -74,8 +74,8 @@ def _check_flags(args: argparse.Namespace) -> None:
 def _certify(args: argparse.Namespace) -> int:
     flags.require_flags(args, "out")
     flags.start_hosts(args)
-    from jaxdgp.certify.certificate import FILE, certify
     from jaxdgp.storage import files
+    from jaxdgp.workflows.certify.certificate import FILE, certify
 
     def show(line: str) -> None:
         if hosts.is_leader() and not args.json:
@@ -100,15 +100,15 @@ def _one_config(args: argparse.Namespace) -> dict[str, Any]:
         return config.to_dict()
     trace = Path(files.make_workdir(args.trace, "--trace")) if args.trace else None
 
-    from jaxdgp.benchmarks import display
-    from jaxdgp.benchmarks.step import BareStep, measure_setup
-    from jaxdgp.datasets.load import load_dataset
+    from jaxdgp.data.load import load_dataset
     from jaxdgp.training.run_setup import RunSetup
+    from jaxdgp.workflows.benchmarks import display
+    from jaxdgp.workflows.benchmarks.step import BareStep, measure_setup
 
     setup = RunSetup(config, load_dataset(config.data)).for_timing()
     if args.against:
-        from jaxdgp.benchmarks.against_torch import compare_step
-        from jaxdgp.benchmarks.rival.step import check_rival
+        from jaxdgp.workflows.benchmarks.against_torch import compare_step
+        from jaxdgp.workflows.benchmarks.rival.step import check_rival
 
         check_rival(config)
     result = measure_setup(setup, args.repeats, trace)
@@ -129,13 +129,13 @@ def _one_config(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _suite(args: argparse.Namespace) -> dict[str, Any]:
-    from jaxdgp.benchmarks import display, machine, suite
+    from jaxdgp.workflows.benchmarks import display, machine, suite
 
     result = {**machine.describe_machine(), "repeats": args.repeats, "sections": {}}
     sections = dict(suite.SECTIONS)
     if args.against:
-        from jaxdgp.benchmarks import against_torch, whole_jobs
-        from jaxdgp.benchmarks.rival.step import torch_device, torch_version
+        from jaxdgp.workflows.benchmarks import against_torch, whole_jobs
+        from jaxdgp.workflows.benchmarks.rival.step import torch_device, torch_version
 
         torch_device()
         sections |= against_torch.SECTIONS | whole_jobs.SECTIONS

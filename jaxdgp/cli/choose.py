@@ -53,10 +53,10 @@ def main(args: argparse.Namespace) -> int:
     if args.max_leak is not None:
         require_range("--max-leak, a share such as 0.03,", args.max_leak, 0, 1)
     overrides = args.overrides | _data_keys(args)
-    from jaxdgp.choosing.choose import choose, rehearse
     from jaxdgp.reports.choice.terminal import summary
     from jaxdgp.results.choice import MODEL, final_run
     from jaxdgp.storage import files
+    from jaxdgp.workflows.choosing.choose import choose, rehearse
 
     if args.dry_run:
         print(rehearse(overrides, args.workdir, args.metric))

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from jaxdgp.runs.export import export_run
+    from jaxdgp.workflows.runs.export import export_run
 
     exported = export_run(args.run, args.out, trust_code=args.trust_code)
     _LOG.info("Inputs: %s. Output: probabilities.", some(exported.inputs, 40))

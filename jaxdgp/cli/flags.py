@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from jaxdgp.errors import InputError, require_range
-from jaxdgp.runtime import hosts
+from jaxdgp.training.runtime import hosts
 
 _PREFIX = "--config."
 

@@ -14,7 +14,7 @@ from tqdm import tqdm
 from jaxdgp import __version__
 from jaxdgp.cli.flags import split_overrides
 from jaxdgp.errors import InputError, Interrupted, RunFailed, require_choice
-from jaxdgp.runtime import hosts, signals
+from jaxdgp.training.runtime import hosts, signals
 
 _COMMANDS = {
     "study": "train many methods, attack them, and write a report that compares them",

@@ -26,9 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from jaxdgp.runs.model import load_model
     from jaxdgp.storage import files
-    from jaxdgp.tables.write import write_csv
+    from jaxdgp.storage.tables import write_csv
+    from jaxdgp.workflows.runs.model import load_model
 
     out = files.as_path(args.out)
     if out.is_dir() or out.suffix.lower() != ".csv":

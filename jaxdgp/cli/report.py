@@ -8,7 +8,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from jaxdgp.studies.redraw import report
+    from jaxdgp.workflows.studies.redraw import report
 
     print(report(args.folder))
     return 0

@@ -6,7 +6,7 @@ import tempfile
 
 from jaxdgp.cli import flags
 from jaxdgp.errors import InputError, require_range
-from jaxdgp.runtime import hosts
+from jaxdgp.training.runtime import hosts
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,8 +52,8 @@ def main(args: argparse.Namespace) -> int:
         require_range("--workers", args.workers, 1)
     if not args.print_config:
         flags.start_hosts(args)
-    from jaxdgp.studies.config import get_study_config, resolve_study
-    from jaxdgp.studies.variants import add_sweeps
+    from jaxdgp.workflows.studies.config import get_study_config, resolve_study
+    from jaxdgp.workflows.studies.variants import add_sweeps
 
     config = get_study_config(args.config, args.overrides)
     if args.sweep:
@@ -61,12 +61,12 @@ def main(args: argparse.Namespace) -> int:
     if args.print_config:
         flags.print_json(resolve_study(config).to_dict())
         return 0
-    from jaxdgp.studies.run import check_shard, run_share, share
-    from jaxdgp.studies.study import Study
+    from jaxdgp.workflows.studies.run import check_shard, run_share, share
+    from jaxdgp.workflows.studies.study import Study
 
     check_shard(shard)
     if args.dry_run:
-        from jaxdgp.studies.dry_run import forecast, listing
+        from jaxdgp.workflows.studies.dry_run import forecast, listing
 
         with tempfile.TemporaryDirectory() as empty:
             study = Study(config, args.workdir or empty)

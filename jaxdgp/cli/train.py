@@ -3,7 +3,7 @@
 import argparse
 
 from jaxdgp.cli import flags
-from jaxdgp.runtime import hosts
+from jaxdgp.training.runtime import hosts
 
 _HEADLINES = (
     "privacy/epsilon",
@@ -40,7 +40,7 @@ def main(args: argparse.Namespace) -> int:
         flags.print_json(resolve(config).to_dict())
         return 0
     flags.start_hosts(args)
-    from jaxdgp.runs.train import train
+    from jaxdgp.workflows.runs.train import train
 
     results = train(config, args.workdir)
     if hosts.is_leader():

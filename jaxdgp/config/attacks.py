@@ -24,7 +24,14 @@ USUAL_REFERENCES = 8
 NEEDS = {
     "outputs": ("logits", "margins"),
     "top_class": ("correct",),
-    "references": ("reference_logits", "reference_margins", "reference_member"),
+    "references": (
+        "reference_logits",
+        "reference_margins",
+        "reference_member",
+        "trained_with",
+        "trained_without",
+    ),
+    "records": ("objects", "groups"),
     "online": ("online",),
     "population": ("population",),
     "covariates": ("covariates",),

@@ -8,7 +8,7 @@ from scipy import special
 from jaxdgp import attacks
 from jaxdgp.evaluation import intervals
 from jaxdgp.evaluation.columns import groups_of_units, record_groups, unit_codes
-from jaxdgp.evaluation.intervals import Estimate
+from jaxdgp.evaluation.intervals import Share
 from jaxdgp.results.metrics import ECE
 from jaxdgp.types import PERMUTED, TARGET_SPLITS, TEST, TRAIN, VAL, Measure, Predictions
 
@@ -37,14 +37,14 @@ def accuracy_measures(
         logits, labels = predictions.logits, predictions.labels
         errors[name] = [calibration_error(logits[at], labels[at]) for at in parts if at.any()]
 
-    def score(name: str, chosen: np.ndarray) -> dict[str, Estimate]:
+    def score(name: str, chosen: np.ndarray) -> dict[str, Share]:
         found = _estimates(predictions, np.flatnonzero(chosen), units)
         if name:
             calibrate(name, [chosen])
             measures.extend(e.measure(f"{kind}/{name}", "", groups) for kind, e in found.items())
         return found
 
-    def mean_of_targets(name: str, chosen: np.ndarray, parts: list[dict[str, Estimate]]) -> None:
+    def mean_of_targets(name: str, chosen: np.ndarray, parts: list[dict[str, Share]]) -> None:
         count = intervals.count_units(units[chosen & np.isin(domains, targets)])
         calibrate(name, [chosen & (domains == target) for target in targets])
         for kind in _KINDS:
@@ -85,9 +85,7 @@ def calibration_error(logits: np.ndarray, labels: np.ndarray) -> float:
     return float(np.abs(gaps).sum() / len(labels))
 
 
-def _estimates(
-    predictions: Predictions, rows: np.ndarray, units: np.ndarray
-) -> dict[str, Estimate]:
+def _estimates(predictions: Predictions, rows: np.ndarray, units: np.ndarray) -> dict[str, Share]:
     if not len(rows):
         return {}
     logits, labels = predictions.logits[rows].astype(np.float64), predictions.labels[rows]

@@ -5,24 +5,34 @@ from collections.abc import Iterable, Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
 from jaxdgp import registry
-from jaxdgp.attacks.builtin import ORDER
-from jaxdgp.attacks.protocol import Cut, Evidence
+from jaxdgp.attacks.core.protocol import Cut, Evidence
 from jaxdgp.config.attacks import CONTRASTS, NEEDS, users_attacks
 from jaxdgp.errors import InputError
 from jaxdgp.evaluation.contrasts import Contrast
 
+# The order of results.csv. A file that is not named here comes last.
+_ORDER = (
+    *("classifier", "loss", "bounded_loss", "entropy", "modified_entropy"),
+    *("lira", "lira_offline", "rmia", "quantile", "label_only", "baseline", "blind"),
+)
+# No reference was trained on a target's rows, so these contrasts take the offline attacks.
+OFFLINE_CONTRASTS = ("ood", "shift")
+_ROW_BY_ROW_NEEDS = {"outputs", "top_class", "references", "online"}
 
-@dataclasses.dataclass(frozen=True, eq=False)
+
+@dataclasses.dataclass(frozen=True)
 class Attack:
-    """An attack's file, with its options."""
+    """An attack's file, with its options. Equal ones share a compiled program."""
 
     name: str
     module: ModuleType
-    options: ConfigDict
+    options: ConfigDict = dataclasses.field(hash=False)
     is_users: bool
 
     @property
@@ -32,6 +42,18 @@ class Attack:
     @property
     def audits_only(self) -> bool:
         return getattr(self.module, "AUDITS_ONLY", False)
+
+    @property
+    def row_by_row(self) -> bool:
+        return getattr(self.module, "ROW_BY_ROW", False) and self.needs <= _ROW_BY_ROW_NEEDS
+
+    @property
+    def ranks_as(self) -> str:
+        """Attacks that share this name share their scores."""
+        return getattr(self.module, "RANKS_AS", self.name)
+
+    def suits(self, contrast: str) -> bool:
+        return contrast in getattr(self.module, "CONTRASTS", CONTRASTS)
 
     @property
     def sees_model(self) -> bool:
@@ -51,38 +73,51 @@ class Attack:
         return sorted(need for need in self.needs - {"fitting_half"} if NEEDS[need][0] not in parts)
 
     def score(self, parts: Mapping[str, Any]) -> np.ndarray | None:
+        scores = self._call("score", len(parts["labels"]), np, self._evidence(parts))
+        self.require_finite(scores)
+        return scores
+
+    def traced(self, parts: Mapping[str, Any]) -> Any:
+        """`score`, inside a compiled program."""
+        return self._call("score", len(parts["labels"]), jnp, self._evidence(parts))
+
+    def require_finite(self, scores: np.ndarray | None) -> None:
+        if scores is not None and (bad := np.count_nonzero(~np.isfinite(scores))):
+            raise InputError(
+                f"score() of the attack '{self.name}' gave NaN or infinity for {bad:,} of "
+                f"{scores.size:,} rows."
+            )
+
+    def _evidence(self, parts: Mapping[str, Any]) -> Evidence:
         wanted = ["labels", "classes", *(part for need in self.needs for part in NEEDS[need])]
-        evidence = Evidence(**{part: parts[part] for part in wanted})
-        return self._call("score", len(parts["labels"]), evidence)
+        return Evidence(**{part: parts.get(part) for part in wanted})
 
     def decide(self, scores: np.ndarray, cut: Cut) -> np.ndarray:
         if not hasattr(self.module, "decide"):
             return cut(scores)
-        said = self._call("decide", len(scores), scores, cut)
-        if said is None or said.min() < 0 or said.max() > 1:
+        said = self._call("decide", len(scores), np, scores, cut)
+        if said is None or not 0 <= said.min() <= said.max() <= 1:
             raise InputError(f"decide() of the attack '{self.name}' must give chances, 0 to 1.")
         return said
 
-    def _call(self, function: str, rows: int, *arguments: Any) -> np.ndarray | None:
+    def _call(self, function: str, rows: int, xp: ModuleType, *arguments: Any) -> Any:
         what = f"{function}() of the attack '{self.name}'"
         try:
             given = getattr(self.module, function)(self.options, *arguments)
-            values = None if given is None else np.asarray(given, np.float64)
+            values = None if given is None else xp.asarray(given, float)
         except Exception as error:
             if not self.is_users:
                 raise
             raise InputError(f"{what} failed. {type(error).__name__}: {error}") from error
         if values is not None and values.shape != (rows,):
             raise InputError(f"{what} must give {rows:,} numbers, one a row, not {values.shape}.")
-        if values is not None and (bad := np.count_nonzero(~np.isfinite(values))):
-            raise InputError(f"{what} gave NaN or infinity for {bad:,} of {rows:,} rows.")
         return values
 
 
 def load_attacks(config: ConfigDict, audit: bool) -> list[Attack]:
     """The built-in attacks and then the user's. ``config`` is the checked ``attacks`` section."""
     attacks = []
-    for name in dict.fromkeys([*ORDER, *registry.built_in("attack")]):
+    for name in dict.fromkeys([*_ORDER, *registry.built_in("attack")]):
         module = registry.load("attack", name)
         options = ConfigDict({key: config[key] for key in module.default_config()})
         attacks.append(Attack(name, module, options, False))
@@ -91,7 +126,7 @@ def load_attacks(config: ConfigDict, audit: bool) -> list[Attack]:
     return [attack for attack in attacks if audit or not attack.audits_only]
 
 
-def foremost(attacks: Iterable[Attack]) -> list[Attack]:
+def leading_attacks(attacks: Iterable[Attack]) -> list[Attack]:
     """The first attack on the model alone, the first with references, and all of the user's."""
     first: dict[object, Attack] = {}
     for attack in attacks:
@@ -104,10 +139,11 @@ def foremost(attacks: Iterable[Attack]) -> list[Attack]:
 
 def read_only(parts: Mapping[str, Any]) -> dict[str, Any]:
     """Views that keep one attack from spoiling the evidence of the next."""
-    return {
-        name: np.broadcast_to(part, part.shape) if isinstance(part, np.ndarray) else part
-        for name, part in parts.items()
-    }
+
+    def view(part: Any) -> Any:
+        return np.broadcast_to(part, part.shape) if isinstance(part, np.ndarray) else part
+
+    return jax.tree.map(view, dict(parts))
 
 
 def score_contrasts(
@@ -127,7 +163,7 @@ def score_contrasts(
         scores[contrast.name] = {}
         for attack in attacks:
             by_halves = "fitting_half" in attack.needs
-            suits = contrast.name in getattr(attack.module, "CONTRASTS", CONTRASTS)
+            suits = attack.suits(contrast.name)
             if attack.missing(parts) or not suits or (by_halves and not contrast.has_halves):
                 continue
             own = by_halves or "learner" in attack.needs

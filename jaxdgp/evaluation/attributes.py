@@ -86,7 +86,7 @@ class Inference:
 
     def _learner(self, mix: str, kind: str) -> str:
         """An attacker's name, which also draws its first weights."""
-        return f"{mix}{' logits' * (kind == LOGIT_ACCURACY)}/{self.name}"
+        return f"{mix} logits/{self.name}" if kind == LOGIT_ACCURACY else f"{mix}/{self.name}"
 
     def measures(
         self, learners: Mapping[str, Learner], design: Design, groups: np.ndarray

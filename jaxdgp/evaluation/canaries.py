@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from jaxdgp.attacks import one_run_epsilon
-from jaxdgp.evaluation.attackers import Attack, foremost
+from jaxdgp.evaluation.attackers import Attack, leading_attacks
 from jaxdgp.evaluation.columns import first_rows
 from jaxdgp.evaluation.contrasts import Contrast, Design, Sample
 from jaxdgp.seeding import generator
@@ -47,13 +47,12 @@ def add_canaries(
 def one_score_each(
     scores: Mapping[Attack, np.ndarray], rows: np.ndarray, units: np.ndarray
 ) -> dict[Attack, np.ndarray]:
-    """The scores, with each canary's rows set to their mean. Attacks that rank alike still do."""
+    """The scores, with each canary's rows set to their mean."""
     codes = np.unique(units[rows], return_inverse=True)[1]
-    means = {}
-    for values in scores.values():
-        means[id(values)] = values.copy()
-        means[id(values)][rows] = (np.bincount(codes, values[rows]) / np.bincount(codes))[codes]
-    return {attack: means[id(values)] for attack, values in scores.items()}
+    means = {attack: values.copy() for attack, values in scores.items()}
+    for values in means.values():
+        values[rows] = (np.bincount(codes, values[rows]) / np.bincount(codes))[codes]
+    return means
 
 
 def one_run_bound(
@@ -65,7 +64,7 @@ def one_run_bound(
     """
     sample, canaries = contrast.whole, len(contrast.whole)
     # An attack that was fitted may have seen some of the coins.
-    attacks = [attack for attack in foremost(scores) if not attack.is_fitted]
+    attacks = [attack for attack in leading_attacks(scores) if not attack.is_fitted]
     sides = sorted({max(int(share * canaries / 2), 1) for share in _GUESSED})
     # A file may list its members first, so the order of the rows must not break ties.
     lots, bounds = generator(seed, "canary ties").random(canaries), [0.0]

@@ -1,20 +1,20 @@
 """ROC curves, as results store them."""
 
 from jaxdgp.config.attacks import BEST
+from jaxdgp.evaluation.leakage import Leakage, trusted
 from jaxdgp.evaluation.membership import judged_on
-from jaxdgp.evaluation.privacy import Privacy, trusted
 from jaxdgp.results.curves import Curve
 
 
-def memorisation_curves(privacy: Privacy) -> dict[str, Curve]:
+def memorisation_curves(leakage: Leakage) -> dict[str, Curve]:
     """On ``iid``: the best attack at 1% false positives, then each that ranks in its own way."""
-    if "iid" not in privacy.best:
+    if "iid" not in leakage.best:
         return {}
-    contrast, scores = privacy.design.contrasts["iid"], privacy.scores["iid"]
+    contrast, scores = leakage.design.contrasts["iid"], leakage.scores["iid"]
     return {
-        BEST: contrast.scoring.curve(scores[privacy.best["iid"]["tpr@0.01"]]),
+        BEST: contrast.scoring.curve(scores[leakage.best["iid"]["tpr@0.01"]]),
         **{
             attack.name: judged_on(contrast, attack).curve(values)
-            for attack, values in trusted(scores, privacy.biased).items()
+            for attack, values in trusted(scores, leakage.biased).items()
         },
     }

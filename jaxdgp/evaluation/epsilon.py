@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jaxdgp.attacks.core.bounds import epsilon_from_errors
 from jaxdgp.evaluation.columns import shuffled_ranks
 from jaxdgp.evaluation.contrasts import Contrast, Sample
-from jaxdgp.privacy.bounds import epsilon_from_errors
 from jaxdgp.seeding import generator
 
 _CUTS_PER_TAIL = 40

@@ -13,14 +13,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from jaxdgp.attacks.roc import ordered_roc, placements
+from jaxdgp.attacks.core.roc import ordered_roc, placements
 from jaxdgp.types import GROUPS, Errors, Measure
 
 _WIDER_TAIL = 50
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Estimate:
+class Share:
     """A statistic between 0 and 1.
 
     Attributes:
@@ -66,30 +66,30 @@ def wilson(share: float, rows: float, units: int) -> tuple[float, float]:
     return min(max(centre - reach, 0.0), share), max(min(centre + reach, 1.0), share)
 
 
-def mean(values: np.ndarray, units: np.ndarray, weights: np.ndarray | None = None) -> Estimate:
+def mean(values: np.ndarray, units: np.ndarray, weights: np.ndarray | None = None) -> Share:
     """The weighted mean of values between 0 and 1. ``units`` holds an integer a row."""
     weights = np.ones(len(values)) if weights is None else weights
     total = weights.sum()
     value = _share((weights * values).sum() / total)
     errors = np.bincount(units, weights * (values - value) / total)
-    return Estimate(value, errors, count_units(units))
+    return Share(value, errors, count_units(units))
 
 
-def average(estimates: Sequence[Estimate], units: int) -> Estimate:
+def average(estimates: Sequence[Share], units: int) -> Share:
     """The plain mean of estimates, which may share units: of domains, classes or two sides."""
     errors = np.zeros(max(len(estimate.errors) for estimate in estimates))
     for estimate in estimates:
         errors[: len(estimate.errors)] += estimate.errors / len(estimates)
-    return Estimate(_share(np.mean([estimate.value for estimate in estimates])), errors, units)
+    return Share(_share(np.mean([estimate.value for estimate in estimates])), errors, units)
 
 
-def balanced_mean(values: np.ndarray, classes: np.ndarray, units: np.ndarray) -> Estimate:
+def balanced_mean(values: np.ndarray, classes: np.ndarray, units: np.ndarray) -> Share:
     """The mean over classes of the mean within each: balanced accuracy, for one."""
     counts = np.bincount(classes)
     means = np.bincount(classes, values) / np.maximum(counts, 1)
     present = np.count_nonzero(counts)
     errors = np.bincount(units, (values - means[classes]) / counts[classes] / present)
-    return Estimate(_share(means.sum() / present), errors, count_units(units))
+    return Share(_share(means.sum() / present), errors, count_units(units))
 
 
 def count_units(units: np.ndarray) -> int:
@@ -137,7 +137,7 @@ class Ranking:
     def _fewer_units(self) -> int:
         return min(count_units(units) for _, units, _ in self._sides)
 
-    def auc(self) -> Estimate:
+    def auc(self) -> Share:
         """The AUC, with DeLong's terms added up within units (Obuchowski, 1997)."""
         roc, positive, weights = self.roc, self._positive, self._weights
         value = _share(roc.auc())
@@ -147,7 +147,7 @@ class Ranking:
             (beaten - value) / self._sides[True][2].sum(),
             (beaten_by - value) / self._sides[False][2].sum(),
         )
-        return Estimate(value, np.bincount(self._units, weights * terms), self._fewer_units)
+        return Share(value, np.bincount(self._units, weights * terms), self._fewer_units)
 
     def tpr(self, rate: float) -> Rate:
         """The true-positive rate at a false-positive rate of at most ``rate``.

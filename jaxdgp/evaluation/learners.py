@@ -9,8 +9,8 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxdgp import attacks
-from jaxdgp.attacks.classifier import Layers
-from jaxdgp.attacks.rows import in_blocks, probabilities
+from jaxdgp.attacks.core.network import Layers
+from jaxdgp.attacks.core.rows import in_blocks, probabilities
 from jaxdgp.seeding import generator
 from jaxdgp.types import Predictions
 

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import optimize, special, stats
 
-from jaxdgp.attacks.regression import regress_many
+from jaxdgp.attacks.core.regression import regress_many
 from jaxdgp.evaluation.attackers import Attack
 from jaxdgp.evaluation.columns import encode
 from jaxdgp.evaluation.contrasts import Contrast, Sample

@@ -18,7 +18,7 @@ RATES = (0.01, 0.001)
 # A true-positive rate that rests on fewer expected false positives than this is flagged.
 LEAST_FALSE_POSITIVES = 10
 # Over the root of its rows, about what the learnt attacker's AUC gains on the rows that it fitted.
-_FLATTERY = 5.0
+_OVERFIT = 5.0
 
 
 def is_flagged(sample: Sample, rate: float) -> bool:
@@ -54,21 +54,21 @@ def ranking_measures(
 
 def pick_best(contrast: Contrast, scores: Mapping[Attack, np.ndarray]) -> dict[str, Attack]:
     """The strongest attack on the fitting half, for ``accuracy``, ``auc`` and each rate."""
-    found: dict[int, list[Any]] = {}
-    for key, values in {id(each): each for each in scores.values()}.items():
+    found = {}
+    for attack, values in scores.items():
         roc = contrast.picking.ranking(values).roc
-        found[key] = [roc.auc(), roc.advantage(), *(roc.at(rate).tpr for rate in RATES)]
-    return strongest({attack: found[id(each)] for attack, each in scores.items()}, contrast)
+        found[attack] = [roc.auc(), roc.advantage(), *(roc.at(rate).tpr for rate in RATES)]
+    return strongest(found, contrast)
 
 
 def strongest(found: Mapping[Attack, Sequence[Any]], contrast: Contrast) -> dict[str, Attack]:
     """`pick_best`, from each attack's AUC, advantage and true-positive rates."""
     learnt = [attack for attack in found if "learner" in attack.needs]
     to_beat = max(each[0] for attack, each in found.items() if attack not in learnt)
-    flattery = _FLATTERY * np.sqrt(len(contrast.fit_set)) / len(contrast.fitting)
+    overfit = _OVERFIT * np.sqrt(len(contrast.fit_set)) / len(contrast.fitting)
     # In order of AUC, which so breaks ties.
     rivals = sorted(
-        (a for a in found if a not in learnt or found[a][0] - flattery > to_beat),
+        (a for a in found if a not in learnt or found[a][0] - overfit > to_beat),
         key=lambda attack: -found[attack][0],
     )
     places = {"accuracy": 1, "auc": 0, **{f"tpr@{r}": 2 + at for at, r in enumerate(RATES)}}
@@ -84,10 +84,10 @@ def membership_measures(
     groups: np.ndarray,
 ) -> list[Measure]:
     """``scores`` holds one for every row of the predictions, and ``best`` is `pick_best`'s."""
-    known: dict[tuple[Sample, int], list[Measure]] = {}
+    known: dict[tuple[Sample, str], list[Measure]] = {}
 
     def ranked(sample: Sample, attack: Attack) -> list[Measure]:
-        if (key := (sample, id(scores[attack]))) not in known:
+        if (key := (sample, attack.ranks_as)) not in known:
             known[key] = list(ranking_measures("", sample, scores[attack], groups=groups))
         return known[key]
 

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxdgp.attacks.rows import margins
-from jaxdgp.datasets.canaries import canary_halves
+from jaxdgp.attacks.core.references import compare_all
+from jaxdgp.attacks.core.rows import margins
+from jaxdgp.data.canaries import canary_halves
 from jaxdgp.evaluation import intervals
 from jaxdgp.evaluation.columns import encode, first_rows, unit_codes
 from jaxdgp.evaluation.contrasts import Design, Sample
@@ -57,14 +58,8 @@ def reference_evidence(
     if not other.any():
         return {}, False
     kept = slice(None) if other.all() else other
-    parts = {
-        "reference_logits": references.logits[kept],
-        "reference_margins": theirs[kept],
-        "reference_member": references.member[kept],
-        "online": False,
-    }
-    if not (design.unseen & design.fitting).any():
-        notes.append("RMIA was not run: it needs non-members from the members' own domains.")
+    parts = reference_parts(theirs[kept], references.member[kept])
+    parts |= {"reference_logits": references.logits[kept], "online": False}
     if design.home is None:
         return parts, False
     share, rows = references.member[kept].mean(0), design.home.whole.rows
@@ -76,6 +71,13 @@ def reference_evidence(
         )
     notes += (bias := _bias_note(share, design.home.whole))
     return parts, bool(bias)
+
+
+def reference_parts(margins: np.ndarray, member: np.ndarray) -> dict[str, Any]:
+    """Those parts of the evidence that follow from the references' margins."""
+    inside, outside = compare_all(margins, member)
+    given = {"reference_margins": margins, "reference_member": member}
+    return given | {"trained_with": inside, "trained_without": outside}
 
 
 def _bias_note(share: np.ndarray, sample: Sample) -> list[str]:

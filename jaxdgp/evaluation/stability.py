@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxdgp.evaluation.columns import groups_of_units, record_groups, unit_codes
 from jaxdgp.evaluation.intervals import grouped
-from jaxdgp.matching.by_class import ranks_by_class
+from jaxdgp.methods.matching.by_class import ranks_by_class
 from jaxdgp.types import TARGET_SPLITS, TEST, Measure, Predictions
 
 # Queries, their matches, the rows that they stand for, and which of those rows are scored.

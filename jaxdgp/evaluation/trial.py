@@ -1,11 +1,15 @@
 """Tries a user's attacks before training, so that a mistake in one costs seconds."""
 
+import dataclasses
+
 import numpy as np
 from ml_collections import ConfigDict
 
 from jaxdgp.errors import InputError
 from jaxdgp.evaluation.attackers import load_attacks
-from jaxdgp.evaluation.privacy import evaluate_privacy
+from jaxdgp.evaluation.fleets.fleet import Fleet, FleetModel, Pool
+from jaxdgp.evaluation.fleets.scores import FleetScores
+from jaxdgp.evaluation.leakage import evaluate_leakage
 from jaxdgp.evaluation.references import reference_members
 from jaxdgp.types import TRAIN, Dataset, Predictions, References
 
@@ -37,8 +41,15 @@ def try_attacks(dataset: Dataset, config: ConfigDict, fleet: bool = False) -> No
         class_names=dataset.class_names,
         domains=domains,
         splits=splits,
+        objects=None if dataset.objects is None else dataset.objects[rows],
+        groups=None if dataset.groups is None else dataset.groups[rows],
     )
-    evaluate_privacy(
+    if fleet:
+        pool = dataclasses.replace(Pool.of(dataset, 0), rows=predictions)
+        models = [FleetModel(logits[0], predictions.member, predictions.member)] * 4
+        users = [attack for attack in load_attacks(config, audit=False) if attack.is_users]
+        FleetScores(Fleet(pool=pool, models=models), users)
+    evaluate_leakage(
         predictions,
         ConfigDict(config.to_dict() | {"steps": 0}),
         sources=dataset.sources,

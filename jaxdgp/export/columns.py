@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxdgp.datasets.tabular.features import EXACT, LONG, SHORT, SHORT_DIGITS
-from jaxdgp.datasets.tabular.kinds import LIMIT, spelling
+from jaxdgp.data.tables.table import MISSING
+from jaxdgp.data.tabular.features import EXACT, LONG, SHORT, SHORT_DIGITS
+from jaxdgp.data.tabular.kinds import LIMIT, spelling
 from jaxdgp.errors import InputError
 from jaxdgp.export.graph import OUTPUT, Graph, integers
 from jaxdgp.export.spellings import category_pattern, exact_pattern
-from jaxdgp.tables.table import MISSING
 
 # The input of a model that was trained on an array, whose columns have no names.
 FEATURES = "features"

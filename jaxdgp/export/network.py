@@ -12,7 +12,7 @@ from jaxdgp.errors import InputError
 from jaxdgp.export.graph import Graph, Value
 from jaxdgp.export.operators import RULES, Unsupported
 from jaxdgp.export.shapes import BATCH, Builder
-from jaxdgp.nn.ops import force_path
+from jaxdgp.models.nn.ops import force_path
 
 # Primitives that only call the jaxpr among their parameters.
 _CALLS = ("jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "checkpoint", "remat2")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from jaxdgp.datasets.tabular.features import EXACT, SHORT, SHORT_DIGITS
+from jaxdgp.data.tabular.features import EXACT, SHORT, SHORT_DIGITS
 from jaxdgp.export.columns import FEATURES, Numbers
 from jaxdgp.export.images import IMAGE
 from jaxdgp.types import DataSpec

@@ -8,7 +8,7 @@ import functools
 import re
 import unicodedata
 
-from jaxdgp.datasets.tabular.kinds import spelling
+from jaxdgp.data.tabular.kinds import spelling
 
 # The most letters that one character stands for, as ㎎ does for mg, and Ⅷ for viii.
 _MOST_LETTERS = 4
@@ -72,7 +72,7 @@ def category_pattern(level: str) -> str:
     if re.fullmatch(r"-?\d+", level):
         ending = f"(?:{point}{_text('0')}*)?"
     else:
-        ending = point + "?" * (spelling(level) == level)
+        ending = point + ("?" if spelling(level) == level else "")
     return _padded(_text(level) + ending)
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxdgp.datasets.tabular.features import SHORT_DIGITS
-from jaxdgp.datasets.tabular.kinds import LIMIT
+from jaxdgp.data.tabular.features import SHORT_DIGITS
+from jaxdgp.data.tabular.kinds import LIMIT
 from jaxdgp.export.graph import ML, Graph
 from jaxdgp.models.trees import LEAST_PROBABILITY
 

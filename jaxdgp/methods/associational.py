@@ -7,8 +7,8 @@ from ml_collections import ConfigDict
 
 from jaxdgp.errors import InputError
 from jaxdgp.methods import erm
-from jaxdgp.phases.phase import Phase
-from jaxdgp.phases.shared import OPTIMISER_SPACE, SearchSpace
+from jaxdgp.methods.phases.phase import Phase
+from jaxdgp.methods.phases.shared import OPTIMISER_SPACE, SearchSpace
 from jaxdgp.types import Dataset, DataSpec
 
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from jaxdgp.baselines.fitting import TREES, estimator_phase, require_features
-from jaxdgp.baselines.parameters import from_boosting
 from jaxdgp.errors import require_positive, require_range
-from jaxdgp.phases.phase import Phase
-from jaxdgp.phases.shared import SearchSpace
+from jaxdgp.methods.baselines.fitting import TREES, estimator_phase, require_features
+from jaxdgp.methods.baselines.parameters import from_boosting
+from jaxdgp.methods.phases.phase import Phase
+from jaxdgp.methods.phases.shared import SearchSpace
 from jaxdgp.types import DataSpec
 
 

@@ -10,11 +10,11 @@ import numpy as np
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from jaxdgp.bayes.counts import COUNT_SENSITIVITY, count, laplace_counts, normalise
-from jaxdgp.bayes.graph import Graph
-from jaxdgp.bayes.structure import learnt_parents, with_extra_parents
+from jaxdgp.data.bayes.counts import COUNT_SENSITIVITY, count, laplace_counts, normalise
+from jaxdgp.data.bayes.graph import Graph
+from jaxdgp.data.bayes.structure import learnt_parents, with_extra_parents
 from jaxdgp.errors import InputError, require_choice, require_range
-from jaxdgp.phases.phase import Initial, Phase, Start
+from jaxdgp.methods.phases.phase import Initial, Phase, Start
 from jaxdgp.types import Dataset, DataSpec
 
 

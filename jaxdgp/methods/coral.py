@@ -6,9 +6,10 @@ Sun and Saenko, Deep CORAL: Correlation Alignment for Deep Domain Adaptation, 20
 from ml_collections import ConfigDict
 
 from jaxdgp.errors import InputError, require_range
-from jaxdgp.losses import coral_penalty, cross_entropy
-from jaxdgp.phases.phase import Batch, Loss, Phase, Step
-from jaxdgp.phases.shared import OPTIMISER_SPACE, SearchSpace, require_two_sources
+from jaxdgp.methods.losses.alignment import coral_penalty
+from jaxdgp.methods.losses.classification import cross_entropy
+from jaxdgp.methods.phases.phase import Batch, Loss, Phase, Step
+from jaxdgp.methods.phases.shared import OPTIMISER_SPACE, SearchSpace, require_two_sources
 from jaxdgp.types import Dataset, DataSpec
 
 

@@ -10,9 +10,10 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxdgp.errors import require_range
-from jaxdgp.losses import cross_entropy, orthogonality_penalty
-from jaxdgp.phases.phase import Batch, Initial, Loss, Phase, Start, Step
-from jaxdgp.phases.shared import OPTIMISER_SPACE, SearchSpace, require_two_sources
+from jaxdgp.methods.losses.classification import cross_entropy
+from jaxdgp.methods.losses.csd import orthogonality_penalty
+from jaxdgp.methods.phases.phase import Batch, Initial, Loss, Phase, Start, Step
+from jaxdgp.methods.phases.shared import OPTIMISER_SPACE, SearchSpace, require_two_sources
 from jaxdgp.types import DataSpec
 
 

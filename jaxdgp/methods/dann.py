@@ -11,9 +11,10 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxdgp.errors import require_range
-from jaxdgp.losses import cross_entropy, reverse_gradient
-from jaxdgp.phases.phase import Batch, Initial, Loss, Phase, Start, Step
-from jaxdgp.phases.shared import OPTIMISER_SPACE, SearchSpace, require_two_sources
+from jaxdgp.methods.losses.adversarial import reverse_gradient
+from jaxdgp.methods.losses.classification import cross_entropy
+from jaxdgp.methods.phases.phase import Batch, Initial, Loss, Phase, Start, Step
+from jaxdgp.methods.phases.shared import OPTIMISER_SPACE, SearchSpace, require_two_sources
 from jaxdgp.types import DataSpec
 
 

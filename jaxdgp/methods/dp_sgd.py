@@ -14,11 +14,20 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from jaxdgp import registry
-from jaxdgp.datasets.tabular.kinds import FEWEST_UNITS
+from jaxdgp.data.tabular.kinds import FEWEST_UNITS
 from jaxdgp.errors import InputError, require_choice, require_positive, require_range
-from jaxdgp.losses import cross_entropy, match_penalty
-from jaxdgp.nn.classifier import build_model
-from jaxdgp.phases.phase import (
+from jaxdgp.methods.dp.accounting import ACCOUNTANTS, accountant_library
+from jaxdgp.methods.dp.budget import Budget, plan_budget
+from jaxdgp.methods.dp.calibration import calibrate
+from jaxdgp.methods.dp.clipping import clipped_sum
+from jaxdgp.methods.dp.encoding import private_encoding
+from jaxdgp.methods.dp.guarantee import guarantee
+from jaxdgp.methods.dp.noise import KEY_WORDS, add_noise, key_for_units
+from jaxdgp.methods.dp.poisson import Units, find_units, poisson_plan
+from jaxdgp.methods.dp.settings import batch_and_steps, learning_rate
+from jaxdgp.methods.losses.classification import cross_entropy
+from jaxdgp.methods.losses.matches import match_penalty
+from jaxdgp.methods.phases.phase import (
     Batch,
     Draw,
     Initial,
@@ -30,16 +39,8 @@ from jaxdgp.phases.phase import (
     Start,
     Step,
 )
-from jaxdgp.phases.shared import OPTIMISER_SPACE, SearchSpace
-from jaxdgp.privacy.accounting import ACCOUNTANTS, accountant_library
-from jaxdgp.privacy.budget import Budget, plan_budget
-from jaxdgp.privacy.calibration import calibrate
-from jaxdgp.privacy.clipping import clipped_sum
-from jaxdgp.privacy.encoding import private_encoding
-from jaxdgp.privacy.guarantee import guarantee
-from jaxdgp.privacy.noise import KEY_WORDS, add_noise, key_for_units
-from jaxdgp.privacy.poisson import Units, find_units, poisson_plan
-from jaxdgp.privacy.settings import batch_and_steps, learning_rate
+from jaxdgp.methods.phases.shared import OPTIMISER_SPACE, SearchSpace
+from jaxdgp.models.nn.classifier import build_model
 from jaxdgp.seeding import generator
 from jaxdgp.types import Dataset, DataSpec
 

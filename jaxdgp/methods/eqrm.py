@@ -8,11 +8,11 @@ from jax import Array
 from ml_collections import ConfigDict
 
 from jaxdgp.errors import require_positive, require_range
-from jaxdgp.losses import cross_entropy
-from jaxdgp.losses.quantile import risk_quantile
-from jaxdgp.phases.delay import penalty_started, penalty_starts
-from jaxdgp.phases.phase import Batch, Loss, Phase, Step
-from jaxdgp.phases.shared import (
+from jaxdgp.methods.losses.classification import cross_entropy
+from jaxdgp.methods.losses.quantile import risk_quantile
+from jaxdgp.methods.phases.delay import penalty_started, penalty_starts
+from jaxdgp.methods.phases.phase import Batch, Loss, Phase, Step
+from jaxdgp.methods.phases.shared import (
     OPTIMISER_SPACE,
     SearchSpace,
     require_two_domains_a_step,

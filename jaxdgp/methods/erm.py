@@ -3,9 +3,9 @@
 from jax import Array
 from ml_collections import ConfigDict
 
-from jaxdgp.losses import cross_entropy
-from jaxdgp.phases.phase import Batch, Phase, Step
-from jaxdgp.phases.shared import OPTIMISER_SPACE, SearchSpace
+from jaxdgp.methods.losses.classification import cross_entropy
+from jaxdgp.methods.phases.phase import Batch, Phase, Step
+from jaxdgp.methods.phases.shared import OPTIMISER_SPACE, SearchSpace
 from jaxdgp.types import DataSpec
 
 

@@ -9,11 +9,11 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxdgp.errors import InputError, require_range
-from jaxdgp.losses import cross_entropy
-from jaxdgp.losses.fishr import fishr_penalty, head_gradient_variances
-from jaxdgp.phases.delay import penalty_started, penalty_starts
-from jaxdgp.phases.phase import Batch, Initial, Loss, Phase, Start, Step
-from jaxdgp.phases.shared import (
+from jaxdgp.methods.losses.classification import cross_entropy
+from jaxdgp.methods.losses.fishr import fishr_penalty, head_gradient_variances
+from jaxdgp.methods.phases.delay import penalty_started, penalty_starts
+from jaxdgp.methods.phases.phase import Batch, Initial, Loss, Phase, Start, Step
+from jaxdgp.methods.phases.shared import (
     OPTIMISER_SPACE,
     SearchSpace,
     require_two_domains_a_step,

@@ -8,11 +8,11 @@ from typing import Any
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from jaxdgp.baselines.fitting import TREES, estimator_phase, require_features
-from jaxdgp.baselines.parameters import from_forest
 from jaxdgp.errors import require_positive
-from jaxdgp.phases.phase import Phase
-from jaxdgp.phases.shared import SearchSpace
+from jaxdgp.methods.baselines.fitting import TREES, estimator_phase, require_features
+from jaxdgp.methods.baselines.parameters import from_forest
+from jaxdgp.methods.phases.phase import Phase
+from jaxdgp.methods.phases.shared import SearchSpace
 from jaxdgp.types import DataSpec
 
 

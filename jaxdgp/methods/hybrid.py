@@ -9,12 +9,12 @@ import jax
 import jax.numpy as jnp
 from ml_collections import ConfigDict
 
+from jaxdgp.data.transforms.images import augment
 from jaxdgp.errors import InputError, require_range
-from jaxdgp.losses.classification import masked_mean
 from jaxdgp.methods import matchdg
-from jaxdgp.phases.phase import Batch, Loss, Phase, Step
-from jaxdgp.phases.shared import SearchSpace
-from jaxdgp.transforms.images import augment
+from jaxdgp.methods.losses.classification import masked_mean
+from jaxdgp.methods.phases.phase import Batch, Loss, Phase, Step
+from jaxdgp.methods.phases.shared import SearchSpace
 from jaxdgp.types import DataSpec
 
 AUGMENTS = True

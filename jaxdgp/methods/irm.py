@@ -12,10 +12,11 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from jaxdgp.errors import InputError, require_range
-from jaxdgp.losses import cross_entropy, irm_penalty
-from jaxdgp.phases.delay import USUAL_START_EPOCH, delayed, penalty_started
-from jaxdgp.phases.phase import Batch, Loss, Phase, Step
-from jaxdgp.phases.shared import OPTIMISER_SPACE, SearchSpace
+from jaxdgp.methods.losses.classification import cross_entropy
+from jaxdgp.methods.losses.irm import irm_penalty
+from jaxdgp.methods.phases.delay import USUAL_START_EPOCH, delayed, penalty_started
+from jaxdgp.methods.phases.phase import Batch, Loss, Phase, Step
+from jaxdgp.methods.phases.shared import OPTIMISER_SPACE, SearchSpace
 from jaxdgp.types import Dataset, DataSpec
 
 

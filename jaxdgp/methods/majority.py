@@ -4,9 +4,9 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from jaxdgp.baselines.fitting import TREES, estimator_phase
-from jaxdgp.baselines.parameters import from_majority
-from jaxdgp.phases.phase import Phase
+from jaxdgp.methods.baselines.fitting import TREES, estimator_phase
+from jaxdgp.methods.baselines.parameters import from_majority
+from jaxdgp.methods.phases.phase import Phase
 from jaxdgp.types import DataSpec
 
 

@@ -8,12 +8,18 @@ from jax import Array
 from ml_collections import ConfigDict
 
 from jaxdgp.errors import require_positive
-from jaxdgp.losses import contrastive_loss, cross_entropy, match_penalty
-from jaxdgp.nn.classifier import Outputs
-from jaxdgp.phases.fixed_matches import MATCH_DEFAULTS, MATCH_SPACE, check_match_options
-from jaxdgp.phases.pairing import independent_rows, matched_rows, nearest_table, random_table
-from jaxdgp.phases.phase import Batch, Draw, Loss, Pairing, Phase, Plan, Step
-from jaxdgp.phases.shared import SearchSpace
+from jaxdgp.methods.losses.classification import cross_entropy
+from jaxdgp.methods.losses.matches import contrastive_loss, match_penalty
+from jaxdgp.methods.phases.fixed_matches import MATCH_DEFAULTS, MATCH_SPACE, check_match_options
+from jaxdgp.methods.phases.pairing import (
+    independent_rows,
+    matched_rows,
+    nearest_table,
+    random_table,
+)
+from jaxdgp.methods.phases.phase import Batch, Draw, Loss, Pairing, Phase, Plan, Step
+from jaxdgp.methods.phases.shared import SearchSpace
+from jaxdgp.models.nn.classifier import Outputs
 from jaxdgp.types import DataSpec
 
 

@@ -11,10 +11,10 @@ from jax import Array
 from ml_collections import ConfigDict
 
 from jaxdgp.errors import InputError, require_range
-from jaxdgp.losses import cross_entropy
-from jaxdgp.losses.miro import miro_penalty
-from jaxdgp.phases.phase import Batch, Initial, Loss, Phase, Start, Step
-from jaxdgp.phases.shared import OPTIMISER_SPACE, SearchSpace
+from jaxdgp.methods.losses.classification import cross_entropy
+from jaxdgp.methods.losses.miro import miro_penalty
+from jaxdgp.methods.phases.phase import Batch, Initial, Loss, Phase, Start, Step
+from jaxdgp.methods.phases.shared import OPTIMISER_SPACE, SearchSpace
 from jaxdgp.types import Dataset, DataSpec
 
 _FIRST_VARIANCE, _LEAST_VARIANCE = 0.1, 1e-5

@@ -8,9 +8,9 @@ from jax import Array
 from ml_collections import ConfigDict
 
 from jaxdgp.errors import require_positive
-from jaxdgp.losses.mixup import draw_mixture, mix, mixed_cross_entropy
-from jaxdgp.phases.phase import Batch, Phase, Step
-from jaxdgp.phases.shared import (
+from jaxdgp.methods.losses.mixup import draw_mixture, mix, mixed_cross_entropy
+from jaxdgp.methods.phases.phase import Batch, Phase, Step
+from jaxdgp.methods.phases.shared import (
     OPTIMISER_SPACE,
     SearchSpace,
     require_two_domains_a_step,

@@ -7,9 +7,10 @@ autoencoder, as DomainBed has it.
 from ml_collections import ConfigDict
 
 from jaxdgp.errors import require_range
-from jaxdgp.losses import cross_entropy, mmd_penalty
-from jaxdgp.phases.phase import Batch, Loss, Phase, Step
-from jaxdgp.phases.shared import OPTIMISER_SPACE, SearchSpace, require_two_sources
+from jaxdgp.methods.losses.alignment import mmd_penalty
+from jaxdgp.methods.losses.classification import cross_entropy
+from jaxdgp.methods.phases.phase import Batch, Loss, Phase, Step
+from jaxdgp.methods.phases.shared import OPTIMISER_SPACE, SearchSpace, require_two_sources
 from jaxdgp.types import DataSpec
 
 

@@ -7,15 +7,15 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxdgp.errors import require_choice
-from jaxdgp.phases.fixed_matches import (
+from jaxdgp.methods.phases.fixed_matches import (
     MATCH_DEFAULTS,
     MATCH_SPACE,
     check_match_options,
     match_phase,
 )
-from jaxdgp.phases.pairing import random_table
-from jaxdgp.phases.phase import Pairing, Phase
-from jaxdgp.phases.shared import SearchSpace
+from jaxdgp.methods.phases.pairing import random_table
+from jaxdgp.methods.phases.phase import Pairing, Phase
+from jaxdgp.methods.phases.shared import SearchSpace
 from jaxdgp.types import DataSpec
 
 

@@ -6,9 +6,9 @@ Pezeshki et al., Gradient Starvation: A Learning Proclivity in Neural Networks, 
 from ml_collections import ConfigDict
 
 from jaxdgp.errors import require_range
-from jaxdgp.losses.classification import cross_entropy, logit_penalty
-from jaxdgp.phases.phase import Batch, Loss, Phase, Step
-from jaxdgp.phases.shared import OPTIMISER_SPACE, SearchSpace
+from jaxdgp.methods.losses.classification import cross_entropy, logit_penalty
+from jaxdgp.methods.phases.phase import Batch, Loss, Phase, Step
+from jaxdgp.methods.phases.shared import OPTIMISER_SPACE, SearchSpace
 from jaxdgp.types import DataSpec
 
 

@@ -8,10 +8,11 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from jaxdgp.errors import require_range
-from jaxdgp.losses import cross_entropy, vrex_penalty
-from jaxdgp.phases.delay import USUAL_START_EPOCH, delayed, penalty_started
-from jaxdgp.phases.phase import Batch, Loss, Phase, Step
-from jaxdgp.phases.shared import OPTIMISER_SPACE, SearchSpace, require_two_sources
+from jaxdgp.methods.losses.classification import cross_entropy
+from jaxdgp.methods.losses.risks import vrex_penalty
+from jaxdgp.methods.phases.delay import USUAL_START_EPOCH, delayed, penalty_started
+from jaxdgp.methods.phases.phase import Batch, Loss, Phase, Step
+from jaxdgp.methods.phases.shared import OPTIMISER_SPACE, SearchSpace, require_two_sources
 from jaxdgp.types import DataSpec
 
 

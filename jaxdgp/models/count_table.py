@@ -5,9 +5,9 @@ import jax.numpy as jnp
 from jax import Array
 from ml_collections import ConfigDict
 
-from jaxdgp.bayes.counts import table_row
+from jaxdgp.data.bayes.counts import table_row
 from jaxdgp.errors import InputError, require_range
-from jaxdgp.nn import initialisers
+from jaxdgp.models.nn import initialisers
 from jaxdgp.types import DataSpec
 
 # Maximum likelihood gives 0 to a class that it never saw in a row. Logits must be finite.

@@ -4,9 +4,9 @@ import flax.linen as nn
 from jax import Array
 from ml_collections import ConfigDict
 
-from jaxdgp.nn import ops
-from jaxdgp.nn.checks import require_images
-from jaxdgp.nn.layers import Dense, weights_and_bias
+from jaxdgp.models.nn import ops
+from jaxdgp.models.nn.checks import require_images
+from jaxdgp.models.nn.layers import Dense, weights_and_bias
 from jaxdgp.types import DataSpec
 
 

@@ -5,7 +5,7 @@ from jax import Array
 from ml_collections import ConfigDict
 
 from jaxdgp.errors import InputError
-from jaxdgp.nn.layers import Dense
+from jaxdgp.models.nn.layers import Dense
 from jaxdgp.types import DataSpec
 
 

@@ -7,9 +7,9 @@ from jax import Array
 from ml_collections import ConfigDict
 
 from jaxdgp.errors import require_choice
-from jaxdgp.nn import ops
-from jaxdgp.nn.checks import require_images
-from jaxdgp.nn.layers import NORMS, Conv, Norm
+from jaxdgp.models.nn import ops
+from jaxdgp.models.nn.checks import require_images
+from jaxdgp.models.nn.layers import NORMS, Conv, Norm
 from jaxdgp.types import DataSpec
 
 

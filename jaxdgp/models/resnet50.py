@@ -5,10 +5,10 @@ from jax import Array
 from ml_collections import ConfigDict
 
 from jaxdgp.errors import require_choice
-from jaxdgp.nn import ops, pretrained
-from jaxdgp.nn.checks import require_colours
-from jaxdgp.nn.colours import Renormalise
-from jaxdgp.nn.layers import NORMS, Conv, Norm
+from jaxdgp.models.nn import ops, pretrained
+from jaxdgp.models.nn.checks import require_colours
+from jaxdgp.models.nn.colours import Renormalise
+from jaxdgp.models.nn.layers import NORMS, Conv, Norm
 from jaxdgp.types import DataSpec, ImageFormat
 
 # From the names of transformers to those of torchvision, which count stages and layers from 1.

@@ -13,9 +13,9 @@ from jax import Array
 from ml_collections import ConfigDict
 
 from jaxdgp.errors import InputError
-from jaxdgp.nn import initialisers, pretrained, transformer
-from jaxdgp.nn.checks import require_colours
-from jaxdgp.nn.colours import Renormalise
+from jaxdgp.models.nn import initialisers, pretrained, transformer
+from jaxdgp.models.nn.checks import require_colours
+from jaxdgp.models.nn.colours import Renormalise
 from jaxdgp.types import DataSpec, ImageFormat
 
 # By `model_type`, for a checkpoint that does not state its own.

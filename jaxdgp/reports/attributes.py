@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from jaxdgp.reports import names
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.estimates import flagged_cell, spoken
-from jaxdgp.reports.render.tables import Table
+from jaxdgp.reports.render.tables import ReportTable
 from jaxdgp.results.metrics import ATTRIBUTE_ATTACKS, attributes_in, inference
 from jaxdgp.results.rows import Values
-from jaxdgp.statistics.comparisons import excess
-from jaxdgp.statistics.estimate import Estimate
-from jaxdgp.statistics.verdicts import judge
+from jaxdgp.results.statistics.comparisons import excess
+from jaxdgp.results.statistics.estimate import Estimate
+from jaxdgp.results.statistics.verdicts import judge
 
 
 def attribute_findings(values: Values) -> Iterator[tuple[str, str]]:
@@ -43,7 +43,7 @@ def _above(attacks: Mapping[str, Estimate], floor: Estimate) -> set[str]:
     return {seen for seen, verdict in verdicts.items() if verdict == "higher"}
 
 
-def attribute_table(values: Values) -> Table | None:
+def attribute_table(values: Values) -> ReportTable | None:
     values = {metric: each.bare_if_exact() for metric, each in values.items()}
     rows = [
         [label, *(flagged_cell(values, inference(name, k, part)) for k in names.ATTRIBUTE_COLUMNS)]
@@ -52,4 +52,4 @@ def attribute_table(values: Values) -> Table | None:
         if inference(name, "accuracy", part) in values
     ]
     header = ["Attribute", *names.ATTRIBUTE_COLUMNS.values()]
-    return Table("attributes", names.ATTRIBUTES_EXPLAINED, header, rows) if rows else None
+    return ReportTable("attributes", names.ATTRIBUTES_EXPLAINED, header, rows) if rows else None

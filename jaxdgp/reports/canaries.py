@@ -7,7 +7,7 @@ from jaxdgp.reports import names
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.estimates import flagged_cell, spoken
 from jaxdgp.reports.render.page import Section
-from jaxdgp.reports.render.tables import Table
+from jaxdgp.reports.render.tables import ReportTable
 from jaxdgp.results.metrics import Metric, leakage
 from jaxdgp.results.rows import Values
 
@@ -61,5 +61,5 @@ def canary_section(values: Values) -> Section | None:
         "Canaries that were trained on against those that were not (`canary`), in percent, with "
         f"one score for each. {names.FLAG} marks a rate that rests on too few canaries to trust."
     )
-    table = Table("canaries", caption, ["Attack", *STATISTICS.values()], rows)
+    table = ReportTable("canaries", caption, ["Attack", *STATISTICS.values()], rows)
     return Section("Canaries", [EXPLAINED, table]) if rows else None

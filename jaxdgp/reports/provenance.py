@@ -15,7 +15,7 @@ from jaxdgp.config.given import flatten
 from jaxdgp.reports import names
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.page import Block, Code, Details, Facts, Gallery, Section
-from jaxdgp.reports.render.tables import Table
+from jaxdgp.reports.render.tables import ReportTable
 from jaxdgp.results.run import RunResults
 
 _MOST_DOMAINS = 21
@@ -50,7 +50,7 @@ def data_section(runs: Sequence[RunResults], *, in_turn: bool = False) -> Sectio
         domains = f"Domains, left out in turn: {text.listing(sorted(roles))}."
     objects = names.TARGET_OBJECTS[dataset["target_objects"]]
     splits = {"train": "Training", "val": "Validation", "test": "Test"}
-    counts = Table(
+    counts = ReportTable(
         "examples",
         "Examples in each domain. No example of a target is trained on.",
         ["Domain", *splits.values()],
@@ -64,8 +64,11 @@ def data_section(runs: Sequence[RunResults], *, in_turn: bool = False) -> Sectio
         [
             f"{dataset['title']}, {len(dataset['class_names'])} classes. {domains} "
             f"Target accuracy is measured on {objects}."
-            + " Other variants differ in their data; this is the first run's."
-            * (len(kinds) > 1),
+            + (
+                " Other variants differ in their data; this is the first run's."
+                if len(kinds) > 1
+                else ""
+            ),
             _gallery(run, labels),
             Details("Sizes of the splits", [counts]),
         ],

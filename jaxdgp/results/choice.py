@@ -7,9 +7,9 @@ from typing import Any
 from jaxdgp.errors import InputError
 from jaxdgp.results.metrics import FOUND
 from jaxdgp.results.run import RunResults
-from jaxdgp.statistics.estimate import Estimate
+from jaxdgp.results.statistics.estimate import Estimate
 from jaxdgp.storage import files, formats
-from jaxdgp.tables.write import write_csv
+from jaxdgp.storage.tables import write_csv
 
 FILE, FINAL, MODEL = "choice.json", "final", "model.onnx"
 # It is measured like the others and never picked, since it ignores its input.

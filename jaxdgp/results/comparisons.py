@@ -8,7 +8,7 @@ from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import ACCURACY, ATTRIBUTE_ATTACKS, HOLDOUT, RANK, Metric
 from jaxdgp.results.record import PlannedRun
 from jaxdgp.results.rows import ComparisonRow
-from jaxdgp.statistics.verdicts import Verdict
+from jaxdgp.results.statistics.verdicts import Verdict
 
 _REVERSED: Mapping[Verdict, Verdict] = {"higher": "lower", "lower": "higher"}
 

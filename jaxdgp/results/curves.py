@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxdgp.results.rows import read_rows
 from jaxdgp.storage import files
-from jaxdgp.tables.write import write_csv
+from jaxdgp.storage.tables import write_csv
 
 FILE = "roc.csv"
 RATES = np.geomspace(1e-5, 1, 151)

@@ -15,11 +15,11 @@ from jaxdgp.results.margins import Margins
 from jaxdgp.results.metrics import Metric, on_split
 from jaxdgp.results.record import PlannedRun
 from jaxdgp.results.rows import MEAN_TARGET, ResultRow, SummaryRow
-from jaxdgp.statistics import comparisons
-from jaxdgp.statistics.draws import Draw, Draws, blend, draws_of
-from jaxdgp.statistics.estimate import Estimate
-from jaxdgp.statistics.noise import Mean, plausible_means, weighted_sum
-from jaxdgp.statistics.verdicts import Difference, Verdict, judge_interval
+from jaxdgp.results.statistics import comparisons
+from jaxdgp.results.statistics.draws import Draw, Draws, blend, draws_of
+from jaxdgp.results.statistics.estimate import Estimate
+from jaxdgp.results.statistics.noise import Mean, plausible_means, weighted_sum
+from jaxdgp.results.statistics.verdicts import Difference, Verdict, judge_interval
 from jaxdgp.types import Errors
 
 _LEAST_TO_CORRELATE = 4

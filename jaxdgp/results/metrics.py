@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 
 from jaxdgp.config.attacks import BEST
-from jaxdgp.statistics.estimate import Estimate
+from jaxdgp.results.statistics.estimate import Estimate
 
 LOGIT_ACCURACY = "logit_accuracy"
 # How ``ai/<attribute>/`` ends for each attacker, and what that attacker sees.

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from jaxdgp.errors import InputError
 from jaxdgp.results.metrics import Metric
-from jaxdgp.statistics.estimate import Estimate
+from jaxdgp.results.statistics.estimate import Estimate
 from jaxdgp.storage import files
-from jaxdgp.tables.write import unguard, write_csv
+from jaxdgp.storage.tables import unguard, write_csv
 from jaxdgp.types import Measure
 
 # In ``summary.csv``: the target of a mean over targets, and the selection that sees them.

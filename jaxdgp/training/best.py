@@ -13,14 +13,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdgp.matching.by_class import padded_size
-from jaxdgp.nn import ops
-from jaxdgp.runtime.mesh import ROWS, RUNS, in_order, place, sharding
+from jaxdgp.data.transforms.images import prepare
+from jaxdgp.methods.matching.by_class import padded_size
+from jaxdgp.models.nn import ops
 from jaxdgp.training.feed import data_budget
 from jaxdgp.training.program import Program
 from jaxdgp.training.run_state import RunState
+from jaxdgp.training.runtime.mesh import ROWS, RUNS, in_order, place, sharding
 from jaxdgp.training.step import State
-from jaxdgp.transforms.images import prepare
 from jaxdgp.types import VAL, Dataset
 
 _PIXELS_A_DEVICE = 2**23

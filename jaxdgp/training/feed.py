@@ -7,11 +7,11 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from jaxdgp.matching.by_class import padded_size
-from jaxdgp.phases.phase import Batch
-from jaxdgp.runtime import hosts
-from jaxdgp.runtime.mesh import device_memory, place, sharding
+from jaxdgp.methods.matching.by_class import padded_size
+from jaxdgp.methods.phases.phase import Batch
 from jaxdgp.training.run_setup import RunSetup
+from jaxdgp.training.runtime import hosts
+from jaxdgp.training.runtime.mesh import device_memory, place, sharding
 
 
 def data_budget(setup: RunSetup) -> int:

@@ -8,10 +8,10 @@ import jax
 from jax.sharding import Mesh
 
 from jaxdgp.errors import InputError
-from jaxdgp.nn.classifier import is_small
-from jaxdgp.runtime.mesh import make_mesh
+from jaxdgp.models.nn.classifier import is_small
 from jaxdgp.training.feed import data_budget
 from jaxdgp.training.run_setup import RunSetup
+from jaxdgp.training.runtime.mesh import make_mesh
 
 _SMALL_RUNS_PER_ACCELERATOR = 64
 

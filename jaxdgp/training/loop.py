@@ -11,11 +11,11 @@ import jax
 
 from jaxdgp.errors import Interrupted, RunFailed
 from jaxdgp.progress import progress
-from jaxdgp.runtime import hosts, signals
 from jaxdgp.training.feed import Feed
 from jaxdgp.training.layout import Layout, make_layout
 from jaxdgp.training.run_group import RunGroup
 from jaxdgp.training.run_state import RunState
+from jaxdgp.training.runtime import hosts, signals
 
 _LOG = logging.getLogger(__name__)
 

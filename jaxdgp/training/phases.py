@@ -6,9 +6,9 @@ from ml_collections import ConfigDict
 
 from jaxdgp import registry
 from jaxdgp.errors import InputError, require_choice
-from jaxdgp.phases.averaging import with_ema, with_swad
-from jaxdgp.phases.phase import Phase
-from jaxdgp.phases.wrappers import with_augmentation, with_fixed_part, with_sources_by_size
+from jaxdgp.methods.phases.averaging import with_ema, with_swad
+from jaxdgp.methods.phases.phase import Phase
+from jaxdgp.methods.phases.wrappers import with_augmentation, with_fixed_part, with_sources_by_size
 from jaxdgp.types import DataSpec
 
 _SELECTIONS = ("accuracy/val", "match/top10", "last")

@@ -10,10 +10,10 @@ import numpy as np
 from jax import Array
 from ml_collections import ConfigDict
 
-from jaxdgp.nn.classifier import build_model, loops_well
-from jaxdgp.runtime.mesh import ROWS, in_order, make_mesh, place, sharding
+from jaxdgp.data.transforms.images import augment, prepare
+from jaxdgp.models.nn.classifier import build_model, loops_well
 from jaxdgp.training.run_setup import RunSetup, model_signature
-from jaxdgp.transforms.images import augment, prepare
+from jaxdgp.training.runtime.mesh import ROWS, in_order, make_mesh, place, sharding
 from jaxdgp.types import DataSpec
 
 # Not a power of two: with examples on the last axis, such strides collide in a CPU's cache.

@@ -13,12 +13,12 @@ from jax import Array
 from jax.sharding import Mesh
 
 from jaxdgp import registry
-from jaxdgp.nn import ops
-from jaxdgp.nn.classifier import loops_well
-from jaxdgp.phases.phase import Batch
-from jaxdgp.runtime.mesh import ROWS, RUNS, sharding
+from jaxdgp.methods.phases.phase import Batch
+from jaxdgp.models.nn import ops
+from jaxdgp.models.nn.classifier import loops_well
 from jaxdgp.training.optimisers import Numbers
 from jaxdgp.training.run_setup import RunSetup
+from jaxdgp.training.runtime.mesh import ROWS, RUNS, sharding
 from jaxdgp.training.step import State, Update
 
 _MOST_STEPS = 128

@@ -9,12 +9,12 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh
 
-from jaxdgp.phases.phase import Batch
-from jaxdgp.runtime.mesh import RUNS, fetch, in_order, place, sharding
+from jaxdgp.methods.phases.phase import Batch
 from jaxdgp.training import best
 from jaxdgp.training.feed import Feed
 from jaxdgp.training.program import get_program, steps_per_dispatch
 from jaxdgp.training.run_state import RunState
+from jaxdgp.training.runtime.mesh import RUNS, fetch, in_order, place, sharding
 
 
 def _stack(trees: Sequence[Any]) -> Any:

@@ -15,15 +15,15 @@ from jaxdgp import registry
 from jaxdgp.config.defaults import model_section
 from jaxdgp.config.given import flatten
 from jaxdgp.config.overrides import apply_overrides
-from jaxdgp.datasets.tabular.features import reencoded
-from jaxdgp.datasets.units import copies_among
+from jaxdgp.data.tabular.features import reencoded
+from jaxdgp.data.units import copies_among
 from jaxdgp.errors import InputError, require_range
-from jaxdgp.frozen.extractor import Extractor, get_extractor, head_config
-from jaxdgp.frozen.features import features_of
-from jaxdgp.nn.classifier import build_model
-from jaxdgp.phases.delay import steps_before_penalty, within
-from jaxdgp.phases.pairing import pooled_rows
-from jaxdgp.phases.phase import Phase, Sources
+from jaxdgp.methods.phases.delay import steps_before_penalty, within
+from jaxdgp.methods.phases.pairing import pooled_rows
+from jaxdgp.methods.phases.phase import Phase, Sources
+from jaxdgp.models.frozen.extractor import Extractor, get_extractor, head_config
+from jaxdgp.models.frozen.features import features_of
+from jaxdgp.models.nn.classifier import build_model
 from jaxdgp.training.phases import method_phases, wrap_phases
 from jaxdgp.types import VAL, Dataset, DataSpec
 

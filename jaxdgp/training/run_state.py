@@ -12,12 +12,12 @@ import jax
 import numpy as np
 
 from jaxdgp import registry
-from jaxdgp.nn.classifier import init_variables
-from jaxdgp.phases.phase import Batch, Choice, Draw, Initial, Pairing, Start
-from jaxdgp.runtime import hosts
+from jaxdgp.methods.phases.phase import Batch, Choice, Draw, Initial, Pairing, Start
+from jaxdgp.models.nn.classifier import init_variables
 from jaxdgp.training.predictor import predict
 from jaxdgp.training.program import get_update, merge_equal
 from jaxdgp.training.run_setup import Length, RunSetup
+from jaxdgp.training.runtime import hosts
 from jaxdgp.training.sampling import sample_batches
 from jaxdgp.training.snapshot import Snapshot, fill_leaves, name_leaves, nest
 from jaxdgp.training.step import State, Update, sown_stages

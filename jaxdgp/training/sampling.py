@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from jaxdgp.errors import InputError
-from jaxdgp.phases.pairing import independent_rows
-from jaxdgp.phases.phase import Batch, Draw
+from jaxdgp.methods.phases.pairing import independent_rows
+from jaxdgp.methods.phases.phase import Batch, Draw
 from jaxdgp.training.run_setup import RunSetup
 
 

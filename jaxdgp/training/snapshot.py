@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxdgp.runtime import hosts
+from jaxdgp.training.runtime import hosts
 
 
 class Snapshot(NamedTuple):

@@ -11,10 +11,10 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jaxdgp.nn.classifier import Outputs
-from jaxdgp.phases.phase import Batch, Loss, Phase, Step
+from jaxdgp.data.transforms.images import prepare
+from jaxdgp.methods.phases.phase import Batch, Loss, Phase, Step
+from jaxdgp.models.nn.classifier import Outputs
 from jaxdgp.training.optimisers import Numbers, learning_rate, make_optimiser, period
-from jaxdgp.transforms.images import prepare
 from jaxdgp.types import ImageFormat
 
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxdgp.matching.by_class import ranks_by_class
-from jaxdgp.phases.pairing import unit_length
-from jaxdgp.phases.phase import Candidate
+from jaxdgp.methods.matching.by_class import ranks_by_class
+from jaxdgp.methods.phases.pairing import unit_length
+from jaxdgp.methods.phases.phase import Candidate
 from jaxdgp.training.predictor import predict
 from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.types import VAL

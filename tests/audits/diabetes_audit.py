@@ -11,7 +11,7 @@ import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 import jaxdgp
-from jaxdgp.audits import reference_training
+from jaxdgp.workflows.audits import reference_training
 
 
 def patients(path, count=20_000):

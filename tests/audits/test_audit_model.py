@@ -15,11 +15,11 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from jaxdgp.attacks.rows import margins
-from jaxdgp.audits import audit_model as module
-from jaxdgp.audits import reference_training
-from jaxdgp.audits.audit_model import audit_model
+from jaxdgp.attacks.core.rows import margins
 from jaxdgp.errors import InputError
+from jaxdgp.workflows.audits import audit_model as module
+from jaxdgp.workflows.audits import reference_training
+from jaxdgp.workflows.audits.audit_model import audit_model
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(400, 5))

@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 import jaxdgp
-from jaxdgp.audits import findings
+from jaxdgp.workflows.audits import findings
 
 # A short training keeps this cheap. How well an attacker learns has no bearing on false alarms.
 QUICK = {"steps": 200}

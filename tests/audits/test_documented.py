@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 from scipy import special
 
-from jaxdgp.audits.archives import read_archive
-from jaxdgp.audits.table_file import read_table_file
 from jaxdgp.cli.main import main
 from jaxdgp.reports.render import figures
 from jaxdgp.results.rows import read_results
+from jaxdgp.workflows.audits.archives import read_archive
+from jaxdgp.workflows.audits.table_file import read_table_file
 from tests.audits import large_file
 from tests.support import blocks
 

@@ -6,12 +6,12 @@ import pandas as pd
 import pytest
 from scipy import special
 
-from jaxdgp.audits import archives
-from jaxdgp.audits.checks import check_predictions
-from jaxdgp.audits.reference_input import check_references
-from jaxdgp.audits.table_file import read_table_file
+from jaxdgp.data.tables import limits
 from jaxdgp.errors import InputError
-from jaxdgp.tables import limits
+from jaxdgp.workflows.audits import archives
+from jaxdgp.workflows.audits.checks import check_predictions
+from jaxdgp.workflows.audits.reference_input import check_references
+from jaxdgp.workflows.audits.table_file import read_table_file
 
 RNG = np.random.default_rng(0)
 LOGITS, LABELS, MEMBER = RNG.normal(size=(40, 12)), np.arange(40) % 12, np.arange(40) < 20

@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 
 import jaxdgp
-from jaxdgp.audits import audit as audit_module
-from jaxdgp.audits import folder as folder_module
 from jaxdgp.cli.main import main
 from jaxdgp.reports.render import figures
 from jaxdgp.results.rows import read_results
 from jaxdgp.storage import files, swap
 from jaxdgp.storage.locks import Lease
+from jaxdgp.workflows.audits import audit as audit_module
+from jaxdgp.workflows.audits import folder as folder_module
 from tests.storage.conftest import bucket  # noqa: F401
 
 STORED = Path(__file__).parents[1] / "fixtures" / "audit_format_1"

@@ -7,14 +7,14 @@ from scipy import special
 from sklearn.metrics import roc_auc_score
 
 import jaxdgp
-from jaxdgp.attacks.rows import margins
-from jaxdgp.audits.archives import read_archive
-from jaxdgp.audits.audit import input_of
-from jaxdgp.audits.checks import check_predictions
-from jaxdgp.audits.misreading import find_misreading
-from jaxdgp.audits.reference_input import check_references
-from jaxdgp.audits.table_file import read_table_file
+from jaxdgp.attacks.core.rows import margins
 from jaxdgp.errors import InputError
+from jaxdgp.workflows.audits.archives import read_archive
+from jaxdgp.workflows.audits.audit import input_of
+from jaxdgp.workflows.audits.checks import check_predictions
+from jaxdgp.workflows.audits.misreading import find_misreading
+from jaxdgp.workflows.audits.reference_input import check_references
+from jaxdgp.workflows.audits.table_file import read_table_file
 
 ROWS = 1200
 MEMBER = np.arange(ROWS) % 2 == 0

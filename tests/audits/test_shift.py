@@ -11,9 +11,9 @@ import pytest
 from scipy import special, stats
 from sklearn.metrics import roc_auc_score
 
-from jaxdgp.attacks.builtin import quantile
-from jaxdgp.audits import findings
+from jaxdgp.attacks import quantile
 from jaxdgp.types import Predictions
+from jaxdgp.workflows.audits import findings
 
 
 def patients(seed, shift="linear", leak=0.0, rows=10_000, strength=1.0):
@@ -102,7 +102,7 @@ def test_shift_is_not_called_memorisation_and_a_leak_is(shift, leak, count):
 def test_the_weights_undo_a_known_shift():
     predictions = patients(0, rows=4000)
     found, measures = examine(predictions)
-    sample = found.privacy.design.contrasts["matched"].whole
+    sample = found.leakage.design.contrasts["matched"].whole
     age, member = predictions.covariates["age"], predictions.member
     gaps = [
         np.average(age[sample.rows[side]], weights=sample.weights[side])
@@ -110,7 +110,7 @@ def test_the_weights_undo_a_known_shift():
     ]
     assert age[member].mean() - age[~member].mean() > 6
     assert abs(gaps[0] - gaps[1]) < 1
-    margins = found.privacy.evidence["margins"][sample.rows]
+    margins = found.leakage.evidence["margins"][sample.rows]
     expected = roc_auc_score(sample.positive, margins, sample_weight=sample.weights)
     raw, matched = (measures[f"mi/{name}/loss/auc"] for name in ("all", "matched"))
     assert matched.value == pytest.approx(expected)
@@ -158,7 +158,7 @@ def test_a_random_split_is_believed_until_the_covariates_refute_it():
 def test_the_quantile_attack_finds_what_the_ease_of_rows_hides():
     found, measures = examine(patients(0, leak=0.05, rows=3000, strength=0))
     assert measures["mi/all/quantile/auc"].ci_low > measures["mi/all/loss/auc"].ci_high + 0.03
-    assert found.privacy.best["matched"]["auc"].name == "quantile"
+    assert found.leakage.best["matched"]["auc"].name == "quantile"
     assert found.verdict.kind == "memorisation"
 
 

@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 import jaxdgp
-from jaxdgp.statistics.estimate import Estimate
-from jaxdgp.statistics.subgroups import exposed_groups
+from jaxdgp.results.statistics.estimate import Estimate
+from jaxdgp.results.statistics.subgroups import exposed_groups
 
 
 def hospital(seed, leak=0.0, extra=0.0, size=2000):

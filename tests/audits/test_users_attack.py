@@ -14,7 +14,7 @@ import jaxdgp
 from jaxdgp.cli.main import main
 from jaxdgp.errors import InputError
 from jaxdgp.reports.render import figures
-from jaxdgp.tables.write import write_columns
+from jaxdgp.storage.tables import write_columns
 from tests.support import blocks, tiny_command
 
 (EXAMPLE,) = [block for block in blocks("extending.md", "python") if "def score(" in block]

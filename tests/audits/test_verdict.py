@@ -9,9 +9,9 @@ from scipy import special
 from sklearn.metrics import roc_auc_score, roc_curve
 
 import jaxdgp
-from jaxdgp.audits import findings
-from jaxdgp.audits.records import record_scores
 from jaxdgp.types import Predictions, References
+from jaxdgp.workflows.audits import findings
+from jaxdgp.workflows.audits.records import record_scores
 
 
 def one_class(margins, member, **more):
@@ -44,8 +44,8 @@ def leak():
 
 def test_best_is_picked_on_one_half_and_judged_on_the_other(leak):
     found, metrics = leak
-    member, fitting = found.predictions.member, found.privacy.design.fitting
-    scores = list(found.privacy.scores["iid"].values())
+    member, fitting = found.predictions.member, found.leakage.design.fitting
+    scores = list(found.leakage.scores["iid"].values())
 
     def tpr(member, scores):
         fpr, tpr, _ = roc_curve(member, scores, drop_intermediate=False)
@@ -72,7 +72,7 @@ def test_the_words_and_the_flags_give_the_figures_of_best(leak):
     assert re.search(rf"finds {1000 * tpr:.0f} \(.*\) while wrongly naming 10 of 1,000", summary)
     assert f"{tpr / (tpr + 99 * fpr):.0%} of the ones named are" in summary
     records, member = record_scores(found), found.predictions.member
-    judged, scores = ~found.privacy.design.fitting, found.verdict.exposure.scores
+    judged, scores = ~found.leakage.design.fitting, found.verdict.exposure.scores
     assert records["flagged"][judged & member].mean() == pytest.approx(tpr)
     assert records["flagged"][judged & ~member].mean() == pytest.approx(fpr)
     expected = (scores[judged & ~member] >= scores[:200, None]).mean(1)
@@ -96,7 +96,7 @@ def test_remedies_are_measured_on_what_the_model_would_release():
     rng, member = np.random.default_rng(0), np.arange(4000) % 2 == 0
     margins = 3 + 2 * rng.normal(size=4000) + 2 * member
     found, metrics = examine(one_class(margins, member))
-    judged, p = ~found.privacy.design.fitting, special.expit(margins)
+    judged, p = ~found.leakage.design.fitting, special.expit(margins)
     releases = {
         "none": p,
         "two_decimals": p.round(2),
@@ -124,7 +124,7 @@ def test_a_model_that_gives_only_its_class(leak):
 def test_rmia_finds_members_that_beat_its_whole_population():
     rng = np.random.default_rng(0)
     given = with_references(rng, 300, lambda seen: 8.0 * seen - 3 + rng.normal(size=seen.shape) / 9)
-    predictions, judged = given[0], ~examine(*given)[0].privacy.design.fitting
+    predictions, judged = given[0], ~examine(*given)[0].leakage.design.fitting
     # One non-member passes the population's top, though far below every member.
     logits = predictions.logits.copy()
     logits[np.flatnonzero(judged & ~predictions.member)[0], 0] = -1

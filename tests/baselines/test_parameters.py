@@ -7,10 +7,10 @@ from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
-from jaxdgp.baselines import parameters
+from jaxdgp.methods.baselines import parameters
 from jaxdgp.models.mlp import MLP
+from jaxdgp.models.nn.classifier import Classifier
 from jaxdgp.models.trees import Trees
-from jaxdgp.nn.classifier import Classifier
 
 ESTIMATORS = {
     "majority": DummyClassifier,

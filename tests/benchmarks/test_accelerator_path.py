@@ -6,12 +6,15 @@ import jax
 import numpy as np
 import pytest
 
-from jaxdgp.attacks.fleet import pooled_sums, reference_scores
-from jaxdgp.benchmarks import workloads
-from jaxdgp.benchmarks.step import BareStep
-from jaxdgp.benchmarks.synthetic import synthetic_setup
-from jaxdgp.nn import ops
+from jaxdgp.attacks.core.references import pooled_sums
+from jaxdgp.config.attacks import attack_defaults
+from jaxdgp.evaluation.attackers import load_attacks
+from jaxdgp.evaluation.fleets.scores import compared_scores
+from jaxdgp.models.nn import ops
 from jaxdgp.training import best
+from jaxdgp.workflows.benchmarks import workloads
+from jaxdgp.workflows.benchmarks.step import BareStep
+from jaxdgp.workflows.benchmarks.synthetic import synthetic_setup
 from tests.support import METHODS
 
 SLOW = pytest.mark.slow
@@ -94,7 +97,8 @@ def test_a_fleets_attacks_lower_too():
     @jax.jit
     def attack(margins, member):
         pooled = pooled_sums(margins, member, chosen, member[0])
-        return reference_scores(margins, member, chosen, pooled, 0.3)
+        attacks = [a for a in load_attacks(attack_defaults(), False) if "references" in a.needs]
+        return compared_scores(tuple(attacks), margins, member, member[0], chosen, pooled)
 
     exported = jax.export.export(attack, platforms=("cuda", "tpu"))(*given)
     assert "HIGHEST" in exported.mlir_module()

@@ -4,11 +4,11 @@ import sys
 import numpy as np
 import pytest
 
-from jaxdgp.benchmarks import suite, timing, workloads
-from jaxdgp.benchmarks.step import BareStep
-from jaxdgp.benchmarks.synthetic import synthetic_setup
 from jaxdgp.cli.main import main
 from jaxdgp.training.program import Program
+from jaxdgp.workflows.benchmarks import suite, timing, workloads
+from jaxdgp.workflows.benchmarks.step import BareStep
+from jaxdgp.workflows.benchmarks.synthetic import synthetic_setup
 from tests.support import METHODS
 
 SMALL = ["--config.data.per_domain=40", "--config.model.hidden=64,32", "--repeats=2"]

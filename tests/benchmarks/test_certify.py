@@ -4,12 +4,12 @@ import jax
 import numpy as np
 import pytest
 
-from jaxdgp.benchmarks import timing
-from jaxdgp.certify import agreement, speed
-from jaxdgp.certify.check import Check
 from jaxdgp.cli.main import main
-from jaxdgp.nn import ops
+from jaxdgp.models.nn import ops
 from jaxdgp.training.run_state import RunState
+from jaxdgp.workflows.benchmarks import timing
+from jaxdgp.workflows.certify import agreement, speed
+from jaxdgp.workflows.certify.check import Check
 from tests.support import METHODS, finish, free_port, start_python
 
 
@@ -72,7 +72,9 @@ def test_resuming_passes_until_a_checkpoint_loses_something(monkeypatch):
 
 def test_the_papers_study_is_its_examples_over_the_measured_speed(monkeypatch):
     monkeypatch.setattr(speed, "resnet", lambda _: {"examples_per_second": 100})
-    monkeypatch.setattr("jaxdgp.studies.plan.load_dataset", lambda _: pytest.fail("It needs data."))
+    monkeypatch.setattr(
+        "jaxdgp.workflows.studies.plan.load_dataset", lambda _: pytest.fail("It needs data.")
+    )
     found = speed.paper_study()
     assert found["runs"] == 21
     # Each run takes at least 25 epochs of 10,000 images.

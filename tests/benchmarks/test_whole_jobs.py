@@ -6,13 +6,13 @@ import pytest
 
 pytest.importorskip("torch")
 
-from jaxdgp.benchmarks import whole_jobs, workloads
-from jaxdgp.benchmarks.every_core import on_every_core
-from jaxdgp.benchmarks.flops import count_flops
-from jaxdgp.benchmarks.rival import jobs
-from jaxdgp.benchmarks.step import BareStep
-from jaxdgp.benchmarks.synthetic import random_features, synthetic_setup
-from jaxdgp.nn import ops
+from jaxdgp.models.nn import ops
+from jaxdgp.workflows.benchmarks import whole_jobs, workloads
+from jaxdgp.workflows.benchmarks.every_core import on_every_core
+from jaxdgp.workflows.benchmarks.flops import count_flops
+from jaxdgp.workflows.benchmarks.rival import jobs
+from jaxdgp.workflows.benchmarks.step import BareStep
+from jaxdgp.workflows.benchmarks.synthetic import random_features, synthetic_setup
 
 
 @pytest.mark.parametrize("models", [16, 80])

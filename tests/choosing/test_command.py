@@ -12,10 +12,10 @@ import pandas as pd
 import pytest
 
 import jaxdgp
-from jaxdgp.choosing.candidates import make_plan
 from jaxdgp.cli.main import main
 from jaxdgp.reports.render import figures
 from jaxdgp.results.choice import read_choice
+from jaxdgp.workflows.choosing.candidates import make_plan
 from tests.datasets.support import examples, write_tree
 from tests.models.checkpoints import fake_hub
 from tests.support import blocks

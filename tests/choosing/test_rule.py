@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from jaxdgp.choosing.rule import expected_at_new_site, pick
 from jaxdgp.reports.choice import words
 from jaxdgp.results.choice import ChoiceResults, Measured
 from jaxdgp.results.metrics import FOUND
-from jaxdgp.statistics.estimate import Estimate
-from jaxdgp.statistics.verdicts import Difference
+from jaxdgp.results.statistics.estimate import Estimate
+from jaxdgp.results.statistics.verdicts import Difference
+from jaxdgp.workflows.choosing.rule import expected_at_new_site, pick
 
 
 def measured(name, score, leak, reach=0.005, few=False):

@@ -5,7 +5,7 @@ import urllib.parse
 import pytest
 import requests
 
-from jaxdgp.datasets.checks import warn_once
+from jaxdgp.data.checks import warn_once
 
 
 @pytest.fixture(autouse=True)

@@ -6,9 +6,9 @@ import time
 from pgmpy.readwrite import BIFReader
 from pgmpy.sampling import BayesianModelSampling
 
-from jaxdgp.bayes.bif import read_network
-from jaxdgp.bayes.networks import sample
-from jaxdgp.datasets.folders import data_folder
+from jaxdgp.data.bayes.bif import read_network
+from jaxdgp.data.bayes.networks import sample
+from jaxdgp.data.folders import data_folder
 
 ROWS = 1_000_000
 

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from jaxdgp.config.defaults import section_defaults
-from jaxdgp.datasets.load import load_dataset
+from jaxdgp.data.load import load_dataset
 
 HEART = {"label": "num", "domain": "dataset", "negative": ("0",)}
 

@@ -3,10 +3,10 @@ import gzip
 import numpy as np
 import pytest
 
-from jaxdgp.bayes.bif import read_network
-from jaxdgp.bayes.graph import Graph
-from jaxdgp.bayes.networks import sample
-from jaxdgp.datasets.load import load_dataset
+from jaxdgp.data.bayes.bif import read_network
+from jaxdgp.data.bayes.graph import Graph
+from jaxdgp.data.bayes.networks import sample
+from jaxdgp.data.load import load_dataset
 from jaxdgp.errors import InputError
 from tests.network_support import WET, network_config, write_garden
 

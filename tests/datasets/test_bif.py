@@ -4,7 +4,7 @@ import re
 import numpy as np
 import pytest
 
-from jaxdgp.bayes.bif import read_network
+from jaxdgp.data.bayes.bif import read_network
 from jaxdgp.errors import InputError
 from tests.network_support import GARDEN, WET, write_garden
 

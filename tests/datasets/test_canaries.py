@@ -3,8 +3,8 @@ import dataclasses
 import numpy as np
 import pytest
 
-from jaxdgp.datasets.canaries import plant_canaries
-from jaxdgp.datasets.load import describe, load_dataset
+from jaxdgp.data.canaries import plant_canaries
+from jaxdgp.data.load import describe, load_dataset
 from jaxdgp.errors import InputError
 from jaxdgp.evaluation.references import reference_members
 from jaxdgp.types import CANARY

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from jaxdgp.datasets.checks import check_dataset
-from jaxdgp.datasets.load import describe
+from jaxdgp.data.checks import check_dataset
+from jaxdgp.data.load import describe
 from jaxdgp.errors import InputError
 from jaxdgp.types import Dataset, ImageFormat
 

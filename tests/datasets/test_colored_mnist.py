@@ -3,8 +3,8 @@ import pytest
 
 import jaxdgp
 from jaxdgp.config.run import resolve
-from jaxdgp.datasets.load import load_dataset
-from jaxdgp.datasets.readers.idx import read_training_set
+from jaxdgp.data.load import load_dataset
+from jaxdgp.data.readers.idx import read_training_set
 from jaxdgp.errors import InputError
 
 
@@ -55,7 +55,7 @@ def test_bad_options_are_refused(data, message):
     ("argument", "low", "high"), [("erm", 0, 0.25), ("irm", 0.62, 1), ("grayscale", 0.70, 1)]
 )
 def test_one_seed_of_the_published_result(data_dir, argument, low, high):
-    from jaxdgp.runs.outputs import all_logits
+    from jaxdgp.workflows.runs.outputs import all_logits
     from tests.support import fit, make_setup
 
     (run_state,) = fit(make_setup(resolve(jaxdgp.get_config(f"colored_mnist:{argument}"))))

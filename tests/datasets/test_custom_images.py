@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from jaxdgp.datasets.load import domain_names
+from jaxdgp.data.load import domain_names
 from jaxdgp.errors import InputError
 from tests.datasets.support import custom, examples, section, write_table, write_tfds, write_tree
 

@@ -9,7 +9,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from jaxdgp.datasets.new_inputs import read_inputs
+from jaxdgp.data.new_inputs import read_inputs
 from jaxdgp.errors import InputError
 from tests.datasets.support import HEART, custom, write_table
 from tests.support import sites

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from jaxdgp.datasets.images import decoding, pixels, spool
-from jaxdgp.datasets.images.geometry import rotate
-from jaxdgp.datasets.readers.collection import picture_files
+from jaxdgp.data.images import decoding, pixels, spool
+from jaxdgp.data.images.geometry import rotate
+from jaxdgp.data.readers.collection import picture_files
 from jaxdgp.errors import InputError
 from jaxdgp.storage.files import cache_folder
 from tests.datasets.support import examples, write_tree

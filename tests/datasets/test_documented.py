@@ -11,7 +11,7 @@ from PIL import Image
 
 import jaxdgp
 from jaxdgp.cli.main import main
-from jaxdgp.datasets.load import load_dataset
+from jaxdgp.data.load import load_dataset
 from jaxdgp.evaluation.predictions import read_predictions
 from jaxdgp.results.rows import read_results, read_summary
 from tests.datasets.support import (

@@ -6,14 +6,14 @@ import pytest
 from PIL import Image
 
 import jaxdgp
-from jaxdgp.datasets.images import pixels
-from jaxdgp.datasets.load import domain_names
+from jaxdgp.data.images import pixels
+from jaxdgp.data.load import domain_names
 from jaxdgp.errors import InputError
 from jaxdgp.evaluation.contrasts import design_contrasts
 from jaxdgp.storage.files import cache_folder
-from jaxdgp.studies.config import resolve_study
-from jaxdgp.studies.plan import plan, run_config_of
 from jaxdgp.types import Predictions
+from jaxdgp.workflows.studies.config import resolve_study
+from jaxdgp.workflows.studies.plan import plan, run_config_of
 from tests.datasets.support import examples, load, section, write_tree
 
 DOMAINS = ("art_painting", "cartoon", "photo", "sketch")

@@ -6,7 +6,7 @@ import socket
 import numpy as np
 import pytest
 
-from jaxdgp.datasets.readers import idx
+from jaxdgp.data.readers import idx
 from jaxdgp.errors import InputError
 from jaxdgp.storage.files import cache_folder
 

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxdgp.datasets.new_inputs import read_inputs
-from jaxdgp.datasets.tabular import drift
+from jaxdgp.data.new_inputs import read_inputs
+from jaxdgp.data.tabular import drift
 from tests.datasets.support import HEART, custom
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from jaxdgp.datasets.new_inputs import read_inputs
+from jaxdgp.data.new_inputs import read_inputs
 from jaxdgp.errors import InputError
 from tests.datasets.support import custom, examples, write_table, write_tree
 

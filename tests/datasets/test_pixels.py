@@ -3,8 +3,8 @@ import pydicom
 import pytest
 from PIL import Image
 
-from jaxdgp.datasets.images import pixels
-from jaxdgp.datasets.images.faults import Unreadable
+from jaxdgp.data.images import pixels
+from jaxdgp.data.images.faults import Unreadable
 from tests.datasets.support import write_dicom
 
 GREY = (np.add.outer(np.arange(24) * 6, np.arange(40) * 3)).clip(0, 255).astype(np.uint8)

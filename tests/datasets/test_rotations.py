@@ -4,11 +4,11 @@ import pytest
 import scipy.ndimage
 from PIL import Image
 
-from jaxdgp.datasets.images.geometry import crop_and_mirror, rotate
-from jaxdgp.datasets.load import describe, domain_names
-from jaxdgp.datasets.readers.idx import read_training_set
+from jaxdgp.data.images.geometry import crop_and_mirror, rotate
+from jaxdgp.data.load import describe, domain_names
+from jaxdgp.data.readers.idx import read_training_set
+from jaxdgp.data.transforms.images import augment
 from jaxdgp.errors import InputError
-from jaxdgp.transforms.images import augment
 from tests.datasets.support import load, section
 
 

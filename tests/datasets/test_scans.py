@@ -7,10 +7,10 @@ import pydicom
 import pytest
 from PIL import Image
 
-from jaxdgp.datasets.images import gdcm_worker, pixels
-from jaxdgp.datasets.images.faults import Unreadable
-from jaxdgp.datasets.images.scans import Window, spanning
-from jaxdgp.datasets.new_inputs import read_inputs
+from jaxdgp.data.images import gdcm_worker, pixels
+from jaxdgp.data.images.faults import Unreadable
+from jaxdgp.data.images.scans import Window, spanning
+from jaxdgp.data.new_inputs import read_inputs
 from jaxdgp.errors import InputError
 from tests.datasets.support import custom, examples, write_dicom
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from jaxdgp.datasets.splits import link, split_rows
+from jaxdgp.data.splits import link, split_rows
 
 
 def test_link_follows_chains():

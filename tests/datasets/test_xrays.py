@@ -5,10 +5,10 @@ import shutil
 import numpy as np
 import pytest
 
-from jaxdgp.datasets.builtin import pneumonia_sites
-from jaxdgp.datasets.readers import xray_labels
+from jaxdgp.data.datasets import pneumonia_sites
+from jaxdgp.data.readers import xray_labels
+from jaxdgp.data.tables.read import read_table
 from jaxdgp.errors import InputError
-from jaxdgp.tables.read import read_table
 from tests.datasets.support import load, write_xrays
 
 

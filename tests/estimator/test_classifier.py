@@ -18,7 +18,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import jaxdgp
 from jaxdgp import Classifier, InputError, registry
-from jaxdgp.estimator import classifier
+from jaxdgp.workflows.estimator import classifier
 from tests.datasets.support import examples
 from tests.models.checkpoints import write_dinov2
 from tests.support import blocks

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from jaxdgp.config.attacks import attack_defaults
-from jaxdgp.evaluation.privacy import evaluate_privacy
+from jaxdgp.evaluation.leakage import evaluate_leakage
 from jaxdgp.types import Predictions
 
 ROLES = {"sources": ("a", "b"), "targets": ("c",)}
@@ -38,7 +38,7 @@ def _grid(leak=0.0, shift=0.0, objects=600, seed=0):
 def _attack(predictions, *, target_objects="fresh", seed=0, references=None, **settings):
     config = attack_defaults()
     config.update({"steps": 0} | settings)
-    return evaluate_privacy(
+    return evaluate_leakage(
         predictions,
         config,
         **ROLES,

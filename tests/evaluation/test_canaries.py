@@ -12,8 +12,8 @@ from jaxdgp.types import Predictions
 BOUND = "privacy/epsilon_one_run"
 
 
-def values(privacy):
-    return {each.metric: each.value for each in privacy.measures}
+def values(leakage):
+    return {each.metric: each.value for each in leakage.measures}
 
 
 def with_canaries(predictions, count=100, gain=0.0):
@@ -68,6 +68,6 @@ def test_randomised_response_is_bounded_closely_and_seldom_passed(attack):
 
 
 def test_coins_that_all_fell_alike_are_said_to_have(attack):
-    privacy = attack(answering(np.ones(3, bool), np.ones(3)))
-    assert BOUND not in values(privacy)
-    assert any("fell alike" in note for note in privacy.notes)
+    leakage = attack(answering(np.ones(3, bool), np.ones(3)))
+    assert BOUND not in values(leakage)
+    assert any("fell alike" in note for note in leakage.notes)

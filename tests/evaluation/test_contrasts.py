@@ -14,7 +14,7 @@ def sides(sample):
 @pytest.mark.parametrize("target_objects", ["fresh", "same"])
 def test_each_contrast_holds_the_rows_of_its_definition(grid, attack, target_objects):
     p = grid()
-    privacy = attack(p, target_objects=target_objects)
+    leakage = attack(p, target_objects=target_objects)
     source, test = p.domains != "c", p.splits == "test"
     outside = ~source & (test if target_objects == "fresh" else p.splits == "train")
     expected = {
@@ -23,9 +23,9 @@ def test_each_contrast_holds_the_rows_of_its_definition(grid, attack, target_obj
         "shift": (source & test, ~source & test),
     }
     for name, masks in expected.items():
-        for rows, mask in zip(sides(privacy.design.contrasts[name].whole), masks, strict=True):
+        for rows, mask in zip(sides(leakage.design.contrasts[name].whole), masks, strict=True):
             np.testing.assert_array_equal(rows, np.flatnonzero(mask))
-    assert any("'same'" in note for note in privacy.notes) == (target_objects == "same")
+    assert any("'same'" in note for note in leakage.notes) == (target_objects == "same")
 
 
 def test_an_object_with_a_member_row_and_a_skipped_training_row_are_not_unseen(grid, attack):
@@ -68,8 +68,8 @@ def test_a_model_that_shows_only_the_domain_scores_chance_on_iid(grid, attack):
     kept = ~((p.domains == "b") & (p.splits == "test") & (p.objects % 4 > 0))
     columns = {f: getattr(p, f)[kept] for f in ("labels", "member", "domains", "splits", "objects")}
     logits = np.eye(3)[p.labels] * np.where(p.domains == "b", 5, 1)[:, None]
-    privacy = attack(dataclasses.replace(p, logits=logits[kept], ids=None, **columns))
-    values = {each.metric: each.value for each in privacy.measures}
+    leakage = attack(dataclasses.replace(p, logits=logits[kept], ids=None, **columns))
+    values = {each.metric: each.value for each in leakage.measures}
     assert values["mi/iid/loss/auc"] == values["mi/iid/loss/accuracy"] == 0.5
     assert values["mi/ood/loss/auc"] > 0.6
 

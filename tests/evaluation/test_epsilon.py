@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from jaxdgp.privacy.bounds import epsilon_from_errors
+from jaxdgp.attacks.core.bounds import epsilon_from_errors
 from jaxdgp.types import Predictions
 
 

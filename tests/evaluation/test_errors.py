@@ -8,7 +8,7 @@ import pytest
 from jaxdgp.config.attacks import attack_defaults
 from jaxdgp.evaluation.accuracy import accuracy_measures
 from jaxdgp.evaluation.columns import record_groups
-from jaxdgp.evaluation.privacy import evaluate_privacy
+from jaxdgp.evaluation.leakage import evaluate_leakage
 from jaxdgp.evaluation.stability import stability_measures
 from jaxdgp.types import GROUPS, Predictions
 
@@ -32,7 +32,7 @@ def measured(given):
     config.steps = 0
     measures = accuracy_measures(given, **ROLES)
     measures += stability_measures(given, **ROLES, augmented_logits=None)[0]
-    measures += evaluate_privacy(given, config, **ROLES, seed=0).measures
+    measures += evaluate_leakage(given, config, **ROLES, seed=0).measures
     return {each.metric: each for each in measures}
 
 

@@ -7,8 +7,8 @@ from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 
 from jaxdgp import registry
-from jaxdgp.attacks.protocol import Evidence
-from jaxdgp.attacks.rows import is_correct, margins
+from jaxdgp.attacks.core.protocol import Evidence
+from jaxdgp.attacks.core.rows import is_correct, margins
 from jaxdgp.errors import RunFailed
 from jaxdgp.evaluation import learners, thresholds
 from jaxdgp.evaluation.predictions import read_predictions, write_predictions
@@ -17,8 +17,8 @@ ATTACKS = ("classifier", "loss", "entropy", "modified_entropy", "bounded_loss")
 LEARNT = {"steps": 1500}
 
 
-def values(privacy, slice=""):
-    return {each.metric: each.value for each in privacy.measures if each.slice == slice}
+def values(leakage, slice=""):
+    return {each.metric: each.value for each in leakage.measures if each.slice == slice}
 
 
 def losses(p):
@@ -76,13 +76,13 @@ def test_auc_uses_all_rows_with_one_class_mix(grid, attack):
 
 def test_accuracy_is_cut_on_one_set_and_scored_on_the_other(grid, attack):
     p = grid(leak=1)
-    privacy, loss = attack(p), losses(p)
-    contrast = privacy.design.contrasts["iid"]
+    leakage, loss = attack(p), losses(p)
+    contrast = leakage.design.contrasts["iid"]
     fit, score = contrast.fit_set.rows, contrast.score_set.rows
     ladder = np.sort(special.logit(np.exp(-loss[fit])))[::-1]
     cuts = np.logaddexp(0, -(ladder[1:] + ladder[:-1]) / 2)
     cut = max(cuts, key=lambda cut: ((loss[fit] < cut) == p.member[fit]).sum())
-    found = values(privacy)
+    found = values(leakage)
     assert found["mi/iid/loss/accuracy"] == pytest.approx(((loss < cut) == p.member)[score].mean())
 
     bounded, member = 1 - np.exp(-loss[score]), p.member[score]
@@ -114,12 +114,12 @@ def test_a_rare_class_takes_the_common_cut():
 
 
 def test_rates_come_with_the_rate_achieved_and_a_flag(grid, attack):
-    privacy = attack(grid(objects=1250))
-    found = values(privacy)
+    leakage = attack(grid(objects=1250))
+    found = values(leakage)
     assert 0.008 < found["mi/iid/loss/fpr@0.01"] <= 0.01
     assert (found["mi/iid/loss/flagged@0.01"], found["mi/ood/loss/flagged@0.01"]) == (0, 1)
     assert any(
-        "1% false positives are flagged as unreliable (ood, shift)" in n for n in privacy.notes
+        "1% false positives are flagged as unreliable (ood, shift)" in n for n in leakage.notes
     )
 
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from jaxdgp.evaluation.privacy import trusted
+from jaxdgp.evaluation.leakage import trusted
 from jaxdgp.evaluation.references import reference_members
 from jaxdgp.types import Dataset, References
 
@@ -17,14 +17,14 @@ def references_of(p, member):
     return References(logits=p.logits + noise, member=member)
 
 
-def named(privacy, contrast):
-    return {attack.name: values for attack, values in privacy.scores[contrast].items()}
+def named(leakage, contrast):
+    return {attack.name: values for attack, values in leakage.scores[contrast].items()}
 
 
-def attacks_on(privacy):
+def attacks_on(leakage):
     return {
         name: {attack.name for attack in scores if "references" in attack.needs}
-        for name, scores in privacy.scores.items()
+        for name, scores in leakage.scores.items()
     }
 
 
@@ -41,17 +41,17 @@ def test_pairs_train_on_complementary_halves_of_source_objects(grid):
 
 def test_online_attacks_run_on_iid_and_offline_ones_elsewhere(grid, attack):
     p = grid()
-    privacy = attack(p, references=references_of(p, reference_members(dataset_of(p), 4, 0)))
+    leakage = attack(p, references=references_of(p, reference_members(dataset_of(p), 4, 0)))
     offline = {"lira_offline", "rmia"}
-    assert attacks_on(privacy) == {"ood": offline, "iid": {"lira", *offline}, "shift": offline}
-    assert not np.array_equal(*(named(privacy, name)["rmia"] for name in ("iid", "ood")))
-    assert not privacy.biased
+    assert attacks_on(leakage) == {"ood": offline, "iid": {"lira", *offline}, "shift": offline}
+    assert not np.array_equal(*(named(leakage, name)["rmia"] for name in ("iid", "ood")))
+    assert not leakage.biased
 
 
 def test_references_trained_on_other_data_allow_only_offline_attacks(grid, attack):
     p = grid()
-    privacy = attack(p, references=references_of(p, np.zeros((3, len(p.labels)), bool)))
-    assert attacks_on(privacy)["iid"] == {"lira_offline", "rmia"}
+    leakage = attack(p, references=references_of(p, np.zeros((3, len(p.labels)), bool)))
+    assert attacks_on(leakage)["iid"] == {"lira_offline", "rmia"}
 
 
 def test_a_model_is_never_its_own_reference(grid, attack):
@@ -61,17 +61,17 @@ def test_a_model_is_never_its_own_reference(grid, attack):
         logits=np.concatenate([others.logits, [p.logits]]),
         member=np.concatenate([others.member, [p.member]]),
     )
-    privacy = attack(p, references=with_itself)
-    assert privacy.measures == attack(p, references=others).measures
-    assert any("never its own reference" in note for note in privacy.notes)
+    leakage = attack(p, references=with_itself)
+    assert leakage.measures == attack(p, references=others).measures
+    assert any("never its own reference" in note for note in leakage.notes)
 
 
 def test_references_that_favour_members_are_not_trusted(grid, attack):
     p = grid()
     member = np.random.default_rng(0).random((8, len(p.labels))) < np.where(p.member, 0.7, 0.4)
-    privacy = attack(p, references=references_of(p, member))
-    assert any("give membership away" in note for note in privacy.notes)
-    assert "lira" in named(privacy, "iid")
-    fair = {attack.name for attack in trusted(privacy.scores["iid"], privacy.biased)}
+    leakage = attack(p, references=references_of(p, member))
+    assert any("give membership away" in note for note in leakage.notes)
+    assert "lira" in named(leakage, "iid")
+    fair = {attack.name for attack in trusted(leakage.scores["iid"], leakage.biased)}
     assert fair == {"loss", "entropy", "modified_entropy"}
-    assert {attack.name for attack in privacy.best["iid"].values()} <= fair
+    assert {attack.name for attack in leakage.best["iid"].values()} <= fair

@@ -9,9 +9,9 @@ from PIL import Image
 
 from jaxdgp import registry
 from jaxdgp.config.defaults import section_defaults
-from jaxdgp.datasets.tabular.kinds import spelling
+from jaxdgp.data.tabular.kinds import spelling
 from jaxdgp.errors import InputError
-from jaxdgp.nn.classifier import build_model
+from jaxdgp.models.nn.classifier import build_model
 from jaxdgp.types import DataSpec, ImageFormat
 
 onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")

@@ -4,12 +4,12 @@ import numpy as np
 from scipy import stats
 
 from jaxdgp.config.attacks import attack_defaults
+from jaxdgp.evaluation.fleets.attack import attack_fleet
+from jaxdgp.evaluation.fleets.fleet import Fleet, FleetModel, Pool
 from jaxdgp.evaluation.references import paired_halves
-from jaxdgp.fleets.attack import attack_fleet
-from jaxdgp.fleets.fleet import Fleet, Model, Pool
 from jaxdgp.results.metrics import Metric
-from jaxdgp.statistics.draws import draws_of
-from jaxdgp.statistics.estimate import Estimate
+from jaxdgp.results.statistics.draws import draws_of
+from jaxdgp.results.statistics.estimate import Estimate
 from jaxdgp.types import Predictions
 
 
@@ -48,7 +48,7 @@ def make_fleet(pool, size, leak, seed):
         gain = leak * np.exp(0.7 * exposure + 0.1 * rng.normal())
         margins = 2 * difficulty + rng.normal(size=len(labels)) + half * gain
         logits = np.float32(np.eye(classes)[labels] * margins[:, None])
-        models.append(Model(logits, half, half))
+        models.append(FleetModel(logits, half, half))
     return Fleet(pool=pool, models=models)
 
 

@@ -5,14 +5,17 @@ import pytest
 from scipy import special
 from sklearn.metrics import roc_auc_score, roc_curve
 
+import jaxdgp
 from jaxdgp import attacks
-from jaxdgp.attacks.references import rmia_ratio
+from jaxdgp.config.attacks import attack_defaults
+from jaxdgp.evaluation.attackers import load_attacks
+from jaxdgp.evaluation.fleets import jackknife
+from jaxdgp.evaluation.fleets import scores as scores_module
+from jaxdgp.evaluation.fleets.attack import attack_fleet
+from jaxdgp.evaluation.fleets.roc import areas, roc_statistics, tpr_errors
+from jaxdgp.evaluation.fleets.scores import FleetScores
 from jaxdgp.evaluation.intervals import Ranking
-from jaxdgp.fleets import jackknife
-from jaxdgp.fleets import scores as scores_module
-from jaxdgp.fleets.roc import areas, roc_statistics, tpr_errors
-from jaxdgp.fleets.scores import FleetScores
-from jaxdgp.nn.ops import force_path
+from jaxdgp.models.nn.ops import force_path
 from jaxdgp.types import GROUPS
 from tests.fleets.support import attack, by_model, make_fleet, make_pool, plain_lira
 
@@ -27,6 +30,11 @@ def found(fleet):
     return attack(fleet)
 
 
+def scores_of(fleet, contrast="iid"):
+    found = FleetScores(fleet, load_attacks(attack_defaults(), audit=False)).on(contrast)
+    return {attack.name: scores for attack, scores in found.items()}
+
+
 def margins_of(fleet):
     return np.stack(
         [attacks.margin(np.float64(m.logits), fleet.pool.rows.labels) for m in fleet.models]
@@ -34,7 +42,7 @@ def margins_of(fleet):
 
 
 def test_lira_equals_plain_numpy(fleet, found):
-    scores, margins = FleetScores(fleet).on("iid")["lira"], margins_of(fleet)
+    scores, margins = scores_of(fleet)["lira"], margins_of(fleet)
     for model, measure in enumerate(by_model(found, "mi/iid/lira/auc")):
         expected = plain_lira(margins, fleet.member, model)
         np.testing.assert_allclose(scores[model], expected, atol=2e-4)
@@ -43,14 +51,50 @@ def test_lira_equals_plain_numpy(fleet, found):
         )
 
 
-def test_the_other_attacks_score_as_they_do_for_one_model(fleet):
-    scores, margins = FleetScores(fleet), margins_of(fleet)
-    given = margins[5], np.delete(margins, [4, 5], 0), np.delete(fleet.member, [4, 5], 0)
-    expected = attacks.lira_offline(*given)
-    np.testing.assert_allclose(scores.on("ood")["lira_offline"][5], expected, atol=2e-4)
-    for contrast in ("iid", "ood"):
-        expected = np.log(rmia_ratio(*given, offline=contrast == "ood", a=0.3))
-        np.testing.assert_allclose(scores.on(contrast)["rmia"][5], expected, atol=2e-4)
+def test_rmia_is_the_logarithm_of_its_ratio(fleet):
+    chances = special.expit(margins_of(fleet))
+    others, inside = np.delete(chances, [4, 5], 0), np.delete(fleet.member, [4, 5], 0)
+    offline = (1.3 * others.mean(0, where=~inside) + 0.7) / 2
+    for contrast, expected in (("iid", others.mean(0)), ("ood", offline)):
+        found = scores_of(fleet, contrast)["rmia"][5]
+        np.testing.assert_allclose(found, np.log(chances[5] / expected), atol=2e-4)
+
+
+def test_an_audit_of_one_model_gives_the_scores_and_figures_that_its_fleet_did(fleet, found):
+    rows, others = fleet.predictions(5), fleet.references(5)
+    audit = jaxdgp.audit(
+        logits=rows.logits,
+        labels=rows.labels,
+        member=rows.member,
+        domain=rows.domains,
+        reference_logits=others.logits,
+        reference_member=others.member,
+        attacks={"steps": 0},
+    )
+    scores = scores_of(fleet)
+    for name, column in {
+        "loss": "margin",
+        **{n: n for n in ("lira", "lira_offline", "rmia")},
+    }.items():
+        np.testing.assert_allclose(audit.records[column], scores[name][5], rtol=1e-5, atol=2e-5)
+    assert len(scores) == 7
+    for metric in (f"mi/iid/{name}/auc" for name in scores):
+        assert audit.metrics[metric] == pytest.approx(by_model(found, metric)[5].value, abs=1e-4)
+
+
+def test_a_users_attack_that_goes_row_by_row_is_treated_as_ours_are(fleet, found, tmp_path):
+    (path := tmp_path / "mine.py").write_text(
+        "NEEDS, ROW_BY_ROW = ('outputs', 'references'), True\n"
+        "default_config = dict\n"
+        "def score(config, evidence):\n"
+        "    others = evidence.trained_without\n"
+        "    return (evidence.margins - others.mean) / others.variance**0.5\n"
+    )
+    config = jaxdgp.get_config("digits", {"attacks.extra": str(path), "attacks.steps": 0})
+    own = attack_fleet(fleet, config.attacks)
+    np.testing.assert_allclose(
+        own.left_out["mi/iid/mine/auc"], found.left_out["mi/iid/lira_offline/auc"], atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("name", ["lira", "lira_offline", "rmia"])
@@ -61,7 +105,7 @@ def test_neither_a_model_nor_its_complement_is_its_reference(fleet, name):
             own = models[place]
             logits = own.logits if place == 2 else own.logits[::-1]
             models[place] = own._replace(logits=logits, member=~own.member)
-        return FleetScores(dataclasses.replace(fleet, models=models)).on("iid")[name][2]
+        return scores_of(dataclasses.replace(fleet, models=models))[name][2]
 
     np.testing.assert_allclose(scores_of_model_2([2, 3]), scores_of_model_2([]), atol=2e-4)
     assert np.abs(scores_of_model_2([4, 5]) - scores_of_model_2([])).max() > 0.1
@@ -160,7 +204,7 @@ def test_the_rounded_attack_is_the_best_attack_on_rounded_probabilities():
 
 def test_scores_do_not_depend_on_how_rows_are_cut_into_blocks(monkeypatch):
     fleet = make_fleet(make_pool(0, targets=50), 8, 1.0, 0)
-    whole = FleetScores(fleet).on("iid")
+    whole = scores_of(fleet)
     monkeypatch.setattr(scores_module, "_CPU_CELLS", 8 * 128)
-    for name, values in FleetScores(fleet).on("iid").items():
+    for name, values in scores_of(fleet).items():
         np.testing.assert_allclose(values, whole[name], atol=1e-4)

@@ -5,12 +5,12 @@ import pytest
 from scipy import stats
 
 from jaxdgp.evaluation.accuracy import accuracy_measures
-from jaxdgp.fleets.training import train_fleet
 from jaxdgp.results.metrics import ABOVE_REST
-from jaxdgp.statistics.comparisons import against_zero, mean_of, paired
-from jaxdgp.statistics.noise import weighted_sum
-from jaxdgp.statistics.verdicts import judge, judge_alone
+from jaxdgp.results.statistics.comparisons import against_zero, mean_of, paired
+from jaxdgp.results.statistics.noise import weighted_sum
+from jaxdgp.results.statistics.verdicts import judge, judge_alone
 from jaxdgp.types import Dataset
+from jaxdgp.workflows.fleets.training import train_fleet
 from tests.fleets.support import attack, draws, make_fleet, make_pool
 from tests.support import make_setup, tiny_config
 
@@ -22,7 +22,7 @@ METRICS = (AUC, FOUND, "mi/iid/loss/auc", "accuracy/holdout")
 def _only_curves(monkeypatch):
     """Cuts and bounds on epsilon would take half of the time, and no verdict here reads them."""
     for name in ("decision_measures", "epsilon_measures"):
-        monkeypatch.setattr(f"jaxdgp.fleets.attack.{name}", lambda *_: [])
+        monkeypatch.setattr(f"jaxdgp.evaluation.fleets.attack.{name}", lambda *_: [])
 
 
 def most_alarms(trials):

@@ -9,12 +9,12 @@ import pytest
 
 import jaxdgp
 from jaxdgp.errors import InputError, Interrupted, RunFailed
-from jaxdgp.fleets import folder as fleet_folder
-from jaxdgp.fleets import training
 from jaxdgp.reports.render import figures
 from jaxdgp.results.rows import read_results
 from jaxdgp.storage.locks import lock_for
-from jaxdgp.tables.write import write_columns
+from jaxdgp.storage.tables import write_columns
+from jaxdgp.workflows.fleets import folder as fleet_folder
+from jaxdgp.workflows.fleets import training
 from tests.support import METHODS, tiny_overrides
 
 

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 from jaxdgp.config.defaults import section_defaults
+from jaxdgp.data.transforms.images import prepare
 from jaxdgp.errors import InputError, RunFailed
-from jaxdgp.frozen import features
-from jaxdgp.frozen.extractor import Extractor, View, get_extractor
-from jaxdgp.frozen.features import features_of
-from jaxdgp.nn.classifier import build_model, init_variables
+from jaxdgp.models.frozen import features
+from jaxdgp.models.frozen.extractor import Extractor, View, get_extractor
+from jaxdgp.models.frozen.features import features_of
+from jaxdgp.models.nn.classifier import build_model, init_variables
 from jaxdgp.storage import files
-from jaxdgp.transforms.images import prepare
 from jaxdgp.types import Dataset, ImageFormat
 from tests.models.checkpoints import write_dinov2
 from tests.support import finish, start_python

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-from jaxdgp.losses.classification import logit_penalty
-from jaxdgp.losses.fishr import fishr_penalty, head_gradient_variances
-from jaxdgp.losses.miro import miro_penalty
-from jaxdgp.losses.mixup import Mixture, draw_mixture, mix, mixed_cross_entropy
-from jaxdgp.losses.quantile import risk_quantile
+from jaxdgp.methods.losses.classification import logit_penalty
+from jaxdgp.methods.losses.fishr import fishr_penalty, head_gradient_variances
+from jaxdgp.methods.losses.miro import miro_penalty
+from jaxdgp.methods.losses.mixup import Mixture, draw_mixture, mix, mixed_cross_entropy
+from jaxdgp.methods.losses.quantile import risk_quantile
 
 
 def test_sd_is_the_mean_squared_logit():

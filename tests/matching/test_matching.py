@@ -3,7 +3,7 @@ import pytest
 from sklearn.neighbors import NearestNeighbors
 
 from jaxdgp import matching
-from jaxdgp.matching import by_class
+from jaxdgp.methods.matching import by_class
 from tests.support import plain_ranks
 
 

@@ -10,9 +10,9 @@ import jaxdgp
 from jaxdgp import registry
 from jaxdgp.config.defaults import section_defaults
 from jaxdgp.config.run import resolve
-from jaxdgp.datasets.load import load_dataset
-from jaxdgp.nn.classifier import Outputs
-from jaxdgp.phases.phase import Batch
+from jaxdgp.data.load import load_dataset
+from jaxdgp.methods.phases.phase import Batch
+from jaxdgp.models.nn.classifier import Outputs
 from jaxdgp.training.feed import Feed
 from jaxdgp.training.layout import make_layout
 from jaxdgp.training.run_group import RunGroup

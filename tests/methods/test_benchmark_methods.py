@@ -9,7 +9,7 @@ import pytest
 
 from jaxdgp import InputError, get_config
 from jaxdgp.config.run import resolve
-from jaxdgp.nn.classifier import Outputs
+from jaxdgp.models.nn.classifier import Outputs
 from tests.methods.test_baselines import BATCH, FEATURES, HEAD, domain_risks, phase_of, start
 from tests.support import fit, make_setup, tiny_config
 

@@ -7,16 +7,16 @@ import pytest
 from scipy import special, stats
 
 import jaxdgp
-from jaxdgp.bayes.bif import read_network
-from jaxdgp.bayes.counts import count, laplace_counts, normalise
-from jaxdgp.bayes.graph import Graph
-from jaxdgp.bayes.networks import sample
-from jaxdgp.bayes.structure import bic, learnt_parents
 from jaxdgp.config.run import resolve
+from jaxdgp.data.bayes.bif import read_network
+from jaxdgp.data.bayes.counts import count, laplace_counts, normalise
+from jaxdgp.data.bayes.graph import Graph
+from jaxdgp.data.bayes.networks import sample
+from jaxdgp.data.bayes.structure import bic, learnt_parents
 from jaxdgp.errors import InputError
-from jaxdgp.runs.outputs import all_logits, members
-from jaxdgp.runs.sensitivity import neighbouring_rows, sensitivity_measures
 from jaxdgp.training.run_state import RunState
+from jaxdgp.workflows.runs.outputs import all_logits, members
+from jaxdgp.workflows.runs.sensitivity import neighbouring_rows, sensitivity_measures
 from tests.network_support import WET, network_config, write_garden
 from tests.support import fit, make_setup
 

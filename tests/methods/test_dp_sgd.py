@@ -11,15 +11,15 @@ from scipy import stats
 
 import jaxdgp
 from jaxdgp.errors import InputError
-from jaxdgp.evaluation.privacy import evaluate_privacy
-from jaxdgp.phases.phase import Sources
-from jaxdgp.privacy.accounting import calibrated_noise, spent_epsilon
-from jaxdgp.privacy.outer_products import factored
-from jaxdgp.privacy.poisson import find_units, poisson_plan
-from jaxdgp.runs.outputs import members, predict_all
-from jaxdgp.runs.sensitivity import sensitivity_measures
+from jaxdgp.evaluation.leakage import evaluate_leakage
+from jaxdgp.methods.dp.accounting import calibrated_noise, spent_epsilon
+from jaxdgp.methods.dp.outer_products import factored
+from jaxdgp.methods.dp.poisson import find_units, poisson_plan
+from jaxdgp.methods.phases.phase import Sources
 from jaxdgp.training.run_state import RunState
 from jaxdgp.types import Dataset, Predictions
+from jaxdgp.workflows.runs.outputs import members, predict_all
+from jaxdgp.workflows.runs.sensitivity import sensitivity_measures
 from tests.methods.private_step import NOISE, measure
 from tests.support import NORMED_MODEL, finish, fit, make_setup, start_python, tiny_config
 
@@ -76,7 +76,7 @@ def test_each_unit_is_drawn_by_a_coin_of_its_own():
 
 
 def test_a_batch_that_outgrows_its_padding_is_not_cut(monkeypatch):
-    monkeypatch.setattr("jaxdgp.privacy.poisson._CHANCE_TO_OUTGROW", 1.0)
+    monkeypatch.setattr("jaxdgp.methods.dp.poisson._CHANCE_TO_OUTGROW", 1.0)
     rows = np.arange(100)
     units = find_units(
         Sources(labels=rows, domains=0 * rows, objects=None, num_domains=1), 1, False
@@ -199,7 +199,7 @@ def audit_canaries(**options):
     columns = {k: getattr(every, k)[:CANARIES] for k in ("logits", "labels", "member", "domains")}
     roles = {"sources": ("source",), "targets": (), "target_objects": "all"}
     canaries = Predictions(**columns, class_names=every.class_names)
-    audit = evaluate_privacy(canaries, config.attacks, seed=0, delta=1e-5, **roles)
+    audit = evaluate_leakage(canaries, config.attacks, seed=0, delta=1e-5, **roles)
     (bound,) = (m.value for m in audit.measures if m.metric == "privacy/epsilon_lower_bound")
     return run_state.declared["metrics"].get("privacy/epsilon"), bound
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from jaxdgp.phases import pairing
-from jaxdgp.phases.phase import Draw, Sources
+from jaxdgp.methods.phases import pairing
+from jaxdgp.methods.phases.phase import Draw, Sources
 
 
 def uneven(seed):

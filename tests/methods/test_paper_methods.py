@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax, softmax
 
+from jaxdgp.data.transforms.images import augment
 from jaxdgp.errors import InputError
 from jaxdgp.extend import Batch, Step
-from jaxdgp.nn.classifier import Outputs
+from jaxdgp.models.nn.classifier import Outputs
 from jaxdgp.training.run_state import RunState
-from jaxdgp.transforms.images import augment
 from tests.support import make_setup, tiny_config
 
 RNG = np.random.default_rng(0)

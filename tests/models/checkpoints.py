@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from jaxdgp.nn import pretrained
+from jaxdgp.models.nn import pretrained
 from tests.support import resnet_tensors
 
 

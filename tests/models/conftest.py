@@ -1,8 +1,8 @@
 import pytest
 
 from jaxdgp.config.defaults import section_defaults
-from jaxdgp.nn import ops
-from jaxdgp.nn.classifier import build_model
+from jaxdgp.models.nn import ops
+from jaxdgp.models.nn.classifier import build_model
 from jaxdgp.types import DataSpec, ImageFormat
 
 

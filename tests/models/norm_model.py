@@ -3,7 +3,7 @@
 import flax.linen as nn
 from ml_collections import ConfigDict
 
-from jaxdgp.nn.layers import Norm
+from jaxdgp.models.nn.layers import Norm
 
 
 class Normed(nn.Module):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from jaxdgp.errors import InputError
-from jaxdgp.nn.classifier import init_variables, is_small, loops_well
+from jaxdgp.models.nn.classifier import init_variables, is_small, loops_well
 from tests.support import NORMED_MODEL
 
 OUR_NORM = str(Path(__file__).with_name("norm_model.py"))

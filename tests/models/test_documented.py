@@ -10,9 +10,9 @@ import pytest
 import jaxdgp
 from jaxdgp.cli.main import main
 from jaxdgp.config.run import resolve
-from jaxdgp.datasets.load import load_dataset
+from jaxdgp.data.load import load_dataset
 from jaxdgp.evaluation.predictions import read_predictions
-from jaxdgp.nn import pretrained
+from jaxdgp.models.nn import pretrained
 from jaxdgp.storage import files
 from tests.models.checkpoints import fake_hub
 from tests.support import blocks

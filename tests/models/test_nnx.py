@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from jaxdgp.errors import InputError
-from jaxdgp.nn.classifier import init_variables, is_small
+from jaxdgp.models.nn.classifier import init_variables, is_small
 from tests.support import assert_close_histories, fit, make_setup, tiny_config
 
 MODEL = str(Path(__file__).with_name("nnx_model.py"))

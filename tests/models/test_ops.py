@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxdgp.nn import ops
-from jaxdgp.nn.cpu import winograd
+from jaxdgp.models.nn import ops
+from jaxdgp.models.nn.cpu import winograd
 
 torch = pytest.importorskip("torch")
 functional = torch.nn.functional

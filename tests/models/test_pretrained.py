@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from jaxdgp.errors import InputError
-from jaxdgp.nn.classifier import init_variables
-from jaxdgp.nn.pretrained import digest
+from jaxdgp.models.nn.classifier import init_variables
+from jaxdgp.models.nn.pretrained import digest
 from tests.support import resnet_tensors
 
 safetensors = pytest.importorskip("safetensors.numpy")

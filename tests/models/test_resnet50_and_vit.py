@@ -7,11 +7,11 @@ import jax
 import numpy as np
 import pytest
 
-from jaxdgp.benchmarks.step import BareStep
-from jaxdgp.benchmarks.synthetic import synthetic_setup
 from jaxdgp.errors import InputError
-from jaxdgp.nn import ops
-from jaxdgp.nn.pretrained import IMAGENET, read_normalisation
+from jaxdgp.models.nn import ops
+from jaxdgp.models.nn.pretrained import IMAGENET, read_normalisation
+from jaxdgp.workflows.benchmarks.step import BareStep
+from jaxdgp.workflows.benchmarks.synthetic import synthetic_setup
 from tests.models.checkpoints import write_checkpoint, write_dinov2
 
 

@@ -8,14 +8,14 @@ import pytest
 from PIL import Image
 
 import jaxdgp
-from jaxdgp.benchmarks.step import BareStep
 from jaxdgp.config.defaults import section_defaults
 from jaxdgp.config.run import resolve
-from jaxdgp.nn import pretrained
-from jaxdgp.nn.classifier import build_model, init_variables
-from jaxdgp.runtime.mesh import fetch
-from jaxdgp.transforms.images import prepare
+from jaxdgp.data.transforms.images import prepare
+from jaxdgp.models.nn import pretrained
+from jaxdgp.models.nn.classifier import build_model, init_variables
+from jaxdgp.training.runtime.mesh import fetch
 from jaxdgp.types import DataSpec, ImageFormat
+from jaxdgp.workflows.benchmarks.step import BareStep
 from tests.support import make_setup
 
 torch = pytest.importorskip("torch")

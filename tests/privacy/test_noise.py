@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from jaxdgp.privacy.noise import add_noise, normal, threefry
+from jaxdgp.methods.dp.noise import add_noise, normal, threefry
 
 KEY = np.array([1, 2, 3, 4], np.uint32)
 

@@ -12,8 +12,8 @@ from scipy import special
 import jaxdgp
 from jaxdgp.cli.main import main
 from jaxdgp.config.run import resolve
-from jaxdgp.studies.config import resolve_study
-from jaxdgp.studies.plan import plan, run_config_of
+from jaxdgp.workflows.studies.config import resolve_study
+from jaxdgp.workflows.studies.plan import plan, run_config_of
 from tests.support import sites, table_keys, train_table
 
 pytestmark = pytest.mark.usefixtures("sandbox")

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from scipy import special, stats
 
-from jaxdgp.privacy.budget import plan_budget
-from jaxdgp.privacy.calibration import calibrate
-from jaxdgp.privacy.encoding import private_encoding
+from jaxdgp.methods.dp.budget import plan_budget
+from jaxdgp.methods.dp.calibration import calibrate
+from jaxdgp.methods.dp.encoding import private_encoding
 
 
 @pytest.mark.parametrize("epsilon", [1.0, 8.0])

@@ -13,8 +13,8 @@ from jaxdgp.results.rows import ResultRow, write_results
 from jaxdgp.results.study import StudyResults
 from jaxdgp.storage import files, formats
 from jaxdgp.storage.digests import digests
-from jaxdgp.studies.gather import gather
 from jaxdgp.types import GROUPS, Errors
+from jaxdgp.workflows.studies.gather import gather
 
 TYPICAL = {
     "accuracy/train": 0.99,

@@ -2,7 +2,7 @@ import pytest
 
 from jaxdgp.reports.attributes import attribute_findings
 from jaxdgp.results.metrics import inference
-from jaxdgp.statistics.estimate import Estimate
+from jaxdgp.results.statistics.estimate import Estimate
 
 
 # Intervals of 1.96 points a side make a point one deviation. With two attackers, the better one

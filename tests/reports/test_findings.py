@@ -2,7 +2,7 @@ from jaxdgp.reports.run.report import write_run_report
 from jaxdgp.reports.study.contests import against_baseline
 from jaxdgp.reports.study.findings import findings
 from jaxdgp.results.metrics import ACCURACY, Metric
-from jaxdgp.statistics.verdicts import judge
+from jaxdgp.results.statistics.verdicts import judge
 
 
 def candidates(metric=ACCURACY, **values):

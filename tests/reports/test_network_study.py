@@ -10,8 +10,8 @@ from jaxdgp.reports.papers.network_entries import sort_entries
 from jaxdgp.results.rows import read_results
 from jaxdgp.results.study import StudyResults
 from jaxdgp.storage import files
-from jaxdgp.studies.config import resolve_study
-from jaxdgp.studies.plan import plan, run_config_of
+from jaxdgp.workflows.studies.config import resolve_study
+from jaxdgp.workflows.studies.plan import plan, run_config_of
 from tests.network_support import write_garden
 
 VARIANTS = (

@@ -6,7 +6,7 @@ from jaxdgp.config.given import flatten
 from jaxdgp.config.run import get_config
 from jaxdgp.reports.papers.published import load_published, published_section
 from jaxdgp.reports.render import text
-from jaxdgp.reports.render.tables import Table
+from jaxdgp.reports.render.tables import ReportTable
 
 SETTINGS = load_published()["settings"]
 MNIST = {"name": "rotated_mnist", "sources": ["15", "30", "45", "60", "75"], "targets": ["0", "90"]}
@@ -19,7 +19,9 @@ ERM = [{"method": "erm", "values": {"accuracy/ood": [0.905], "match/mean_rank": 
 
 
 def table_of(study):
-    return next(block for block in published_section(study).blocks if isinstance(block, Table))
+    return next(
+        block for block in published_section(study).blocks if isinstance(block, ReportTable)
+    )
 
 
 @pytest.mark.parametrize("setting", SETTINGS, ids=lambda setting: setting["dataset"])

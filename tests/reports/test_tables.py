@@ -6,10 +6,17 @@ import subprocess
 
 import pytest
 
-from jaxdgp.reports.render.tables import Cell, Table, interval_cell, to_csv, to_latex, to_markdown
+from jaxdgp.reports.render.tables import (
+    Cell,
+    ReportTable,
+    interval_cell,
+    to_csv,
+    to_latex,
+    to_markdown,
+)
 
 AWKWARD = "[a|b] & 50% $x_1^2$ {#~} \\input <i>\nz"
-TABLE = Table(
+TABLE = ReportTable(
     "t",
     f"Of `a_b` and {AWKWARD}",
     ["Name", "Value"],
@@ -63,7 +70,7 @@ def test_latex_compiles(tmp_path):
     assert done.returncode == 0, done.stdout.decode()
 
 
-FOREIGN = Table("t", "Сайты.", ["Site", "北京"], [["Москва", "1"]])
+FOREIGN = ReportTable("t", "Сайты.", ["Site", "北京"], [["Москва", "1"]])
 
 
 def test_latex_says_what_other_scripts_need():

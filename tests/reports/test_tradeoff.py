@@ -1,7 +1,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from jaxdgp.reports.render.tables import Table
+from jaxdgp.reports.render.tables import ReportTable
 from jaxdgp.reports.study.answer import answer_section
 from jaxdgp.reports.study.coverage import notices
 from jaxdgp.reports.study.tradeoff import pareto_front, tradeoff_section
@@ -22,7 +22,7 @@ def trials(*points):
 
 
 def front_of(study):
-    (table,) = (block for block in tradeoff_section(study).blocks if isinstance(block, Table))
+    (table,) = (block for block in tradeoff_section(study).blocks if isinstance(block, ReportTable))
     return [row[0].value for row in table.cells if row[3].strong]
 
 

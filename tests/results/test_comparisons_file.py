@@ -12,9 +12,9 @@ from jaxdgp.results.margins import Margins
 from jaxdgp.results.metrics import Metric
 from jaxdgp.results.rows import ComparisonRow, read_rows, read_summary
 from jaxdgp.storage import files
-from jaxdgp.studies.config import resolve_study
-from jaxdgp.studies.gather import gather
 from jaxdgp.types import GROUPS, Errors
+from jaxdgp.workflows.studies.config import resolve_study
+from jaxdgp.workflows.studies.gather import gather
 from tests.reports.conftest import write_study
 
 ACCURACY = "accuracy/ood"

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import jaxdgp
-from jaxdgp.audits.from_file import audit_file
 from jaxdgp.config.run import resolve
-from jaxdgp.runs.evaluate import evaluate
+from jaxdgp.workflows.audits.from_file import audit_file
+from jaxdgp.workflows.runs.evaluate import evaluate
 from tests.support import fit, make_setup, tiny_config
 
 BOUND = "privacy/epsilon_one_run"

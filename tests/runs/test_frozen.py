@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 import jaxdgp
-from jaxdgp.datasets.load import load_dataset
+from jaxdgp.data.load import load_dataset
 from jaxdgp.errors import InputError
-from jaxdgp.frozen.extractor import Extractor
-from jaxdgp.runs.notes import setting_notes
+from jaxdgp.models.frozen.extractor import Extractor
 from jaxdgp.storage import files
 from jaxdgp.training.run_state import RunState
+from jaxdgp.workflows.runs.notes import setting_notes
 from tests.models.checkpoints import write_dinov2
 from tests.support import fit, make_setup, tiny_config
 

@@ -26,7 +26,7 @@ def assert_close_runs(folder, alone):
 HOST = """
 import sys
 import jaxdgp
-from jaxdgp.runtime import hosts
+from jaxdgp.training.runtime import hosts
 from tests.runs.test_hosts import case_config
 
 port, index, folder, *cases = sys.argv[1:]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import jaxdgp
-from jaxdgp.datasets.load import domain_names
+from jaxdgp.data.load import domain_names
 from jaxdgp.errors import InputError
 from tests.datasets.support import custom, load, section, write_table
 

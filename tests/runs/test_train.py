@@ -8,14 +8,14 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import jaxdgp
 from jaxdgp.errors import InputError, RunFailed
-from jaxdgp.runs import run
-from jaxdgp.runs.evaluate import evaluate
-from jaxdgp.runs.identity import differences, training_identity
-from jaxdgp.runs.references import read_references
 from jaxdgp.storage import files, formats
 from jaxdgp.storage.locks import lock_for
 from jaxdgp.training.fit import fit
 from jaxdgp.training.run_group import RunGroup
+from jaxdgp.workflows.runs import run
+from jaxdgp.workflows.runs.evaluate import evaluate
+from jaxdgp.workflows.runs.identity import differences, training_identity
+from jaxdgp.workflows.runs.references import read_references
 from tests.support import NORMED_MODEL, tiny_config
 
 

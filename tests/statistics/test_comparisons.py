@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from jaxdgp.statistics import comparisons
-from jaxdgp.statistics.estimate import Estimate
-from jaxdgp.statistics.verdicts import Difference, judge, judge_alone, threshold
+from jaxdgp.results.statistics import comparisons
+from jaxdgp.results.statistics.estimate import Estimate
+from jaxdgp.results.statistics.verdicts import Difference, judge, judge_alone, threshold
 
 
 def by_seed(values):

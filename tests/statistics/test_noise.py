@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from jaxdgp.statistics.comparisons import against_zero, mean_of, paired
-from jaxdgp.statistics.draws import draws_of
-from jaxdgp.statistics.estimate import Estimate
-from jaxdgp.statistics.noise import Mean, plausible_means, weighted_sum
-from jaxdgp.statistics.verdicts import Difference, judge, judge_alone, judge_interval
+from jaxdgp.results.statistics.comparisons import against_zero, mean_of, paired
+from jaxdgp.results.statistics.draws import draws_of
+from jaxdgp.results.statistics.estimate import Estimate
+from jaxdgp.results.statistics.noise import Mean, plausible_means, weighted_sum
+from jaxdgp.results.statistics.verdicts import Difference, judge, judge_alone, judge_interval
 from jaxdgp.types import GROUPS, Errors
 
 

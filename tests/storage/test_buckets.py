@@ -12,9 +12,9 @@ import jaxdgp
 from jaxdgp.errors import InputError, Interrupted, RunFailed
 from jaxdgp.storage import files
 from jaxdgp.storage.locks import Lease, lock_for
-from jaxdgp.studies.run import work
-from jaxdgp.studies.study import Study
 from jaxdgp.training.run_state import RunState
+from jaxdgp.workflows.studies.run import work
+from jaxdgp.workflows.studies.study import Study
 from tests.support import tiny_config
 
 
@@ -101,8 +101,12 @@ def test_a_group_waits_for_its_leases_all_at_once(bucket, monkeypatch, keys, tog
         return take(self)
 
     monkeypatch.setattr(Lease, "_take", taken_together)
-    monkeypatch.setattr("jaxdgp.runs.jobs._make", lambda group: sizes.append(len(group)) or ())
-    monkeypatch.setattr("jaxdgp.fleets.folder._train_group", lambda _, s, p: sizes.append(len(s)))
+    monkeypatch.setattr(
+        "jaxdgp.workflows.runs.jobs._make", lambda group: sizes.append(len(group)) or ()
+    )
+    monkeypatch.setattr(
+        "jaxdgp.workflows.fleets.folder._train_group", lambda _, s, p: sizes.append(len(s))
+    )
     overrides = {
         "methods": "erm",
         "run.parallel.runs_at_once": 4,

@@ -11,8 +11,8 @@ from jaxdgp import InputError, get_study_config
 from jaxdgp.config.files import built_in_configs
 from jaxdgp.config.run import resolve
 from jaxdgp.results.record import PlannedRun
-from jaxdgp.studies.config import PAPER_METHODS, resolve_study
-from jaxdgp.studies.plan import run_config_of
+from jaxdgp.workflows.studies.config import PAPER_METHODS, resolve_study
+from jaxdgp.workflows.studies.plan import run_config_of
 
 RUN_CONFIG = """
 from jaxdgp.extend import run_config

@@ -12,11 +12,11 @@ from jaxdgp.results.means import mean_of
 from jaxdgp.results.metrics import Metric
 from jaxdgp.results.record import PlannedRun, Record
 from jaxdgp.results.rows import ResultRow, read_results, read_summary, write_results
-from jaxdgp.statistics.estimate import Estimate
+from jaxdgp.results.statistics.estimate import Estimate
 from jaxdgp.storage import files, formats
 from jaxdgp.storage.digests import digests
-from jaxdgp.studies.gather import gather
 from jaxdgp.types import Predictions
+from jaxdgp.workflows.studies.gather import gather
 
 # By trial: source validation, target, and the validation splits of the held-out sources a and b.
 TRIALS = [(0.9, 0.5, 0.9, 0.1), (0.8, 0.6, 0.6, 0.7), (0.7, 0.7, 0.5, 0.5)]

@@ -7,10 +7,10 @@ from scipy import stats
 
 from jaxdgp import InputError, get_study_config, run_study
 from jaxdgp.config.files import built_in_configs
-from jaxdgp.studies.config import PAPER_METHODS, resolve_study
-from jaxdgp.studies.plan import in_working_order, plan, run_config_of
-from jaxdgp.studies.search import draw
-from jaxdgp.studies.variants import add_sweeps
+from jaxdgp.workflows.studies.config import PAPER_METHODS, resolve_study
+from jaxdgp.workflows.studies.plan import in_working_order, plan, run_config_of
+from jaxdgp.workflows.studies.search import draw
+from jaxdgp.workflows.studies.variants import add_sweeps
 from tests import support
 
 TABLE = """

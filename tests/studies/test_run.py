@@ -18,7 +18,7 @@ from jaxdgp.reports.render import figures
 from jaxdgp.results.rows import read_results
 from jaxdgp.storage import files
 from jaxdgp.storage.locks import lock_for
-from jaxdgp.studies.study import Study
+from jaxdgp.workflows.studies.study import Study
 from tests import support
 from tests.models.checkpoints import write_dinov2
 
@@ -82,7 +82,6 @@ def touch(folder):
 @pytest.fixture
 def undrawn(monkeypatch):
     """Leaves the figures out: they would take most of the time."""
-    monkeypatch.setattr("jaxdgp.runs.run.write_run_report", touch)
     monkeypatch.setattr("jaxdgp.reports.study.report.write_study_report", touch)
 
 
@@ -112,7 +111,6 @@ def test_a_failed_run_is_listed_while_the_rest_go_on(tmp_path, capsys):
 
 def test_cut_results_are_left_out_by_report_and_redone_by_study(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(figures, "to_files", lambda figure: {})
-    monkeypatch.setattr("jaxdgp.runs.run.write_run_report", touch)
     assert main(command(tmp_path, seeds="0,1,2")) == 0
     whole, cut = (tmp_path / "summary.csv").read_text(), tmp_path / "runs/erm-seed1/results.csv"
     cut.write_text("".join(cut.read_text().splitlines(keepends=True)[:8]))

@@ -8,8 +8,8 @@ import pytest
 
 from jaxdgp import InputError, get_study_config, run_study
 from jaxdgp.reports.render import figures
-from jaxdgp.studies.config import resolve_study
-from jaxdgp.studies.plan import plan, run_config_of
+from jaxdgp.workflows.studies.config import resolve_study
+from jaxdgp.workflows.studies.plan import plan, run_config_of
 from tests.studies.test_run import TINY
 
 SHARED = TINY | {"per_method.sd.method.penalty_weight": 3.0, "methods": "sd"}

@@ -5,10 +5,10 @@ import psutil
 import pytest
 
 import jaxdgp
+from jaxdgp import cores
 from jaxdgp.cli.main import main
-from jaxdgp.runtime import cores
-from jaxdgp.studies.study import Study
-from jaxdgp.studies.workers import usual_workers
+from jaxdgp.workflows.studies.study import Study
+from jaxdgp.workflows.studies.workers import usual_workers
 from tests.support import finish, start_python
 
 KEYS = {"methods": "erm", "fleet": 8, "run.data.per_domain": 42, "run.data.sources": "15,30,45"}
@@ -23,7 +23,9 @@ def command(folder, *flags, **keys):
 def test_workers_give_the_results_of_one_process(tmp_path, monkeypatch):
     assert main(command(tmp_path / "one", "--workers=1")) == 0
     # The study's own process attacks the last fleet, and must find every model trained.
-    monkeypatch.setattr("jaxdgp.fleets.folder._train_group", lambda *_: pytest.fail("Left undone."))
+    monkeypatch.setattr(
+        "jaxdgp.workflows.fleets.folder._train_group", lambda *_: pytest.fail("Left undone.")
+    )
     assert main(command(tmp_path / "two", "--workers=2")) == 0
     one, two = ((tmp_path / name / "results.csv").read_bytes() for name in ("one", "two"))
     assert one == two

@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from jaxdgp.data.tables.limits import LIMITS
+from jaxdgp.data.tables.read import read_table
+from jaxdgp.data.tables.table import Table
 from jaxdgp.errors import InputError
-from jaxdgp.tables.limits import LIMITS
-from jaxdgp.tables.read import read_table
-from jaxdgp.tables.table import Table
 
 CLEAN = "id,site,member,score\n007,Zürich,1,0.25\n1.10,São Paulo,0,-1.5\nNA,Köln,1,3e-2\n"
 SEMICOLONS = "id;site;member;score\n007;Zürich;1;0,25\n1.10;São Paulo;0;-1,5\nNA;Köln;1;3e-2\n"
@@ -287,7 +287,7 @@ def test_what_the_csv_module_writes_comes_back(tmp_path_factory, rows, delimiter
 
 def test_plain_quotation_marks_need_no_tidying(table, monkeypatch):
     """As R and pyarrow write text. Tidying a million such rows would take ten seconds."""
-    monkeypatch.setattr("jaxdgp.tables.read._tidy", lambda *_: pytest.fail("It was tidied."))
+    monkeypatch.setattr("jaxdgp.data.tables.read._tidy", lambda *_: pytest.fail("It was tidied."))
     found = table(b'"id","said"\r\n1,"a, ""b"""\r\n2,""\r\n3,c')
     assert found.text("said").tolist() == ['a, "b"', "", "c"]
     assert found.lines.tolist() == [2, 3, 4]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from jaxdgp.errors import InputError
 from jaxdgp.results import rows as results
-from jaxdgp.tables.write import csv_text, guard, unguard, write_columns, write_csv
+from jaxdgp.storage.tables import csv_text, guard, unguard, write_columns, write_csv
 
 ROW = results.ResultRow("a", "digits", "0+90", "erm", "", 0, "accuracy/ood", "", 0.1 + 0.2)
 

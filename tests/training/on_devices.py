@@ -9,7 +9,7 @@ import sys
 
 import jax
 
-from jaxdgp.nn.ops import force_path
+from jaxdgp.models.nn.ops import force_path
 from jaxdgp.training.feed import Feed
 from jaxdgp.training.layout import make_layout, runs_at_once
 from jaxdgp.training.run_group import RunGroup

@@ -71,7 +71,7 @@ def test_only_gradients_and_statistics_cross_devices(devices, cases):
 CONTRASTIVE = """
 import jax, numpy as np
 from jaxdgp.losses import contrastive_loss
-from jaxdgp.runtime.mesh import RUNS, make_mesh, place, sharding
+from jaxdgp.training.runtime.mesh import RUNS, make_mesh, place, sharding
 rng = np.random.default_rng(0)
 features = rng.random((2, 64, 5, 84), np.float32)
 labels = np.tile(rng.integers(10, size=(2, 64, 1)), 5)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from jaxdgp.data.transforms.images import prepare
 from jaxdgp.training.run_state import RunState
-from jaxdgp.transforms.images import prepare
 from tests.support import fit, make_setup, tiny_config
 
 torch = pytest.importorskip("torch")

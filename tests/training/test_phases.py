@@ -8,13 +8,13 @@ import pytest
 from jax.flatten_util import ravel_pytree
 
 from jaxdgp.errors import InputError
-from jaxdgp.phases.averaging import follow_valley
-from jaxdgp.phases.phase import Candidate
-from jaxdgp.runs.notes import setting_notes
+from jaxdgp.methods.phases.averaging import follow_valley
+from jaxdgp.methods.phases.phase import Candidate
 from jaxdgp.training import program
 from jaxdgp.training.layout import make_layout
 from jaxdgp.training.loop import InMemory, train_together
 from jaxdgp.training.run_state import RunState
+from jaxdgp.workflows.runs.notes import setting_notes
 from tests.support import METHODS, fit, make_setup, tiny_config
 
 _METHOD = """
@@ -138,7 +138,8 @@ def test_swad_chooses_the_papers_interval(losses, interval):
 def test_swad_keeps_the_mean_of_every_steps_weights(monkeypatch):
     losses = iter([2.0, 1.0, 1.1, 1.1, 1.1])
     monkeypatch.setattr(
-        "jaxdgp.phases.averaging.follow_valley", lambda each, _: follow_valley(each, next(losses))
+        "jaxdgp.methods.phases.averaging.follow_valley",
+        lambda each, _: follow_valley(each, next(losses)),
     )
     (run,) = fit(make_setup(tiny_config(train__average="swad", train__validate_every=4)))
     assert [line["step"] for line in run.history] == [4, 8, 12, 16, 18]

@@ -7,9 +7,9 @@ import pytest
 from PIL import Image, ImageEnhance
 from scipy import stats
 
+from jaxdgp.data.transforms.augmentation import augmented
+from jaxdgp.data.transforms.colours import jitter
 from jaxdgp.errors import InputError
-from jaxdgp.transforms.augmentation import augmented
-from jaxdgp.transforms.colours import jitter
 from jaxdgp.types import ImageFormat
 
 IMAGENET = ImageFormat(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225), flip=True)

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 from PIL import Image
 
-from jaxdgp.transforms.images import augment, prepare
+from jaxdgp.data.transforms.images import augment, prepare
 from jaxdgp.types import ImageFormat
 
 

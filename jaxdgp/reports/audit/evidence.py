@@ -11,16 +11,16 @@ from jaxdgp.reports.audit.words import CHECKS, CONTRASTS, UNITS, attacks_among, 
 from jaxdgp.reports.render import panels, roc, text
 from jaxdgp.reports.render.estimates import flagged_cell
 from jaxdgp.reports.render.figures import Figure, Panel, style
-from jaxdgp.reports.render.tables import Cell, Table
+from jaxdgp.reports.render.tables import Cell, ReportTable
 from jaxdgp.results.metrics import Metric
 from jaxdgp.results.rows import Values
-from jaxdgp.statistics.estimate import Estimate
+from jaxdgp.results.statistics.estimate import Estimate
 
 _RANKED = {"auc": "AUC", "tpr@0.01": "Found at 1%", "tpr@0.001": "Found at 0.1%"}
 
 
 @dataclasses.dataclass(frozen=True)
-class Evidence:
+class StoredAudit:
     """``audit.json``, and the estimates of ``results.csv`` by metric and slice."""
 
     record: Mapping[str, Any]
@@ -69,7 +69,7 @@ class Evidence:
         return [each.slice for each in self.values if each.name == metric and each.slice]
 
 
-def sides_table(evidence: Evidence) -> Table:
+def sides_table(evidence: StoredAudit) -> ReportTable:
     unit = UNITS[evidence.record["data"]["unit"]]
     rows = []
     for name in evidence.contrasts:
@@ -85,7 +85,7 @@ def sides_table(evidence: Evidence) -> Table:
             ]
         )
     caption = "Each comparison asks an attacker to tell two sets of records apart."
-    return Table("comparisons", caption, ["Comparison", "One side", "The other"], rows, 3)
+    return ReportTable("comparisons", caption, ["Comparison", "One side", "The other"], rows, 3)
 
 
 def _describe_side(side: Mapping[str, Any], unit: str) -> str:
@@ -95,7 +95,7 @@ def _describe_side(side: Mapping[str, Any], unit: str) -> str:
     return f"{size}; the model is right on {text.percent(side['accuracy'])}"
 
 
-def checks_table(evidence: Evidence) -> Table | None:
+def checks_table(evidence: StoredAudit) -> ReportTable | None:
     verdict = evidence.record["verdict"]
     rows = []
     for check in sorted(verdict["checks"], key=lambda c: evidence.contrasts.index(c["contrast"])):
@@ -117,10 +117,10 @@ def checks_table(evidence: Evidence) -> Table | None:
         "at most 5% of audits."
     )
     header = ["Comparison", "Test", "Result", "Measured", "p-value"]
-    return Table("checks", caption, header, rows, 3) if rows else None
+    return ReportTable("checks", caption, header, rows, 3) if rows else None
 
 
-def attack_table(evidence: Evidence, contrast: str) -> Table:
+def attack_table(evidence: StoredAudit, contrast: str) -> ReportTable:
     statistics = {"accuracy": "Accuracy", **_RANKED}
     rows = [
         [
@@ -135,10 +135,12 @@ def attack_table(evidence: Evidence, contrast: str) -> Table:
         f"{names.FLAG} marks a rate that rests on too few records to trust."
     )
     chance = ["Chance", "50.0", "50.0", "1.0", "0.10"]
-    return Table(f"attacks_{contrast}", caption, ["Attack", *statistics.values()], [*rows, chance])
+    return ReportTable(
+        f"attacks_{contrast}", caption, ["Attack", *statistics.values()], [*rows, chance]
+    )
 
 
-def auc_figure(evidence: Evidence) -> Figure:
+def auc_figure(evidence: StoredAudit) -> Figure:
     found = {
         name: {
             evidence.title(attack): estimate
@@ -170,11 +172,11 @@ def auc_figure(evidence: Evidence) -> Figure:
     return Figure("auc", caption, drawn)
 
 
-def roc_figure(evidence: Evidence) -> Figure:
+def roc_figure(evidence: StoredAudit) -> Figure:
     return Figure("roc", roc.EXPLAINED, [_roc_panel(evidence, name) for name in evidence.contrasts])
 
 
-def _roc_panel(evidence: Evidence, contrast: str) -> Panel:
+def _roc_panel(evidence: StoredAudit, contrast: str) -> Panel:
     stored = evidence.record["contrasts"][contrast]
     styles = {evidence.title(attack): style(index) for index, attack in enumerate(evidence.drawn)}
     curves = {
@@ -187,8 +189,8 @@ def _roc_panel(evidence: Evidence, contrast: str) -> Panel:
 
 
 def slice_table(
-    evidence: Evidence, contrast: str, attack: str, parts: Sequence[str], name: str
-) -> Table:
+    evidence: StoredAudit, contrast: str, attack: str, parts: Sequence[str], name: str
+) -> ReportTable:
     def cell(statistic: str, part: str) -> Cell:
         metric = Metric(f"mi/{contrast}/{attack}/{statistic}", part)
         flag = metric.flag and evidence.values.get(metric.flag)
@@ -200,4 +202,4 @@ def slice_table(
         f"Attack: {evidence.title(attack)}. A rate is withheld where a group has too few "
         "non-members to measure it."
     )
-    return Table(name, caption, ["Group", *_RANKED.values()], rows)
+    return ReportTable(name, caption, ["Group", *_RANKED.values()], rows)

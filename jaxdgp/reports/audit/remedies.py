@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from jaxdgp.reports.audit.evidence import Evidence
+from jaxdgp.reports.audit.evidence import StoredAudit
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.page import Block, Bullets, Details, Findings
-from jaxdgp.reports.render.tables import Table
+from jaxdgp.reports.render.tables import ReportTable
 from jaxdgp.results.metrics import Metric
 
 _MEASURED = {
@@ -23,7 +23,7 @@ _RETRAINING = (
 )
 
 
-def remedies(evidence: Evidence) -> list[Block]:
+def remedies(evidence: StoredAudit) -> list[Block]:
     if evidence.record["verdict"]["kind"] not in ("memorisation", "memorisation_or_shift"):
         return []
     measured = [name for name in _MEASURED if evidence.get(f"remedy/{name}/auc")]
@@ -48,12 +48,12 @@ def remedies(evidence: Evidence) -> list[Block]:
     )
     return [
         Findings([opening, *_findings(evidence)]),
-        Details("The remedies in figures", [Table("remedies", caption, header, rows)]),
+        Details("The remedies in figures", [ReportTable("remedies", caption, header, rows)]),
         *retraining,
     ]
 
 
-def _findings(evidence: Evidence) -> Iterator[tuple[str, str]]:
+def _findings(evidence: StoredAudit) -> Iterator[tuple[str, str]]:
     now = evidence.values[Metric("remedy/none/auc")]
     for name, title in (
         ("one_decimal", "Rounding to one decimal"),

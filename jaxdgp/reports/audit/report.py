@@ -7,7 +7,7 @@ from jaxdgp.errors import InputError
 from jaxdgp.reports.attributes import attribute_findings, attribute_table
 from jaxdgp.reports.audit import evidence as shown
 from jaxdgp.reports.audit import words
-from jaxdgp.reports.audit.evidence import Evidence
+from jaxdgp.reports.audit.evidence import StoredAudit
 from jaxdgp.reports.audit.remedies import remedies
 from jaxdgp.reports.audit.words import CONTRASTS
 from jaxdgp.reports.canaries import canary_findings, canary_section
@@ -26,7 +26,7 @@ from jaxdgp.reports.render.page import (
 )
 from jaxdgp.results.metrics import Metric
 from jaxdgp.results.rows import Values, estimates_of, read_results
-from jaxdgp.statistics.subgroups import exposed_groups
+from jaxdgp.results.statistics.subgroups import exposed_groups
 from jaxdgp.storage import files, formats
 
 _TONES = {"memorisation": "warning", "memorisation_or_shift": "warning", "no_evidence": "good"}
@@ -43,7 +43,7 @@ def write_audit_report(folder: files.Path) -> files.Path:
     record = formats.read_record(folder / "audit.json")
     if record.get("status") != "finished":
         raise InputError(f"The audit in {folder} did not finish. Run it again.")
-    evidence = Evidence(record, estimates_of(read_results(folder / "results.csv")))
+    evidence = StoredAudit(record, estimates_of(read_results(folder / "results.csv")))
     sections = [
         _verdict(evidence),
         _evidence(evidence),
@@ -62,12 +62,12 @@ def write_audit_report(folder: files.Path) -> files.Path:
     return write_page(folder, f"Privacy audit of {record['name']}", subtitle, sections)
 
 
-def _is_weak(evidence: Evidence) -> bool:
+def _is_weak(evidence: StoredAudit) -> bool:
     data = evidence.record["data"]
     return data["records_ranked_by"] == "margin" or bool(data.get("references_biased"))
 
 
-def _verdict(evidence: Evidence) -> Section:
+def _verdict(evidence: StoredAudit) -> Section:
     verdict, notes = evidence.record["verdict"], evidence.record["notes"]
     tone = _TONES.get(verdict["kind"], "note")
     misread, size = evidence.record.get("misread"), verdict.get("size")
@@ -88,7 +88,7 @@ def _verdict(evidence: Evidence) -> Section:
     )
 
 
-def _findings(evidence: Evidence) -> Iterator[tuple[str, str]]:
+def _findings(evidence: StoredAudit) -> Iterator[tuple[str, str]]:
     """The figures of the verdict's own checks, so that none was picked for looking large."""
     verdict = evidence.record["verdict"]
     for name in evidence.contrasts:
@@ -121,7 +121,7 @@ def _findings(evidence: Evidence) -> Iterator[tuple[str, str]]:
         )
 
 
-def _evidence(evidence: Evidence) -> Section:
+def _evidence(evidence: StoredAudit) -> Section:
     first, *others = evidence.contrasts
     return Section(
         "Evidence",
@@ -146,7 +146,7 @@ def _evidence(evidence: Evidence) -> Section:
     )
 
 
-def _who(evidence: Evidence) -> Section:
+def _who(evidence: StoredAudit) -> Section:
     def parts_of(contrast: str, attack: str) -> list[str]:
         return evidence.slices(f"mi/{contrast}/{attack}/auc")
 
@@ -221,7 +221,7 @@ def _attributes(values: Values) -> Section | None:
     )
 
 
-def _gaps(evidence: Evidence) -> Iterator[str]:
+def _gaps(evidence: StoredAudit) -> Iterator[str]:
     data = evidence.record["data"]
     if data["records_ranked_by"] == "margin":
         yield (
@@ -243,7 +243,7 @@ def _gaps(evidence: Evidence) -> Iterator[str]:
         )
 
 
-def _method(evidence: Evidence) -> Section:
+def _method(evidence: StoredAudit) -> Section:
     record, data = evidence.record, evidence.record["data"]
     used = [attack for name in evidence.contrasts for attack in evidence.attacks(name)]
     facts = {

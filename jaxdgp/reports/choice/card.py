@@ -17,7 +17,7 @@ from jaxdgp.reports.render.page import (
     Section,
     write_page,
 )
-from jaxdgp.reports.render.tables import Cell, Table
+from jaxdgp.reports.render.tables import Cell, ReportTable
 from jaxdgp.results.choice import CHANCE, YARDSTICK, ChoiceResults, Measured, final_run, read_choice
 from jaxdgp.results.metrics import ECE, FOUND, HOLDOUT, Metric, leakage
 from jaxdgp.results.run import RunResults
@@ -74,12 +74,15 @@ def _comparison(choice: ChoiceResults) -> Section:
                 leak._replace(value=leak.value + names.FLAG * each.few_records),
             ]
         )
-    table = Table(
+    table = ReportTable(
         "candidates",
         "Simplest first, in percent. Leakage is the share of training records that an attacker "
         "finds while wrongly naming 1% of others; guessing finds 1."
-        + f" {names.FLAG} marks a figure that rests on few records."
-        * any(each.few_records for each in candidates),
+        + (
+            f" {names.FLAG} marks a figure that rests on few records."
+            if any(each.few_records for each in candidates)
+            else ""
+        ),
         ["Candidate", "Outcome", f"{heading} at a site left out", "Against the best", "Leakage"],
         rows,
         text_columns=2,
@@ -149,7 +152,7 @@ def _new_site(choice: ChoiceResults) -> Section:
         return [label, f"{count:,}", *own, *guessed]
 
     rows = [row(site, f"ood/{site}", count) for site, count in choice.sites.items()]
-    table = Table(
+    table = ReportTable(
         "sites",
         f"{words.title(chosen)} at each site, when trained on the others, in percent. The last "
         "column is the accuracy of always naming the other sites' commonest class.",
@@ -157,7 +160,7 @@ def _new_site(choice: ChoiceResults) -> Section:
         [*rows, row("Mean", "ood", sum(choice.sites.values()))],
     )
     named = f"'{choice.class_names[1]}'" if binary else "the class that it names"
-    reliability = Table(
+    reliability = ReportTable(
         "calibration",
         f"Can its probabilities be believed? Records of the sites left out, by the probability "
         f"that it gave to {named}. The first two columns should agree.",

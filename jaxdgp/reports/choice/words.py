@@ -109,7 +109,11 @@ def _why(choice: ChoiceResults) -> Finding:
         reason = (
             f"Of the {among}, it has the highest {score} at sites that it was not trained on"
             + (", and it is the simplest." if chosen is allowed[0] else ".")
-            + " Each simpler one is clearly beaten by another." * (chosen is not allowed[0])
+            + (
+                " Each simpler one is clearly beaten by another."
+                if chosen is not allowed[0]
+                else ""
+            )
         )
     else:
         reason = (

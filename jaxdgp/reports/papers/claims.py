@@ -18,10 +18,10 @@ from jaxdgp.results.metrics import (
     inference,
     leakage,
 )
-from jaxdgp.statistics import verdicts
-from jaxdgp.statistics.comparisons import against_zero, rank_correlations
-from jaxdgp.statistics.noise import weighted_sum
-from jaxdgp.statistics.verdicts import LEVEL, judge_alone
+from jaxdgp.results.statistics import verdicts
+from jaxdgp.results.statistics.comparisons import against_zero, rank_correlations
+from jaxdgp.results.statistics.noise import weighted_sum
+from jaxdgp.results.statistics.verdicts import LEVEL, judge_alone
 
 HOLDS, FAILS, NOISY = "holds", "does not hold", "too noisy to say"
 # The measures of leakage on which a claim is judged, in turn.
@@ -135,7 +135,7 @@ def _extreme(
     own, other = (text.percent(means.value(key, metric)) for key in (subject, rival))
     evidence = f"{own}, against {other} for {names.labels(means)[rival]}"
     if refuting:
-        return Verdict(FAILS, evidence + ": the same" * (found[rival] == "same"))
+        return Verdict(FAILS, evidence + (": the same" if found[rival] == "same" else ""))
     # It must pass every test, so the tests need no correction.
     holds = all(judge_alone(test) == side for test in tests.values())
     return Verdict(HOLDS if holds else NOISY, evidence)

@@ -5,7 +5,7 @@ from jaxdgp.reports.papers import claims
 from jaxdgp.reports.papers.published import Setting, setting_of
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.page import Bullets, Details, Section
-from jaxdgp.reports.render.tables import Cell, Table
+from jaxdgp.reports.render.tables import Cell, ReportTable
 from jaxdgp.results.means import Means
 from jaxdgp.results.metrics import ACCURACY, RANK, leakage
 from jaxdgp.results.study import StudyResults
@@ -44,7 +44,7 @@ def claims_section(study: StudyResults) -> Section | None:
     )
 
 
-def verdict_table(judged: list[claims.Claim]) -> Table:
+def verdict_table(judged: list[claims.Claim]) -> ReportTable:
     def show(verdict: claims.Verdict | None) -> Cell:
         if verdict is None:
             return Cell(text.MISSING)
@@ -63,13 +63,14 @@ def verdict_table(judged: list[claims.Claim]) -> Table:
     ]
     caption = (
         "The paper's claims, judged on these results. Leakage is the accuracy of the loss attack"
-        f"{', or the AUC of LiRA' * ('lira' in controls)}. Attribute inference has no contrast."
+        f"{', or the AUC of LiRA' if 'lira' in controls else ''}. "
+        "Attribute inference has no contrast."
     )
     header = ["Claim", "As in the paper", *controls.values()]
-    return Table("claims", caption, header, rows, text_columns=len(header))
+    return ReportTable("claims", caption, header, rows, text_columns=len(header))
 
 
-def marks_table(means: Means, setting: Setting) -> Table:
+def marks_table(means: Means, setting: Setting) -> ReportTable:
     rows = []
     for title, metric, sign, published in _ROWS:
         marks = claims.marks(means, metric, sign)
@@ -78,7 +79,7 @@ def marks_table(means: Means, setting: Setting) -> Table:
         cells = []
         for candidate in means.candidates:
             mark = marks.get(candidate)
-            ours = _SIGNS[mark.good] + "?" * (not mark.firm) if mark else text.MISSING
+            ours = _SIGNS[mark.good] + ("" if mark.firm else "?") if mark else text.MISSING
             paper = (
                 f"(paper {_SIGNS[bool(theirs[candidate.method])]})"
                 if candidate.method in theirs
@@ -93,4 +94,4 @@ def marks_table(means: Means, setting: Setting) -> Table:
         "mark says that the noise leaves the mark in doubt. The paper's marks need not follow "
         "this rule."
     )
-    return Table("marks", caption, ["Property", *names.labels(means).values()], rows)
+    return ReportTable("marks", caption, ["Property", *names.labels(means).values()], rows)

@@ -8,8 +8,8 @@ from jaxdgp.reports import names
 from jaxdgp.results.means import Candidate
 from jaxdgp.results.metrics import Metric
 from jaxdgp.results.rows import Values
+from jaxdgp.results.statistics.estimate import Estimate
 from jaxdgp.results.study import StudyResults, StudyRun
-from jaxdgp.statistics.estimate import Estimate
 
 CAUSAL, ASSOCIATIONAL, TRUE_TABLE = "Causal", "Associational", "True table"
 LAPLACE = "Causal, Laplace"

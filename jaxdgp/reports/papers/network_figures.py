@@ -18,7 +18,7 @@ from jaxdgp.reports.papers.network_entries import (
 from jaxdgp.reports.render import panels
 from jaxdgp.reports.render.figures import GREY, Figure, Panel, Style, style
 from jaxdgp.results.metrics import ACCURACY, HOLDOUT, Metric, leakage
-from jaxdgp.statistics.estimate import Estimate
+from jaxdgp.results.statistics.estimate import Estimate
 
 _ACCURACIES = {"P": HOLDOUT, "P*": ACCURACY}
 _ATTACKS = {"P": leakage("iid", "classifier"), "P*": leakage("ood", "classifier")}

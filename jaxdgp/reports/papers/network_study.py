@@ -15,7 +15,7 @@ from jaxdgp.reports.papers.network_entries import (
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.estimates import cell
 from jaxdgp.reports.render.page import Bullets, Details, Section
-from jaxdgp.reports.render.tables import Cell, Table, interval_cell
+from jaxdgp.reports.render.tables import Cell, ReportTable, interval_cell
 from jaxdgp.results.metrics import (
     ACCURACY,
     HOLDOUT,
@@ -108,10 +108,10 @@ def _data_cells(entry: Entry) -> list[str | Cell]:
     return [entry.data.task, f"{entry.data.rows:,}", f"{entry.data.noise:g}", entry.label]
 
 
-def _results(entries: Sequence[Entry]) -> Table:
+def _results(entries: Sequence[Entry]) -> ReportTable:
     columns = {"Training": on_split("train"), "P": HOLDOUT, "P*": ACCURACY}
     columns |= {f"Attack, {name}": leakage(name, "classifier") for name in names.CONTRASTS}
-    return Table(
+    return ReportTable(
         "summary",
         "Accuracy, and the classifier attack's accuracy, in percent with 95% intervals. The number "
         "after Laplace is the guaranteed epsilon.",
@@ -121,7 +121,7 @@ def _results(entries: Sequence[Entry]) -> Table:
     )
 
 
-def _parents(entries: Sequence[Entry]) -> Table | None:
+def _parents(entries: Sequence[Entry]) -> ReportTable | None:
     rows = [
         [entry.data.task, entry.label, str(run.plan.seed), note.removeprefix(_PARENTS_NOTE)]
         for entry in entries
@@ -131,10 +131,10 @@ def _parents(entries: Sequence[Entry]) -> Table | None:
     ]
     caption = "The parents that hill climbing found, or that were added for their fit."
     header = ["Network: outcome", "Model", "Seed", "Parents"]
-    return Table("parents", caption, header, rows, text_columns=4) if rows else None
+    return ReportTable("parents", caption, header, rows, text_columns=4) if rows else None
 
 
-def _bounded_loss(entries: Sequence[Entry]) -> Table | None:
+def _bounded_loss(entries: Sequence[Entry]) -> ReportTable | None:
     columns = {
         f"{title}, {name}": metric
         for name in names.CONTRASTS
@@ -157,10 +157,10 @@ def _bounded_loss(entries: Sequence[Entry]) -> Table | None:
         "set's class mix on both sides."
     )
     header = ["Network: outcome", "Model", *columns]
-    return Table("bounded_loss", caption, header, rows, text_columns=2) if rows else None
+    return ReportTable("bounded_loss", caption, header, rows, text_columns=2) if rows else None
 
 
-def _attributes(entries: Sequence[Entry]) -> Table | None:
+def _attributes(entries: Sequence[Entry]) -> ReportTable | None:
     def rows() -> Iterator[list[str | Cell]]:
         for data in dict.fromkeys(entry.data for entry in entries):
             models = {entry.model: entry.values for entry in entries if entry.data == data}
@@ -181,10 +181,10 @@ def _attributes(entries: Sequence[Entry]) -> Table | None:
     )
     header = ["Network: outcome", "Node", CAUSAL, ASSOCIATIONAL, "From the parents", "Chance"]
     found = list(rows())
-    return Table("attributes", caption, header, found, text_columns=2) if found else None
+    return ReportTable("attributes", caption, header, found, text_columns=2) if found else None
 
 
-def _sensitivity(entries: Sequence[Entry]) -> Table | None:
+def _sensitivity(entries: Sequence[Entry]) -> ReportTable | None:
     rows = []
     for entry in sorted(entries, key=lambda each: each.data):
         if any(metric in entry.values for metric in _SENSITIVITIES):
@@ -202,4 +202,4 @@ def _sensitivity(entries: Sequence[Entry]) -> Table | None:
         "weight. All are lower estimates, and none is a guarantee."
     )
     header = [*_DATA_HEADER, "Weights, estimate", "One prediction, estimate", "Epsilon, estimate"]
-    return Table("sensitivity", caption, header, rows, len(_DATA_HEADER)) if rows else None
+    return ReportTable("sensitivity", caption, header, rows, len(_DATA_HEADER)) if rows else None

@@ -11,7 +11,7 @@ from jaxdgp.reports import names, provenance
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.estimates import error_cell
 from jaxdgp.reports.render.page import Bullets, Details, Notice, Section
-from jaxdgp.reports.render.tables import Cell, Table
+from jaxdgp.reports.render.tables import Cell, ReportTable
 from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import ACCURACY, Metric
 from jaxdgp.results.rows import MEAN_TARGET
@@ -114,13 +114,13 @@ def published_section(study: StudyResults) -> Section | None:
     return Section("Published results", [warning if differences else None, *blocks])
 
 
-def published_table(means: Means, setting: Setting, differences: str = "") -> Table:
+def published_table(means: Means, setting: Setting, differences: str = "") -> ReportTable:
     rows: list[Sequence[str | Cell]] = []
     for index, key in enumerate(setting["methods"]):
         if candidates := [each for each in means.candidates if _key(each) == key]:
             cells = (_compare(means, candidates, column, index) for column in setting["values"])
             rows.append([names.with_detail(candidates[0].method, candidates[0].setting), *cells])
-    return Table(
+    return ReportTable(
         "published",
         "Our mean, and in small type the published value and ours minus it. Accuracies in percent."
         + (f" Not like for like: {differences}." if differences else ""),
@@ -143,7 +143,7 @@ def _compare(means: Means, candidates: Sequence[Candidate], column: Setting, ind
 
 def _differences(setting: Setting, runs: Sequence[StudyRun], fleet: bool) -> str:
     configs = [flatten(run.config) for run in runs]
-    found = ["a fleet's models train on half of the training and test examples"] * fleet
+    found = ["a fleet's models train on half of the training and test examples"] if fleet else []
     for key, wanted in setting["config"].items():
         others = {
             provenance.show_value(key, config.get(key)).strip('"'): None

@@ -5,7 +5,7 @@ from jaxdgp.reports.render import text
 from jaxdgp.reports.render.tables import Cell, interval_cell
 from jaxdgp.results.metrics import Metric
 from jaxdgp.results.rows import Values
-from jaxdgp.statistics.estimate import Estimate
+from jaxdgp.results.statistics.estimate import Estimate
 
 
 def cell(estimate: Estimate | None, metric: Metric, *, signed: bool = False) -> Cell:

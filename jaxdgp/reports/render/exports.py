@@ -21,7 +21,7 @@ def write_exports(folder: files.Path, sections: Iterable[Section | None]) -> Non
     """
     contents: dict[str, bytes] = {}
     for block in walk(block for section in sections if section for block in section.blocks):
-        if isinstance(block, tables.Table):
+        if isinstance(block, tables.ReportTable):
             for suffix, form in _TABLE_FORMS.items():
                 contents[f"tables/{block.name}.{suffix}"] = form(block).encode()
         elif isinstance(block, figures.Figure):

@@ -14,7 +14,7 @@ import markupsafe
 
 from jaxdgp.reports.render import figures
 from jaxdgp.reports.render.figures import Figure
-from jaxdgp.reports.render.tables import Table
+from jaxdgp.reports.render.tables import ReportTable
 from jaxdgp.storage import files
 
 
@@ -65,7 +65,7 @@ class Details:
     blocks: "Sequence[Block | None]"
 
 
-Block = str | Findings | Bullets | Notice | Facts | Code | Gallery | Details | Table | Figure
+Block = str | Findings | Bullets | Notice | Facts | Code | Gallery | Details | ReportTable | Figure
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.figures import GREY, INK, Panel, Style, style
-from jaxdgp.statistics.estimate import Estimate
+from jaxdgp.results.statistics.estimate import Estimate
 
 _LABEL_WIDTH = 22
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from jaxdgp.reports.render import text
-from jaxdgp.tables.write import csv_text
+from jaxdgp.storage.tables import csv_text
 
 _LONGEST_UNWRAPPED = 40
 
@@ -21,7 +21,7 @@ class Cell(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Table:
+class ReportTable:
     """Rows of plain text. In the caption, `backticks` mark code.
 
     Attributes:
@@ -66,7 +66,7 @@ def interval_cell(
     return Cell(show(value), f"[{show(low)}, {show(high)}]", bounds=(show(low), show(high)))
 
 
-def to_csv(table: Table) -> str:
+def to_csv(table: ReportTable) -> str:
     """The table as shown, with each bound and detail in a column of its own."""
 
     def plain(value: str) -> str:
@@ -89,7 +89,7 @@ def to_csv(table: Table) -> str:
     return csv_text(header, zip(*values, strict=True))
 
 
-def to_markdown(table: Table) -> str:
+def to_markdown(table: ReportTable) -> str:
     def show(cell: Cell) -> str:
         value = text.for_markdown(cell.value)
         return (
@@ -102,7 +102,7 @@ def to_markdown(table: Table) -> str:
     return "\n".join([text.for_markdown(table.full_caption.replace("`", "")), "", *lines, ""])
 
 
-def to_latex(table: Table) -> str:
+def to_latex(table: ReportTable) -> str:
     """A ``table`` float that shrinks to the line. Its first lines say what it needs."""
 
     def show(cell: Cell) -> str:
@@ -140,7 +140,7 @@ def to_latex(table: Table) -> str:
     return "".join(f"% {line}\n" for line in needs) + body
 
 
-def _latex_columns(table: Table) -> str:
+def _latex_columns(table: ReportTable) -> str:
     """Columns of sentences wrap. On one line they would shrink the table past reading."""
     rows = table.cells
     long = [

@@ -11,9 +11,9 @@ from jaxdgp.results.curves import RATES, read_curves
 from jaxdgp.results.metrics import FOUND, leakage
 from jaxdgp.results.rows import Values
 from jaxdgp.results.run import RunResults
-from jaxdgp.statistics import comparisons
-from jaxdgp.statistics.estimate import Estimate
-from jaxdgp.statistics.verdicts import judge_alone
+from jaxdgp.results.statistics import comparisons
+from jaxdgp.results.statistics.estimate import Estimate
+from jaxdgp.results.statistics.verdicts import judge_alone
 
 _WEAK = (
     "This attack is weak: it often misses a leak that LiRA and RMIA find. They need reference "
@@ -58,7 +58,7 @@ def _headline(values: Values) -> tuple[str, str]:
         )
     return (
         f"The best attack finds {spoken(values[FOUND])} of the members at 1% false positives.",
-        f"It detects {'no ' * (not _above(values[metric], chance))}memorisation. {detail}",
+        f"It detects {'' if _above(values[metric], chance) else 'no '}memorisation. {detail}",
     )
 
 

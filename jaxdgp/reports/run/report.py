@@ -11,7 +11,7 @@ from jaxdgp.reports.render import panels, text
 from jaxdgp.reports.render.estimates import cell, flagged_cell, spoken
 from jaxdgp.reports.render.figures import Figure
 from jaxdgp.reports.render.page import Bullets, Details, Findings, Section, write_page
-from jaxdgp.reports.render.tables import Table
+from jaxdgp.reports.render.tables import ReportTable
 from jaxdgp.reports.run.history import history_panels
 from jaxdgp.reports.run.leakage import membership_findings, roc_figure
 from jaxdgp.results.metrics import (
@@ -131,7 +131,7 @@ def _figure(run: RunResults, values: Values) -> Figure | None:
     return Figure("run", caption, found) if found else None
 
 
-def _accuracy_table(values: Values) -> Table:
+def _accuracy_table(values: Values) -> ReportTable:
     kinds = {"accuracy": "Accuracy"}
     if is_imbalanced(values):
         kinds |= {"balanced_accuracy": "Balanced accuracy", "auc": "AUC"}
@@ -141,7 +141,7 @@ def _accuracy_table(values: Values) -> Table:
         splits |= {f"ood/{name}": f"Target {name}" for name in targets}
     else:
         del splits["ood_worst"]
-    return Table(
+    return ReportTable(
         "accuracy",
         f"In percent. {names.SPLITS_EXPLAINED}",
         ["Examples", *kinds.values()],
@@ -153,9 +153,9 @@ def _accuracy_table(values: Values) -> Table:
     )
 
 
-def _other_table(values: Values) -> Table | None:
+def _other_table(values: Values) -> ReportTable | None:
     rows = [[names.OTHERS.get(m, m), cell(values[m], m)] for m in values if m.is_other]
-    return Table("other", "Other measures.", ["Measure", "Value"], rows) if rows else None
+    return ReportTable("other", "Other measures.", ["Measure", "Value"], rows) if rows else None
 
 
 def _membership_section(values: Values) -> Section | None:
@@ -163,7 +163,7 @@ def _membership_section(values: Values) -> Section | None:
     if not contrasts:
         return None
 
-    def table(statistic: str, caption: str) -> Table:
+    def table(statistic: str, caption: str) -> ReportTable:
         rows = [
             [
                 title,
@@ -171,7 +171,7 @@ def _membership_section(values: Values) -> Section | None:
             ]
             for a, title in names.attacks(m for m in values if m.statistic == statistic).items()
         ]
-        return Table(statistic.replace("@", "_"), caption, ["Attack", *contrasts], rows)
+        return ReportTable(statistic.replace("@", "_"), caption, ["Attack", *contrasts], rows)
 
     first, *rest = (table(*item) for item in names.STATISTICS.items())
     return Section(

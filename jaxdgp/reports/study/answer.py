@@ -71,7 +71,7 @@ def answer_panel(
     points = [
         (means.estimates[k][ACCURACY], means.estimates[k][leak.metric]) for k in means.candidates
     ]
-    subtitle = f"{leak.attack_within}, on iid" + ": a weak attack" * leak.is_weak
+    subtitle = f"{leak.attack_within}, on iid" + (": a weak attack" if leak.is_weak else "")
     setting = names.short_setting(min((key.setting for key in means.candidates), key=len))
     base = panels.scatter(
         (setting if in_variant else "") or "Accuracy against leakage",

@@ -11,8 +11,8 @@ from jaxdgp.reports.study.pairs import fleet_to_settle
 from jaxdgp.reports.study.phrases import Finding, counted, named, noun, runs
 from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import ACCURACY, Metric
+from jaxdgp.results.statistics.verdicts import Difference, Verdict, judge, judge_alone
 from jaxdgp.results.study import StudyResults
-from jaxdgp.statistics.verdicts import Difference, Verdict, judge, judge_alone
 
 
 class Contest(NamedTuple):

@@ -7,7 +7,7 @@ from jaxdgp.reports import names
 from jaxdgp.reports.names import short_setting
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.page import Details, Notice, Section
-from jaxdgp.reports.render.tables import Table
+from jaxdgp.reports.render.tables import ReportTable
 from jaxdgp.reports.study.leak import STRONGER, has_references
 from jaxdgp.results.study import StudyResults
 
@@ -91,7 +91,7 @@ def unfinished_section(study: StudyResults) -> Section | None:
         "Cause": [row.error and cause for row, cause in zip(rows, causes, strict=True)],
     }
     columns = {title: cells for title, cells in columns.items() if any(cells)}
-    table = Table(
+    table = ReportTable(
         "unfinished",
         "Runs without results. Run the study's command again to retry them.",
         list(columns),
@@ -121,7 +121,7 @@ def search_section(study: StudyResults) -> Section | None:
             ]
         )
     rule = names.SELECTIONS[study.record.selection]
-    table = Table(
+    table = ReportTable(
         "selected",
         f"The trial with the best {rule}, for each seed.",
         ["Method", "Values", "Seed", "Trial", "Score", "Trials compared", "Runs lacking"],

@@ -6,12 +6,12 @@ from jaxdgp.reports import names
 from jaxdgp.reports.papers import BASELINE
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.page import Details, Findings, Section
-from jaxdgp.reports.render.tables import Cell, Table, interval_cell
+from jaxdgp.reports.render.tables import Cell, ReportTable, interval_cell
 from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import ABOVE_REST, NAMED, WRONGLY_NAMED, Metric
+from jaxdgp.results.statistics.comparisons import paired
+from jaxdgp.results.statistics.verdicts import Difference, judge
 from jaxdgp.results.study import StudyResults
-from jaxdgp.statistics.comparisons import paired
-from jaxdgp.statistics.verdicts import Difference, judge
 from jaxdgp.storage.digests import RISKS
 
 _MOST_NAMED = 6
@@ -98,13 +98,13 @@ def exposure_section(study: StudyResults) -> Section | None:
             f"record's own risk is in `{RISKS}`, in the fleet's folder under `runs/`. That file "
             "names records: keep it as private as the data.",
             Findings(findings) if findings else None,
-            Table("exposed", caption, list(columns), rows, text_columns=len(columns) - 1),
+            ReportTable("exposed", caption, list(columns), rows, text_columns=len(columns) - 1),
             Details("Every group", [_every_group(means)]),
         ],
     )
 
 
-def _every_group(means: Means) -> Table:
+def _every_group(means: Means) -> ReportTable:
     def cell(key: Candidate, metric: str, group: str) -> Cell:
         estimate = means.estimates[key][Metric(metric, group)]
         return interval_cell(*estimate)
@@ -115,4 +115,4 @@ def _every_group(means: Means) -> Table:
         for group in _groups(means, key)
     ]
     caption = "Percent of each group that the best attack names, with 95% intervals."
-    return Table("groups", caption, ["Method", "Group", "Members", "Non-members"], rows, 2)
+    return ReportTable("groups", caption, ["Method", "Group", "Members", "Non-members"], rows, 2)

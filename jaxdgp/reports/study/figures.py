@@ -11,9 +11,9 @@ from jaxdgp.reports.run.history import history_panels
 from jaxdgp.results.curves import RATES, mean_curve, read_curves
 from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import ACCURACY, CHANCE_RANK, RANK, Metric, leakage, on_split
+from jaxdgp.results.statistics.comparisons import rank_correlation
+from jaxdgp.results.statistics.estimate import Estimate
 from jaxdgp.results.study import StudyResults
-from jaxdgp.statistics.comparisons import rank_correlation
-from jaxdgp.statistics.estimate import Estimate
 
 _TRAINING = Style("#98a2b3", "o", "\N{BLACK CIRCLE}")
 _PLAIN = Style("#222222", "D", "\N{BLACK DIAMOND}")

@@ -26,10 +26,10 @@ from jaxdgp.results.metrics import (
     leakage,
     on_split,
 )
+from jaxdgp.results.statistics.comparisons import excess
+from jaxdgp.results.statistics.draws import blend
+from jaxdgp.results.statistics.verdicts import Difference, judge, judge_alone
 from jaxdgp.results.study import StudyResults
-from jaxdgp.statistics.comparisons import excess
-from jaxdgp.statistics.draws import blend
-from jaxdgp.statistics.verdicts import Difference, judge, judge_alone
 
 _ACCURACY = Contest(ACCURACY, "higher", "Target accuracy", "generalises best")
 _RANK = Contest(RANK, "lower", "Mean rank", "has the most stable features")

@@ -7,7 +7,7 @@ from jaxdgp.reports import names
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.estimates import cell
 from jaxdgp.reports.render.page import Details, Section
-from jaxdgp.reports.render.tables import Cell, Table
+from jaxdgp.reports.render.tables import Cell, ReportTable
 from jaxdgp.reports.study.leak import headline_leak
 from jaxdgp.results.comparisons import rivals
 from jaxdgp.results.means import Candidate, Means
@@ -33,7 +33,7 @@ def pairs_section(study: StudyResults) -> Section | None:
         "in twenty of the pairs that do not differ is called higher or lower."
     )
     header = ["Method", "Against", *columns.values()]
-    table = Table("pairs", caption, header, rows, text_columns=len(header))
+    table = ReportTable("pairs", caption, header, rows, text_columns=len(header))
     return Section(
         "Every pair",
         [

@@ -11,10 +11,10 @@ from jaxdgp.reports.study.contests import against_baseline
 from jaxdgp.reports.study.phrases import Finding, named, noun
 from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import ACCURACY, RANK, Metric
+from jaxdgp.results.statistics.comparisons import rank_correlations
+from jaxdgp.results.statistics.estimate import Estimate
+from jaxdgp.results.statistics.verdicts import LEVEL, judge
 from jaxdgp.results.study import StudyResults
-from jaxdgp.statistics.comparisons import rank_correlations
-from jaxdgp.statistics.estimate import Estimate
-from jaxdgp.statistics.verdicts import LEVEL, judge
 
 _UNSHOWN = "are not shown to leak less, or more"
 _PREDICTORS = {

@@ -9,7 +9,7 @@ from jaxdgp.reports.render import text
 from jaxdgp.reports.render.exports import write_exports
 from jaxdgp.reports.render.figures import Figure
 from jaxdgp.reports.render.page import Block, Bullets, Details, Findings, Section, write_page
-from jaxdgp.reports.render.tables import Table
+from jaxdgp.reports.render.tables import ReportTable
 from jaxdgp.reports.study import coverage, figures, tables, target_tables
 from jaxdgp.reports.study.answer import answer_section
 from jaxdgp.reports.study.exposure import exposure_section
@@ -40,8 +40,8 @@ def _heading(study: StudyResults) -> tuple[str, str]:
     facts = [
         f"Study `{name}`",
         text.listing(dict.fromkeys(map(provenance.model_name, runs))),
-        f"{seeds} models each" if means.fleet else f"{seeds} seed{'s' * (seeds != '1')}",
-        f"{len(entries) - lacking} of " * bool(lacking) + text.count(len(entries), kind),
+        f"{seeds} models each" if means.fleet else f"{seeds} seed{'' if seeds == '1' else 's'}",
+        (f"{len(entries) - lacking} of " if lacking else "") + text.count(len(entries), kind),
         "oracle selection" if study.is_oracle else "",
     ]
     who = (
@@ -145,7 +145,7 @@ def _stamped(blocks: Sequence[Block | None]) -> list[Block | None]:
     def stamp(block: Block | None) -> Block | None:
         if isinstance(block, Details):
             return Details(block.title, _stamped(block.blocks))
-        if isinstance(block, Table | Figure):
+        if isinstance(block, ReportTable | Figure):
             return dataclasses.replace(block, stamp=names.ORACLE_WARNING)
         return block
 

@@ -8,7 +8,7 @@ from jaxdgp.reports.canaries import ONE_RUN, STATISTICS
 from jaxdgp.reports.papers import BASELINE
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.estimates import cell, flagged_cell
-from jaxdgp.reports.render.tables import Cell, Table
+from jaxdgp.reports.render.tables import Cell, ReportTable
 from jaxdgp.reports.study.contests import against_baseline
 from jaxdgp.reports.study.phrases import counted
 from jaxdgp.results.means import Candidate, Means
@@ -26,8 +26,8 @@ from jaxdgp.results.metrics import (
     on_split,
     targets_in,
 )
+from jaxdgp.results.statistics.verdicts import judge
 from jaxdgp.results.study import StudyResults
-from jaxdgp.statistics.verdicts import judge
 
 _HEADLINE = {
     ACCURACY: "Target accuracy",
@@ -38,17 +38,19 @@ _HEADLINE = {
 _MOST_TARGETS = 12
 
 
-def _table(means: Means, name: str, caption: str, columns: Mapping[Metric, str]) -> Table | None:
+def _table(
+    means: Means, name: str, caption: str, columns: Mapping[Metric, str]
+) -> ReportTable | None:
     """The columns, by metric, that some candidate has. None if there is none."""
     columns = {metric: title for metric, title in columns.items() if metric in means.metrics}
     rows = [
         [label, *(flagged_cell(means.estimates[key], metric) for metric in columns)]
         for key, label in names.labels(means).items()
     ]
-    return Table(name, caption, ["Method", *columns.values()], rows) if columns else None
+    return ReportTable(name, caption, ["Method", *columns.values()], rows) if columns else None
 
 
-def summary(means: Means) -> Table:
+def summary(means: Means) -> ReportTable:
     columns = {metric: title for metric, title in _HEADLINE.items() if metric in means.metrics}
     caption = "Accuracies in percent, with 95% intervals."
     if any(metric.attack for metric in columns):
@@ -59,10 +61,12 @@ def summary(means: Means) -> Table:
     for key, label in names.labels(means).items():
         cells = (flagged_cell(means.estimates[key], metric) for metric in columns)
         rows.append([label, text.extent(means.seed_counts(key, columns)), *cells])
-    return Table("summary", caption, ["Method", counted(means).title(), *columns.values()], rows)
+    return ReportTable(
+        "summary", caption, ["Method", counted(means).title(), *columns.values()], rows
+    )
 
 
-def accuracy(means: Means) -> Iterator[Table | None]:
+def accuracy(means: Means) -> Iterator[ReportTable | None]:
     splits = dict(names.SPLITS)
     targets = targets_in(means.metrics)
     if len(targets) < 2:
@@ -78,7 +82,7 @@ def accuracy(means: Means) -> Iterator[Table | None]:
         yield _table(means, kind, f"{title} in percent. {names.SPLITS_EXPLAINED}", columns)
 
 
-def membership(means: Means, statistic: str) -> Iterator[Table | None]:
+def membership(means: Means, statistic: str) -> Iterator[ReportTable | None]:
     attacks = names.attacks(means.metrics)
     for contrast, (meaning, _) in names.CONTRASTS.items():
         columns = {leakage(contrast, name, statistic): title for name, title in attacks.items()}
@@ -87,7 +91,7 @@ def membership(means: Means, statistic: str) -> Iterator[Table | None]:
         yield _table(means, stem, caption, columns)
 
 
-def canaries(means: Means) -> Table | None:
+def canaries(means: Means) -> ReportTable | None:
     made = [a for a in ("lira", "loss") if leakage("canary", a, "auc") in means.metrics]
     columns = {
         leakage("canary", attack, statistic): f"{names.attack(attack)}: {title}"
@@ -102,7 +106,7 @@ def canaries(means: Means) -> Table | None:
     return _table(means, "canaries", caption, columns | {ONE_RUN: "Epsilon is at least"})
 
 
-def attributes(means: Means) -> Iterator[Table | None]:
+def attributes(means: Means) -> Iterator[ReportTable | None]:
     stems: set[str] = set()
     for index, name in enumerate(attributes_in(means.metrics)):
         columns = {inference(name, kind): title for kind, title in names.ATTRIBUTE_COLUMNS.items()}
@@ -120,12 +124,12 @@ def attributes(means: Means) -> Iterator[Table | None]:
         yield _table(means, f"attribute_{stem}", caption, columns)
 
 
-def others(means: Means) -> Table | None:
+def others(means: Means) -> ReportTable | None:
     columns = {m: names.OTHERS.get(m, m) for m in means.metrics if m.is_other and not m.slice}
     return _table(means, "other", "Other measures.", columns)
 
 
-def differences(study: StudyResults) -> Table | None:
+def differences(study: StudyResults) -> ReportTable | None:
     means = study.means.headline
     tests = {m: found for m in _HEADLINE if (found := against_baseline(study, m))}
     verdicts = {metric: judge(found) for metric, found in tests.items()}
@@ -147,4 +151,4 @@ def differences(study: StudyResults) -> Table | None:
         caption = f"Each method minus {baseline}, in points and ranks. One seed gives no interval."
     rows = [[names.labels(means)[key], *(show(key, metric) for metric in tests)] for key in listed]
     header = ["Method", *(_HEADLINE[metric] for metric in tests)]
-    return Table("differences", caption, header, rows) if rows else None
+    return ReportTable("differences", caption, header, rows) if rows else None

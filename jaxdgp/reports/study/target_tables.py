@@ -4,7 +4,7 @@ from jaxdgp.reports import names
 from jaxdgp.reports.papers.published import published_rows
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.estimates import cell, error_cell
-from jaxdgp.reports.render.tables import Cell, Table
+from jaxdgp.reports.render.tables import Cell, ReportTable
 from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import ACCURACY, Metric, targets_in
 from jaxdgp.results.study import StudyResults
@@ -29,9 +29,9 @@ def _layout(means: Means) -> tuple[dict[str, _Row], list[str | None]]:
     return {labels[key]: row for key, row in rows.items()}, columns
 
 
-def left_out(means: Means) -> Table:
+def left_out(means: Means) -> ReportTable:
     rows, columns = _layout(means)
-    return Table(
+    return ReportTable(
         "left_out",
         "Accuracy in percent on each domain when it is left out of training, with 95% intervals. "
         "The mean is over the seeds that have every domain.",
@@ -43,7 +43,7 @@ def left_out(means: Means) -> Table:
     )
 
 
-def paper_table(study: StudyResults) -> Table | None:
+def paper_table(study: StudyResults) -> ReportTable | None:
     """The table that papers print, with the published rows where they compare."""
     means = study.means
     rows, columns = _layout(means)
@@ -61,9 +61,9 @@ def paper_table(study: StudyResults) -> Table | None:
     spread = f"mean \N{PLUS-MINUS SIGN} standard error over {seeds} {unit}s"
     if seeds == "1":
         spread = f"one {unit}, so no standard error"
-    titles = ("Mean" if c is None else "Target " * c.isdigit() + c for c in columns)
+    titles = ("Mean" if c is None else ("Target " if c.isdigit() else "") + c for c in columns)
     theirs, remark = published_rows(study, columns)
-    return Table(
+    return ReportTable(
         "paper",
         f"Accuracy in percent on each target: {spread}. {remark}".strip(),
         ["Method", *titles],

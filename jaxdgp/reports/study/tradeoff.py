@@ -7,13 +7,13 @@ from jaxdgp.reports.render import panels, text
 from jaxdgp.reports.render.estimates import flagged_cell
 from jaxdgp.reports.render.figures import Figure, Panel
 from jaxdgp.reports.render.page import Section
-from jaxdgp.reports.render.tables import Cell, Table
+from jaxdgp.reports.render.tables import Cell, ReportTable
 from jaxdgp.reports.study.figures import by_method, method_styles
 from jaxdgp.reports.study.phrases import counted
 from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import ACCURACY, Metric, leakage
+from jaxdgp.results.statistics.estimate import Estimate
 from jaxdgp.results.study import StudyResults
-from jaxdgp.statistics.estimate import Estimate
 
 _CONTRASTS = ("ood", "iid")
 _AXES = {
@@ -97,7 +97,9 @@ def _panel(means: Means, along: Mapping[Candidate, float], contrast: str, front:
     )
 
 
-def _front_table(means: Means, labels: dict[Candidate, str], fronts: dict[str, Front]) -> Table:
+def _front_table(
+    means: Means, labels: dict[Candidate, str], fronts: dict[str, Front]
+) -> ReportTable:
     def row(key: Candidate) -> list[str | Cell]:
         attacks = [
             flagged_cell(means.estimates[key], leakage(name))._replace(strong=key in front)
@@ -107,7 +109,7 @@ def _front_table(means: Means, labels: dict[Candidate, str], fronts: dict[str, F
         return [labels[key], str(means.seed_count(key)), accuracy, *attacks]
 
     listed = [key for key in means.candidates if any(key in front for front in fronts.values())]
-    return Table(
+    return ReportTable(
         "front",
         "The points of the fronts, in percent. Bold marks the contrast on whose front each lies.",
         [

@@ -1,0 +1,1 @@
+"""What attacks are made of: their protocol, and their mathematics."""

@@ -1,0 +1,116 @@
+"""How reference models answer on each row, with and without training on it.
+
+LiRA and RMIA need only sums over the references, and one matrix product gives those sums for any
+number of attacked models. So a run, an audit and a fleet all come through `compare`.
+"""
+
+from typing import NamedTuple
+
+from jaxdgp.attacks.core.arrays import Array, matmul, namespace, sigmoid
+
+# With fewer models than this on a side, a row's own variance is noisier than the pooled one.
+MODELS_FOR_OWN_VARIANCE = 32
+VARIANCE_FLOOR = 1e-6
+
+
+class Answers(NamedTuple):
+    """For each row, of the references that were trained with it, or of those trained without.
+
+    A row with no model on one side takes the other side's means, and the average gap between sides.
+
+    Attributes:
+      count: of those models.
+      mean: of their margins.
+      variance: of their margins. It is pooled over rows, unless the row has 32 models or more.
+      right: their mean probability of the true class.
+      wrong: one less that. It is kept apart, since near 1 a float would tie the rows.
+    """
+
+    count: Array
+    mean: Array
+    variance: Array
+    right: Array
+    wrong: Array
+
+
+class _Sums(NamedTuple):
+    """One side. ``means`` are of the centred margin and the two chances, and 0 without models."""
+
+    counts: Array
+    means: tuple[Array, ...]
+    squares: Array
+    freedom: Array
+
+
+def compare(
+    margins: Array, member: Array, chosen: Array, pooled: Array | None = None
+) -> tuple[Answers, Answers]:
+    """The answers with and without each row, ``[sets, n]``, for several sets of references.
+
+    Args:
+      margins: ``[models, n]``.
+      member: ``[models, n]`` whether each was trained on each row.
+      chosen: ``[sets, groups]``, true where a set holds a group. The models stand in equal groups,
+        one after another: a fleet's in pairs.
+      pooled: `pooled_sums` over all rows, if these are only a block of them.
+    """
+    xp, (centre, inside, outside) = namespace(margins, member), _sums(margins, member, chosen)
+    pooled = _pooled(inside, outside, 1) if pooled is None else pooled
+    gaps = pooled[5:] / xp.maximum(pooled[4], 1)
+
+    def answers(own: _Sums, other: _Sums, gaps: Array, squares: Array, freedom: Array) -> Answers:
+        mean, right, wrong = (
+            xp.where(own.counts > 0, ours, theirs + gap)
+            for ours, theirs, gap in zip(own.means, other.means, gaps, strict=True)
+        )
+        # One model a side shows no spread. Any common variance then ranks the rows alike.
+        shared = xp.where(freedom > 0, squares / xp.maximum(freedom, 1), 1.0)
+        alone = own.squares / xp.maximum(own.freedom, 1)
+        variance = xp.where(own.counts >= MODELS_FOR_OWN_VARIANCE, alone, shared)
+        return Answers(
+            own.counts, centre + mean, xp.maximum(variance, VARIANCE_FLOOR), right, wrong
+        )
+
+    with_row = answers(inside, outside, gaps, *pooled[:2])
+    return with_row, answers(outside, inside, -gaps, *pooled[2:4])
+
+
+def compare_all(margins: Array, member: Array) -> tuple[Answers, Answers]:
+    """`compare`, where all of the models are one model's references. The answers are ``[n]``."""
+    xp = namespace(margins, member)
+    inside, outside = compare(1.0 * xp.asarray(margins), xp.asarray(member), xp.ones((1, 1), bool))
+    return Answers(*(each[0] for each in inside)), Answers(*(each[0] for each in outside))
+
+
+def pooled_sums(margins: Array, member: Array, chosen: Array, real: Array) -> Array:
+    """``[8, sets, 1]``: what is pooled over the ``real`` rows. Those of blocks of rows add up."""
+    return _pooled(*_sums(margins, member, chosen)[1:], real)
+
+
+def _pooled(inside: _Sums, outside: _Sums, real: Array) -> Array:
+    xp = namespace(inside.counts)
+    both = xp.minimum(inside.counts * outside.counts, 1)
+    gaps = (both * (a - b) for a, b in zip(inside.means, outside.means, strict=True))
+    terms = inside.squares, inside.freedom, outside.squares, outside.freedom, both, *gaps
+    return xp.stack([(each * real).sum(1, keepdims=True) for each in terms])
+
+
+def _sums(margins: Array, member: Array, chosen: Array) -> tuple[Array, _Sums, _Sums]:
+    """Each row's mean margin, about which the sums are taken, and the two sides."""
+    xp, centre = namespace(margins, member), margins.mean(0)
+    centred, chances = margins - centre, (sigmoid(margins), sigmoid(-margins))
+
+    def summed(values: Array) -> Array:
+        # Not the total less a pair's own part: its rounding error would depend on membership.
+        by_group = values.reshape(chosen.shape[1], -1, values.shape[1]).sum(1)
+        return matmul(chosen.astype(values.dtype), by_group)
+
+    def side(on: Array) -> _Sums:
+        counts = summed(on)
+        means = tuple(summed(on * each) / xp.maximum(counts, 1) for each in (centred, *chances))
+        squares = xp.maximum(summed(on * centred**2) - counts * means[0] ** 2, 0)
+        # A lone model's square is only rounding error.
+        return _Sums(counts, means, xp.where(counts > 1, squares, 0), xp.maximum(counts - 1, 0))
+
+    inside = member.astype(bool).astype(margins.dtype)
+    return centre, side(inside), side(1 - inside)

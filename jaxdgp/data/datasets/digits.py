@@ -1,0 +1,34 @@
+"""scikit-learn's handwritten digits, rotated. Small, and needs no download.
+
+Alpaydin and Kaynak, Optical Recognition of Handwritten Digits, UCI, 1998.
+"""
+
+import functools
+
+import numpy as np
+from ml_collections import ConfigDict
+from PIL import Image
+
+from jaxdgp.data.images.pixels import fit
+from jaxdgp.data.images.rotations import check_rotations, rotated_dataset, rotation_config
+from jaxdgp.types import Dataset
+
+
+def default_config() -> ConfigDict:
+    return rotation_config(per_domain=750)
+
+
+def load(config: ConfigDict) -> Dataset:
+    check_rotations(config)
+    return rotated_dataset(config, *_digits(), tuple("0123456789"), title="Rotated digits")
+
+
+@functools.cache
+def _digits() -> tuple[np.ndarray, np.ndarray]:
+    """The 8 px digits at 12 px, with a margin of 2 so that no rotation cuts a corner off."""
+    from sklearn.datasets import load_digits
+
+    digits = load_digits()
+    small = np.rint(digits.images * 255 / 16).astype(np.uint8)
+    large = np.stack([fit(Image.fromarray(image), 12, 12, 1) for image in small])
+    return np.pad(large, ((0, 0), (2, 2), (2, 2), (0, 0))), digits.target.astype(np.int32)

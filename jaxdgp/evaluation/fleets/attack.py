@@ -1,0 +1,255 @@
+"""Attacks every model of a fleet, each with the other pairs as its references."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from jaxdgp import cores
+from jaxdgp.config.attacks import BEST, BEST_ROUNDED
+from jaxdgp.evaluation import intervals
+from jaxdgp.evaluation.attackers import Attack, load_attacks
+from jaxdgp.evaluation.attributes import categorise
+from jaxdgp.evaluation.canaries import add_canaries, canary_rows, one_score_each
+from jaxdgp.evaluation.columns import record_groups
+from jaxdgp.evaluation.contrasts import Design, design_contrasts
+from jaxdgp.evaluation.fleets.contrasts import FleetContrast, fitting_half
+from jaxdgp.evaluation.fleets.exposure import Risks, group_measures, record_risks
+from jaxdgp.evaluation.fleets.fleet import Fleet
+from jaxdgp.evaluation.fleets.jackknife import Ranked, left_out_means
+from jaxdgp.evaluation.fleets.roc import Curves, is_few, roc_statistics, tpr_errors
+from jaxdgp.evaluation.fleets.scores import FleetScores
+from jaxdgp.evaluation.leakage import epsilon_measures, gather_evidence, run_attacks, trusted
+from jaxdgp.evaluation.membership import LEAST_FALSE_POSITIVES, RATES, decision_measures, strongest
+from jaxdgp.progress import progress
+from jaxdgp.results.curves import Curve
+from jaxdgp.types import Errors, Measure
+
+# Each holds a model's evidence, and more would wait for Python's lock.
+_MOST_THREADS = 4
+_RANKED = ("auc", *(f"tpr@{rate}" for rate in RATES))
+
+
+@dataclasses.dataclass(eq=False)
+class Attacked:
+    """What the attacks found in one fleet.
+
+    Attributes:
+      measures: of each model.
+      notes: of each model.
+      left_out: by metric, the fleet's mean when the attack is redone without each pair.
+      curves: on ``iid``, by attack, as a mean over the models.
+    """
+
+    measures: list[list[Measure]]
+    notes: list[list[str]]
+    left_out: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    curves: dict[str, Curve] = dataclasses.field(default_factory=dict)
+    risks: Risks | None = None
+
+
+def attack_fleet(fleet: Fleet, config: ConfigDict) -> Attacked:
+    """``config`` is the ``attacks`` section."""
+    attack = _FleetAttack(fleet, config)
+    # A user's attack need not be safe in threads.
+    threads = 1 if config.extra else min(cores.threads(), _MOST_THREADS)
+    with progress("Attacks", len(fleet), "model") as advance, ThreadPoolExecutor(threads) as pool:
+        for place, fitted in enumerate(pool.map(attack.fit_to, range(len(fleet)))):
+            attack.enter(place, *fitted)
+            advance(1)
+    for sides in attack.sides.values():
+        sides.close(fleet.pool.units, attack.canaries)
+    ranked = [each for name in attack.sides for each in attack.all_models(name)]
+    attack.found.left_out = left_out_means(attack.scores, ranked)
+    if "iid" in attack.sides and attack.sides["iid"].example.has_halves:
+        scores = FleetScores(fleet.rounded(), attack.attacks)
+        attack.found.left_out |= left_out_means(scores, list(attack.after_rounding(scores)))
+    return attack.found
+
+
+class _FleetAttack:
+    def __init__(self, fleet: Fleet, config: ConfigDict) -> None:
+        self.fleet, self.config, pool = fleet, config, fleet.pool
+        self.found = Attacked([[] for _ in fleet.models], [[] for _ in fleet.models])
+        self.attacks = load_attacks(config, audit=False)
+        self.scores = FleetScores(fleet, self.attacks)
+        self.fitting, self.groups = fitting_half(pool), record_groups(pool.rows)
+        self.attributes = categorise(pool.rows, self.found.notes[0])
+        self.canaries = canary_rows(pool.rows, pool.sources)
+        self.sides: dict[str, FleetContrast] = {}
+        # By contrast, the scores of the attacks that go model by model.
+        self.from_host: dict[str, dict[Attack, np.ndarray]] = {}
+
+    def fit_to(
+        self, place: int
+    ) -> tuple[Design, dict[str, dict[Attack, np.ndarray]], list[Measure]]:
+        """One model's contrasts, and the attacks that go model by model."""
+        fleet, config, notes = self.fleet, self.config, self.found.notes[place]
+        predictions = fleet.predictions(place)
+        design = design_contrasts(
+            predictions, **fleet.pool.roles, size=config.size, seed=place, fitting=self.fitting
+        )
+        add_canaries(design, predictions, self.canaries, config.size, place)
+        notes += design.notes
+        others = [attack for attack in self.attacks if not attack.row_by_row]
+        wanted = any(attack.needs & {"references", "online"} for attack in others)
+        evidence, _ = gather_evidence(
+            predictions, fleet.references(place) if wanted else None, design, notes
+        )
+        scores, measures = run_attacks(
+            predictions,
+            design,
+            others,
+            self.attributes,
+            evidence,
+            self.groups,
+            config,
+            place,
+            notes,
+        )
+        return design, scores, measures
+
+    def enter(
+        self,
+        place: int,
+        design: Design,
+        scores: dict[str, dict[Attack, np.ndarray]],
+        measures: list[Measure],
+    ) -> None:
+        """Keeps what `fit_to` found, and adds the model's cuts and its bounds on epsilon."""
+        fleet, rows = self.fleet, len(self.fitting)
+        for name, contrast in design.contrasts.items():
+            if name not in self.sides:
+                self.sides[name], self.from_host[name] = (
+                    FleetContrast.empty(contrast, len(fleet), rows),
+                    {},
+                )
+            self.sides[name].enter(place, contrast)
+            for attack, values in scores[name].items():
+                if attack not in self.from_host[name]:
+                    self.from_host[name][attack] = np.zeros((len(fleet), rows), np.float32)
+                self.from_host[name][attack][place] = values
+            scores[name] = {a: each[place].astype(float) for a, each in self._scores(name).items()}
+            if name == "canary":
+                scores[name] = one_score_each(scores[name], self.canaries, design.units)
+            measures += [
+                measure._replace(metric=f"mi/{name}/{attack.name}{measure.metric}")
+                for attack, values in (scores[name].items() if contrast.has_halves else ())
+                for measure in decision_measures(
+                    contrast, attack, values, design.classes, place, self.groups
+                )
+            ]
+        declared = {each.metric: each.value for each in fleet.models[place].measures}
+        delta = declared.get("privacy/delta", 0.0)
+        self.found.measures[place] += [
+            *measures,
+            *epsilon_measures(design, scores, False, delta, place),
+        ]
+
+    def _scores(self, contrast: str) -> dict[Attack, np.ndarray]:
+        found = self.scores.on(contrast) | self.from_host[contrast]
+        return {attack: found[attack] for attack in self.attacks if attack in found}
+
+    def all_models(self, name: str) -> Iterator[Ranked]:
+        """Measures one contrast's curves, and yields those that lean on the references."""
+        sides, scores = self.sides[name], self._scores(name)
+        measure = self._measurer(sides, scores)
+        for attack in scores:
+            part = "scoring" if attack.is_fitted else "whole"
+            if sides.weights[part].any():
+                yield from measure(attack, part, attack.name)
+        if not sides.example.has_halves:
+            return
+        best = self._pick(sides, trusted(scores, biased=False))
+        for statistic in _RANKED:
+            yield from measure(best[statistic], "scoring", BEST, statistic.removeprefix("tpr"))
+        copied = {
+            f"mi/{name}/{best['accuracy'].name}/{kind}": f"mi/{name}/{BEST}/{kind}"
+            for kind in ("accuracy", "advantage")
+        }
+        for own in self.found.measures:
+            own += [
+                each._replace(metric=copied[each.metric]) for each in own if each.metric in copied
+            ]
+        if name == "iid":
+            attack = best["tpr@0.01"]
+            self._expose(sides, sides.take(scores[attack], "whole"))
+
+    def after_rounding(self, seen: FleetScores) -> Iterator[Ranked]:
+        """The best attack on ``iid`` again, among those that go row by row."""
+        sides, scores = self.sides["iid"], trusted(seen.on("iid"), biased=False)
+        best, measure = self._pick(sides, scores), self._measurer(sides, scores)
+        for statistic in _RANKED:
+            only = statistic.removeprefix("tpr")
+            yield from measure(best[statistic], "scoring", BEST_ROUNDED, only)
+
+    def _measurer(
+        self, sides: FleetContrast, scores: Mapping[Attack, np.ndarray]
+    ) -> Callable[..., Iterator[Ranked]]:
+        """A function that records, under a title, an attack's measures that end with ``only``."""
+        name = sides.example.name
+        known: dict[tuple[str, str], tuple[Curves, list[list[Measure]]]] = {}
+
+        def measure(attack: Attack, part: str, title: str, only: str = "") -> Iterator[Ranked]:
+            if (key := (attack.ranks_as, part)) not in known:
+                known[key] = self._ranking_measures(sides, part, sides.take(scores[attack], part))
+            curves, measures = known[key]
+            prefix = f"mi/{name}/{title}"
+            for found, own in zip(self.found.measures, measures, strict=True):
+                found += [
+                    m._replace(metric=prefix + m.metric) for m in own if m.metric.endswith(only)
+                ]
+            if name == "iid" and only in ("", "@0.01") and attack.ranks_as == attack.name:
+                others = np.count_nonzero(sides.weights[part] < 0) // len(self.fleet)
+                self.found.curves[title] = Curve(np.nanmean(curves.drawn, 0), int(others))
+            if attack.row_by_row and "references" in attack.needs:
+                yield Ranked(prefix, only, attack, sides, part, curves)
+
+        return measure
+
+    def _pick(self, sides: FleetContrast, scores: Mapping[Attack, np.ndarray]) -> dict[str, Attack]:
+        """One attack for the whole fleet, by its mean on the fitting half."""
+        means = {}
+        for attack, values in scores.items():
+            curves = roc_statistics(sides.take(values, "fitting"), sides.weights["fitting"])
+            means[attack] = np.nanmean(np.c_[curves.auc, curves.advantage, curves.tpr], 0).tolist()
+        return strongest(means, sides.example)
+
+    def _ranking_measures(
+        self, sides: FleetContrast, part: str, scores: np.ndarray
+    ) -> tuple[Curves, list[list[Measure]]]:
+        weights, groups = sides.weights[part], self.groups[sides.rows[part]]
+        curves, units = (
+            roc_statistics(scores, weights, groups),
+            sides.units(part, self.fleet.pool.units),
+        )
+        errors = [tpr_errors(scores, weights, groups, curves, at) for at in range(len(RATES))]
+        trials = int(np.count_nonzero(weights < 0))
+
+        def share(metric: str, value: float, errors: np.ndarray) -> Measure:
+            value = min(max(value, 0.0), 1.0)
+            measure = intervals.Share(value, errors, units).measure(metric)
+            return measure._replace(errors=Errors(errors.tolist(), units))
+
+        def of_model(place: int) -> Iterator[Measure]:
+            yield share("/auc", float(curves.auc[place]), curves.errors[place])
+            for at, rate in enumerate(RATES):
+                yield share(f"/tpr@{rate}", float(curves.tpr[place, at]), errors[at][place])
+                yield Measure(f"/fpr@{rate}", float(curves.fpr[place, at]))
+                # Many models give many trials, but cannot make up for a handful of records.
+                few = is_few(min(trials, LEAST_FALSE_POSITIVES * units), rate)
+                yield Measure(f"/flagged@{rate}", float(few))
+
+        lacking = np.isnan(curves.auc)
+        return curves, [[] if lacks else list(of_model(at)) for at, lacks in enumerate(lacking)]
+
+    def _expose(self, sides: FleetContrast, scores: np.ndarray) -> None:
+        rows, weights, pool = sides.rows["whole"], sides.weights["whole"], self.fleet.pool
+        named = scores >= roc_statistics(scores, weights).cut[:, :1]
+        by_group = group_measures(pool, self.attributes, rows, weights, named, self.groups)
+        for found, own in zip(self.found.measures, by_group, strict=True):
+            found += own
+        margins = sides.take(self.scores.margins, "whole")
+        self.found.risks = record_risks(pool, rows, weights, named, margins)

@@ -1,0 +1,121 @@
+"""One method's fleet in memory: all that its attacks and reports ever see of it. No jax."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxdgp.attacks.core.rows import rounded
+from jaxdgp.evaluation.columns import unit_codes
+from jaxdgp.types import CANARY, TEST, TRAIN, Dataset, Measure, Predictions, References
+
+_ROLES = ("sources", "targets", "target_objects")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Pool:
+    """The rows that the models of a fleet share: the pool, the validation rows and the targets.
+
+    Attributes:
+      rows: the dataset's columns and its own splits. Its logits are empty, and none is a member.
+      seed: the data's, which settles the halves that models train on and that attacks fit on.
+    """
+
+    rows: Predictions
+    sources: tuple[str, ...]
+    targets: tuple[str, ...]
+    target_objects: str
+    seed: int
+
+    @staticmethod
+    def of(dataset: Dataset, seed: int) -> "Pool":
+        shared = {field.name for field in dataclasses.fields(Predictions)} & set(vars(dataset))
+        rows = Predictions(
+            logits=np.zeros((len(dataset.labels), 0), np.float32),
+            member=np.zeros(len(dataset.labels), bool),
+            **{name: getattr(dataset, name) for name in shared},
+        )
+        return Pool(rows=rows, seed=seed, **{name: getattr(dataset, name) for name in _ROLES})
+
+    @property
+    def roles(self) -> dict[str, Any]:
+        """The keywords that the functions of `jaxdgp.evaluation` take."""
+        return {name: getattr(self, name) for name in _ROLES}
+
+    def splits(self, half: np.ndarray) -> np.ndarray:
+        """The splits of the model that is given the source rows ``half``.
+
+        The objects of its half are its training split in every domain, and those of the other
+        half its test split. Validation rows, and objects that only targets hold, stay as they are.
+        """
+        own, units = np.asarray(self.rows.splits), self.units
+        inside = np.bincount(units, half)[units] > 0
+        dealt = np.where(self._dealt, np.where(inside, TRAIN, TEST), own)
+        return np.where(np.isin(own, CANARY), np.where(inside, *CANARY), dealt)
+
+    @functools.cached_property
+    def units(self) -> np.ndarray:
+        return unit_codes(self.rows)
+
+    @functools.cached_property
+    def _dealt(self) -> np.ndarray:
+        dealt = np.isin(np.asarray(self.rows.splits), (TRAIN, TEST))
+        in_source = np.isin(np.asarray(self.rows.domains), self.sources)
+        return dealt & (np.bincount(self.units, dealt & in_source)[self.units] > 0)
+
+
+class FleetModel(NamedTuple):
+    """What a fleet keeps of one model. Arrays hold a value for each of the pool's rows.
+
+    Attributes:
+      half: the source rows that it was given.
+      member: those of them that the kept weights were really trained on.
+      measures: those that need no other model: accuracy, mean rank, and what its method declares.
+    """
+
+    logits: np.ndarray
+    half: np.ndarray
+    member: np.ndarray
+    measures: Sequence[Measure] = ()
+    notes: Sequence[str] = ()
+    history: Sequence[dict[str, Any]] = ()
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Fleet:
+    """Models ``2k`` and ``2k + 1`` have complementary halves, the same ones for every method."""
+
+    pool: Pool
+    models: Sequence[FleetModel]
+
+    def __len__(self) -> int:
+        return len(self.models)
+
+    @property
+    def member(self) -> np.ndarray:
+        """``[models, rows]``."""
+        return np.stack([model.member for model in self.models])
+
+    def rounded(self) -> "Fleet":
+        """As seen through probabilities that are rounded to two decimals."""
+        seen = (rounded(model.logits, False, 2).astype(np.float32) for model in self.models)
+        models = [m._replace(logits=each) for m, each in zip(self.models, seen, strict=True)]
+        return dataclasses.replace(self, models=models)
+
+    def predictions(self, place: int) -> Predictions:
+        """One model's, as a run would store them, with its own training and test splits."""
+        model = self.models[place]
+        splits = self.pool.splits(model.half)
+        return dataclasses.replace(
+            self.pool.rows, logits=model.logits, member=model.member, splits=splits
+        )
+
+    def references(self, place: int) -> References:
+        """The other pairs. A model's complement would give its membership away."""
+        others = [model for at, model in enumerate(self.models) if at // 2 != place // 2]
+        return References(
+            logits=np.stack([model.logits for model in others]),
+            member=np.stack([model.member for model in others]),
+        )

@@ -1,6 +1,0 @@
-"""Ranking and finding matches between domains. Both work under jit and vmap, in blocks."""
-
-from jaxdgp.matching.nearest import nearest_matches
-from jaxdgp.matching.ranks import match_ranks
-
-__all__ = ["match_ranks", "nearest_matches"]

@@ -1,0 +1,1 @@
+"""Ranks and finds matches between domains. `jaxdgp.matching` exports the public functions."""

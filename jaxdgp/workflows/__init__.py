@@ -1,0 +1,1 @@
+"""What a command does, from its config to its report: one package for each."""

@@ -1,0 +1,108 @@
+"""What ``audit.json`` says of an audit."""
+
+import importlib.metadata
+from typing import Any
+
+import numpy as np
+
+from jaxdgp import __version__
+from jaxdgp.config.attacks import attack_identity
+from jaxdgp.evaluation.contrasts import Contrast, Sample
+from jaxdgp.evaluation.intervals import count_units
+from jaxdgp.evaluation.leakage import Leakage
+from jaxdgp.evaluation.membership import judged_on
+from jaxdgp.results.curves import RATES
+from jaxdgp.workflows.audits.findings import TRAINING_KEYS, Findings
+
+_VERDICT = ("kind", "headline", "explanation", "level", "alarm", "contrast", "sides_differ", "size")
+
+
+def describe_audit(name: str, findings: Findings, ranked_by: str) -> dict[str, Any]:
+    """It holds no row and no id: like the report, it may be passed on."""
+    predictions, verdict, settings = findings.predictions, findings.verdict, findings.settings
+    leakage, exposure = findings.leakage, verdict.exposure
+    # By name and content: a path may name people or projects.
+    attacks = settings.attacks.to_dict() | {
+        "extra": attack_identity(settings.attacks)["attacks.extra"]
+    }
+    unit = "object" if predictions.objects is not None else "row"
+    return {
+        "status": "finished",
+        "name": name,
+        "verdict": {
+            **{key: getattr(verdict, key) for key in _VERDICT},
+            "checks": [check._asdict() for check in verdict.checks],
+            "blind": verdict.blind and verdict.blind._asdict(),
+            "exposure": exposure
+            and {
+                "contrast": exposure.contrast.name,
+                "attack": exposure.attack.name,
+                "rate": exposure.rate,
+            },
+        },
+        "attacks": {
+            attack.name: (attack.module.__doc__ or "").strip().partition("\n")[0]
+            for scores in leakage.scores.values()
+            for attack in scores
+            if attack.is_users
+        },
+        "notes": findings.notes,
+        "data": {
+            "rows": len(predictions.member),
+            "members": int(predictions.member.sum()),
+            "classes": len(predictions.class_names),
+            "multi_label": predictions.labels.ndim == 2,
+            "unit": unit if predictions.groups is None else "group",
+            "sources": findings.sources,
+            "targets": findings.targets,
+            "reference_models": len(findings.references.member) if findings.references else 0,
+            "references_biased": leakage.biased,
+            "covariates": len(predictions.covariates),
+            "top_class_only": predictions.top_class_only,
+            "records_ranked_by": ranked_by,
+        },
+        "contrasts": {key: _describe(c, leakage) for key, c in leakage.design.contrasts.items()},
+        "settings": {
+            "seed": int(settings.seed),
+            "delta": float(settings.delta),
+            "target_objects": settings.target_objects,
+            "random_split": bool(settings.random_split),
+            "attacks": {k: v for k, v in attacks.items() if k not in TRAINING_KEYS},
+        },
+        "versions": {
+            "jaxdgp": __version__,
+            **{package: importlib.metadata.version(package) for package in ("jax", "numpy")},
+        },
+    }
+
+
+def _describe(contrast: Contrast, leakage: Leakage) -> dict[str, Any]:
+    whole, correct, scores = (
+        contrast.whole,
+        leakage.evidence["correct"],
+        leakage.scores[contrast.name],
+    )
+    mass = np.ones(len(whole)) if whole.mass is None else whole.mass
+    sides = [
+        {
+            "rows": int(side.sum()),
+            "units": count_units(whole.units[side]),
+            "accuracy": float(np.average(correct[whole.rows[side]], weights=mass[side])),
+        }
+        for side in (whole.positive, ~whole.positive)
+    ]
+    # Attacks that rank alike share one curve.
+    return {
+        "sides": sides,
+        "curves": {
+            attack.name: _curve(sample, scores[attack])
+            for attack in scores
+            if attack.ranks_as == attack.name and len(sample := judged_on(contrast, attack))
+        },
+        "best": {key: attack.name for key, attack in leakage.best.get(contrast.name, {}).items()},
+    }
+
+
+def _curve(sample: Sample, scores: np.ndarray) -> dict[str, list[float]]:
+    """The ROC curve at false-positive rates that are evenly spread on a logarithmic axis."""
+    return {"fpr": RATES.round(9).tolist(), "tpr": sample.curve(scores).tpr.round(9).tolist()}

@@ -1,0 +1,229 @@
+"""Asks a user's model for its outputs, and trains others like it. Workers import this: no jax."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow
+
+from jaxdgp.errors import InputError, some
+from jaxdgp.workflows.audits.audit_input import as_array, as_text
+from jaxdgp.workflows.audits.scores import look_like_probabilities
+
+_ROWS_A_BATCH = 1024
+
+
+class Outputs(NamedTuple):
+    """``kind`` is ``logits``, ``probs`` or ``predicted``. ``classes`` names the columns."""
+
+    kind: str
+    values: np.ndarray
+    classes: tuple[str, ...] | None
+
+
+def is_estimator(model: Any) -> bool:
+    return hasattr(model, "get_params") and hasattr(model, "predict")
+
+
+def as_labels(values: Any, name: str) -> np.ndarray:
+    labels = as_array(values, name)
+    labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
+    return labels.astype(np.int8) if labels.dtype == bool else labels
+
+
+def class_list(labels: np.ndarray) -> tuple[str, ...]:
+    """The classes among the labels, in scikit-learn's order."""
+    return tuple(as_text(np.unique(labels)).tolist())
+
+
+def count_rows(data: Any, name: str) -> int:
+    try:
+        if not isinstance(data, str | dict):
+            return data.shape[0] if hasattr(data, "shape") else len(data)
+    except (TypeError, IndexError):
+        pass
+    raise InputError(
+        f"{name} must be an array, a data frame or a list with one entry a row, not of type "
+        f"{type(data).__name__}."
+    )
+
+
+def take(data: Any, rows: np.ndarray) -> Any:
+    """Some rows, in the container that the user's code expects."""
+    if hasattr(data, "iloc"):
+        return data.iloc[rows]
+    if isinstance(data, pyarrow.Table):
+        return data.take(rows)
+    if hasattr(data, "tocsr"):
+        return data.tocsr()[rows]
+    return data[rows] if hasattr(data, "shape") else [data[row] for row in rows.tolist()]
+
+
+def outputs_of(model: Any, X: Any, labels: np.ndarray, who: str) -> Outputs:
+    """The most telling outputs that the model gives. ``who`` is its name in a message."""
+    if not is_estimator(model) and not callable(model):
+        raise InputError(
+            f"{who} is of type {type(model).__name__}. It must be a fitted scikit-learn estimator, "
+            "or a function from inputs to logits or probabilities."
+        )
+    # A step that works in place must not change the user's array.
+    X = X.copy() if isinstance(X, np.ndarray) else X
+    try:
+        kind, found = _ask_estimator(model, X) if is_estimator(model) else ("", _call(model, X))
+    except Exception as error:
+        raise InputError(f"{who} failed on X with {type(error).__name__}: {error}") from error
+    values = as_array(found, f"{who}'s outputs".replace("The", "the"))
+    if len(values) != len(labels) or values.ndim > 2 or not values.size:
+        raise InputError(
+            f"{who} gave outputs of the shape {list(values.shape)} for {len(labels):,} rows. "
+            "They must be [rows, classes], or [rows] for the positive class of two."
+        )
+    values = values.reshape(len(values), -1)
+    if values.dtype.kind == "U" and values.shape[1] > 1:
+        raise InputError(f"{who} gave text. Its scores must be numbers.")
+    if not is_estimator(model):
+        return Outputs(_kind_of(values, labels), values, None)
+    if labels.ndim == 2:
+        return Outputs(kind, values, None)
+    if getattr(model, "classes_", None) is None:
+        raise InputError(
+            f"{who} has no `classes_`, so it is no classifier. Only those are audited."
+        )
+    classes = as_text(as_labels(model.classes_, "classes_")).tolist()
+    return Outputs(kind, values, tuple(classes))
+
+
+def _ask_estimator(model: Any, X: Any) -> tuple[str, Any]:
+    if hasattr(model, "predict_proba"):
+        probs = model.predict_proba(X)
+        if isinstance(probs, list) and np.ndim(probs[0]) == 2:
+            # A multi-label forest gives an array a label, with a column for each value that it saw.
+            pairs = zip(probs, model.classes_, strict=True)
+            probs = np.stack([each[:, values == 1].sum(1) for each, values in pairs], axis=1)
+        return "probs", probs
+    if hasattr(model, "decision_function"):
+        return "logits", model.decision_function(X)
+    return "predicted", model.predict(X)
+
+
+def _call(model: Any, X: Any) -> Any:
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(model, torch.nn.Module):
+        return model(X)
+    X = torch.stack(X) if isinstance(X, list) and torch.is_tensor(X[0]) else X
+    X = X if torch.is_tensor(X) else torch.tensor(np.asarray(X))
+    weight = next(model.parameters(), X)
+    dtype = weight.dtype if X.is_floating_point() else X.dtype
+    # In training mode, a forward pass would move batch norm's statistics.
+    modes = {module: module.training for module in model.modules()}
+    try:
+        model.eval()
+        with torch.no_grad():
+            batches = X.split(_ROWS_A_BATCH)
+            return torch.cat([model(batch.to(weight.device, dtype)).cpu() for batch in batches])
+    finally:
+        for module, training in modes.items():
+            module.training = training
+
+
+def _kind_of(values: np.ndarray, labels: np.ndarray) -> str:
+    independent = labels.ndim == 2 or values.shape[1] == 1
+    if independent and (values.dtype.kind != "f" or (values == values.round()).all()):
+        return "predicted"
+    return "probs" if look_like_probabilities(values, independent) else "logits"
+
+
+def with_classes(outputs: Outputs, candidates: list[tuple[str, ...]], who: str) -> Outputs:
+    """Names a function's columns by the first list of classes that has as many."""
+    width = max(outputs.values.shape[1], 2)
+    for classes in candidates if outputs.classes is None else [outputs.classes]:
+        if len(classes) == width:
+            return outputs._replace(classes=classes)
+    classes = outputs.classes or candidates[0]
+    raise InputError(
+        f"{who} scores {width} classes, but there are {len(classes)}: {some(classes, 12)}. It must "
+        "give one column for each, in sorted order."
+    )
+
+
+def widened(outputs: Outputs, classes: tuple[str, ...], who: str) -> Outputs:
+    """With a column for each of ``classes``. One that the model never saw gets its lowest score."""
+    kind, values, own = outputs
+    if own is None or own == classes:
+        return outputs
+    if strange := [name for name in own if name not in classes]:
+        raise InputError(f"{who} has classes that y does not: {some(strange)}.")
+    if values.shape[1] < len(own):
+        values = np.hstack([1 - values if kind == "probs" else np.zeros_like(values), values])
+    full = np.full(
+        (len(values), len(classes)), 0 if kind == "probs" else np.nanmin(values) - 1.0, float
+    )
+    full[:, [classes.index(name) for name in own]] = values
+    return Outputs(kind, full, classes)
+
+
+def refit(model: Any, X: Any, y: Any, rows: np.ndarray, seed: int) -> Any:
+    """A clone, trained on these rows."""
+    from sklearn.base import clone
+
+    def fitted(inputs: np.ndarray, answers: np.ndarray) -> Any:
+        fresh = clone(model)
+        if fresh is model:
+            raise TypeError("the estimator is frozen, and cannot be cloned")
+        seeds = [key for key in fresh.get_params() if key.split("__")[-1] == "random_state"]
+        fresh.set_params(**dict.fromkeys(seeds, seed)).fit(take(X, inputs), take(y, answers))
+        return fresh
+
+    try:
+        return fitted(rows, rows)
+    except ValueError:
+        labels = as_labels(y, "y")
+        classes, first = np.unique(labels, return_index=True)
+        lacking = first[~np.isin(classes, labels[rows])]
+        if labels.ndim == 2 or not len(lacking):
+            raise
+        # XGBoost wants every class. Each gets one row with borrowed inputs, so that the reference
+        # still sees no record of the other half.
+        return fitted(np.append(rows, np.resize(rows, len(lacking))), np.append(rows, lacking))
+
+
+def train_and_score(
+    model: Any,
+    fit: Callable[[Any, Any], Any] | None,
+    X: Any,
+    y: Any,
+    trained: np.ndarray,
+    classes: tuple[str, ...] | None,
+    seed: int,
+    who: str,
+) -> Outputs:
+    """The outputs on every row of a model trained on those that ``trained`` marks."""
+    rows, labels = np.flatnonzero(trained), as_labels(y, "y")
+    seen = () if classes is None else class_list(labels[rows])
+    try:
+        reference = fit(take(X, rows), take(y, rows)) if fit else refit(model, X, y, rows, seed)
+    except Exception as error:
+        lacking = [name for name in classes or () if name not in seen]
+        raise InputError(
+            f"{who} could not be trained: fit raised {type(error).__name__}: {error}"
+            + (f"\nIts {len(rows):,} rows have none of class {some(lacking)}." if lacking else "")
+            + ("" if fit else "\nIf the model needs more than fit(X, y), give a function as fit=.")
+        ) from error
+    if not is_estimator(reference) and not callable(reference):
+        raise InputError(
+            f"fit returned a value of type {type(reference).__name__}. It must return a function "
+            "from inputs to logits or probabilities."
+        )
+    if fit and getattr(reference, "__self__", reference) is getattr(model, "__self__", model):
+        raise InputError(
+            "fit returned the audited model itself. It must train a new one each time."
+        )
+    outputs = outputs_of(reference, X, labels, who)
+    if outputs.kind == "predicted":
+        raise InputError(
+            f"{who} gives classes or whole numbers. It must give scores, as the model does."
+        )
+    if classes is None:
+        return outputs
+    return widened(with_classes(outputs, [classes, seen], who), classes, who)

@@ -1,0 +1,1 @@
+"""Trains a fleet, and keeps its models' outputs in a folder."""
