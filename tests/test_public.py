@@ -38,7 +38,7 @@ PUBLIC = {
     "attacks.one_run_epsilon": "canaries guesses correct * delta confidence",
     "attacks.rmia": "margins reference_margins reference_member population * offline a",
     "attacks.roc_curve": "scores member weights",
-    "extend.Batch": "* inputs labels mask domains",
+    "extend.Batch": "* inputs labels mask domains rows",
     "extend.Candidate": "* variables latest logits labels domains new_steps is_last state",
     "extend.Choice": "* keep variables state metrics",
     "extend.DataSpec": "* stored_shape image num_classes num_sources has_objects",
@@ -56,7 +56,7 @@ PUBLIC = {
         "* loss name numbers init refresh sampler secret_batches gradient optimizer epochs "
         "steps batch_size select fit pooled trains rate_factor restart average"
     ),
-    "extend.Sources": "* labels domains objects num_domains groups",
+    "extend.Sources": "* labels domains objects num_domains groups ids",
     "extend.Start": (
         "* model_params previous_params key secret sources inputs encoding steps rows"
     ),

@@ -1,5 +1,6 @@
 """Finds a config by name or path, and runs or reads it."""
 
+import functools
 import inspect
 import re
 from pathlib import Path
@@ -20,6 +21,7 @@ def _folder(kind: str) -> Path:
     return package / kind if (package / kind).is_dir() else package.parent / kind
 
 
+@functools.cache
 def built_in_configs(kind: str) -> dict[str, str]:
     """Names and descriptions of the ``configs`` or the ``experiments`` that ship with jaxdgp."""
     return registry.describe_files(_folder(kind))

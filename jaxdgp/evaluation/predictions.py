@@ -22,20 +22,20 @@ ATTRIBUTE_PREFIX = "attribute_"
 
 
 def write_predictions(path: files.PathLike, predictions: Predictions) -> None:
-    arrays = {
-        "logits": predictions.logits,
-        "labels": predictions.labels,
-        "member": predictions.member,
-        "classes": np.array(predictions.class_names, dtype=str),
-    }
+    outputs = {"logits": predictions.logits, "member": predictions.member}
+    files.write_arrays(files.as_path(path), outputs | row_arrays(predictions))
+
+
+def row_arrays(predictions: Predictions) -> dict[str, np.ndarray]:
+    """What describes the rows, whatever the model."""
+    arrays = {"labels": predictions.labels, "classes": np.array(predictions.class_names, dtype=str)}
     for name, field in COLUMNS.items():
         if (column := getattr(predictions, field)) is not None:
             arrays[name] = column
     for name, column in predictions.attributes.items():
         taken = name.lower() in RESERVED or name.startswith(ATTRIBUTE_PREFIX)
         arrays[ATTRIBUTE_PREFIX + name if taken else name] = column
-    plain = {name: _without_objects(np.asarray(array)) for name, array in arrays.items()}
-    files.write_arrays(files.as_path(path), plain)
+    return {name: _without_objects(np.asarray(array)) for name, array in arrays.items()}
 
 
 def read_predictions(path: files.PathLike) -> Predictions:

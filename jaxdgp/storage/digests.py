@@ -7,9 +7,11 @@ from jaxdgp.storage import files
 
 # In a fleet's folder. It names records, and its own name says so.
 RISKS = "record_risks.personal.csv"
+# In a fleet's folder too: the rows that its models' outputs are of.
+ROWS = "rows.npz"
 # A checkpoint has a digest of its own, and a user may edit config.json to run it again.
 CHECKED = (
-    *("results.csv", "errors.npz", "roc.csv", "predictions.npz", RISKS),
+    *("results.csv", "errors.npz", "roc.csv", "predictions.npz", RISKS, ROWS),
     *("examples.npz", "metrics.jsonl", "model.json"),
 )
 

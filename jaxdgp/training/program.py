@@ -74,7 +74,7 @@ class Program:
         """Where each array of ``steps`` belongs."""
         rows: Any = sharding(self.mesh, RUNS, None, ROWS)
         slots: Any = sharding(self.mesh, RUNS)
-        return Batch(inputs=rows, labels=rows, mask=rows, domains=slots)
+        return Batch(inputs=rows, labels=rows, mask=rows, domains=slots, rows=rows)
 
 
 def _repeat(

@@ -220,5 +220,6 @@ def _sources(dataset: Dataset, rows: np.ndarray) -> Sources:
         objects=None if dataset.objects is None else dataset.objects[rows],
         num_domains=len(dataset.sources),
         groups=None if dataset.groups is None else dataset.groups[rows],
+        ids=dataset.ids[rows],
         copies=functools.cache(lambda: copies_among(dataset, rows)),
     )

@@ -30,6 +30,7 @@ def sample_batches(setup: RunSetup, phase: int, draw: Draw) -> Batch:
     filled = np.where(filled >= 0, filled, plan.max((1, 2), keepdims=True).clip(0))
     arrays: dict[str, Any] = {
         "inputs": filled.astype(np.int32),
+        "rows": filled.astype(np.int32),
         "labels": sources.labels[filled],
         "mask": mask,
         "domains": (slots % count).astype(np.int32),

@@ -142,3 +142,21 @@ def test_an_attack_that_remembers_its_fitting_half_gains_nothing():
     result = jaxdgp.audit(**outputs(400), attacks={"steps": 0, "extra": "mine.py"})
     assert result.metrics["mi/all/mine/auc"] == 0.5
     assert not result.records["mine"].any()
+
+
+def test_it_can_ask_for_each_rows_patient(tmp_path):
+    (path := tmp_path / "pooled.py").write_text(
+        "import numpy as np\n"
+        "NEEDS, default_config = ('outputs', 'records'), dict\n"
+        "def score(config, evidence):\n"
+        "    assert evidence.objects is None\n"
+        "    return np.bincount(evidence.groups, evidence.margins)[evidence.groups]\n"
+    )
+    rng, patients = np.random.default_rng(0), np.arange(1600) // 8
+    member, labels = patients % 2 == 0, patients // 2 % 2
+    logits = np.eye(2)[labels] * rng.normal(2 + 0.5 * member)[:, None]
+    attacks = {"steps": 0, "extra": str(path)}
+    found = jaxdgp.audit(
+        logits=logits, labels=labels, member=member, group=patients, attacks=attacks
+    )
+    assert found.metrics["mi/all/pooled/auc"] > found.metrics["mi/all/loss/auc"] + 0.1

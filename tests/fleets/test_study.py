@@ -89,6 +89,15 @@ def test_methods_share_complementary_halves_and_models_are_rows(made):
     assert not list(folder.glob("runs/*/report.html")) + list(folder.glob("runs/**/checkpoints"))
 
 
+def test_numpy_alone_gives_a_stored_models_accuracy(made):
+    folder = made[0] / "runs/forest-fleet"
+    rows, model = np.load(folder / "rows.npz"), np.load(folder / "models/3.npz")
+    right = (model["logits"].argmax(1) == rows["labels"])[rows["domain"] == "c"]
+    found = {(r.metric, r.seed): r.value for r in read_results(folder / "results.csv")}
+    assert right.mean() == pytest.approx(found["accuracy/ood", 3])
+    assert rows["id"][:2].tolist() == ["p-0", "p-1"]
+
+
 def test_a_forest_is_shown_to_leak_more_and_the_report_says_who_is_exposed(made):
     folder, _ = made
     rows = {(r["metric"], r["method"]): r for r in table(folder / "comparisons.csv")}

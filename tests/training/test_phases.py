@@ -303,3 +303,23 @@ def test_a_penalty_starts_at_its_step_or_its_share():
         (run,) = fit(make_setup(tiny_config("vrex", method__penalty_start_step=start, **keys)))
         has_penalty = [line["loss"] > line["cross_entropy"] for line in run.history]
         assert has_penalty == [False] * 9 + [True] * 9
+
+
+def test_a_loss_can_look_up_its_rows_objects(tmp_path):
+    (path := tmp_path / "by_object.py").write_text(
+        "import jax.numpy as jnp, numpy as np, ml_collections\n"
+        "from jaxdgp import extend, losses\n"
+        "default_config = ml_collections.ConfigDict\n"
+        "def build(config, spec):\n"
+        "    def init(start):\n"
+        "        assert len(set(start.sources.ids)) == len(start.sources.labels)\n"
+        "        return extend.Initial(state=start.sources.objects.astype(np.float32))\n"
+        "    def loss(step, batch):\n"
+        "        value = losses.cross_entropy(step.forward(batch.inputs).logits, batch.labels)\n"
+        "        seen = jnp.mean(step.state[batch.rows], where=batch.mask)\n"
+        "        return extend.Loss(value, metrics={'object': seen})\n"
+        "    return (extend.Phase(loss=loss, init=init),)\n"
+    )
+    setup = make_setup(tiny_config(str(path), train__batch_size=7, train__epochs=1))
+    (run,) = fit(setup)
+    assert run.history[0]["object"] == pytest.approx(setup.sources.objects.mean())

@@ -53,6 +53,7 @@ def clipped_sum(
             labels=labels[None],
             mask=mask[None],
             domains=batch.domains[:width],
+            rows=None,
         )
         both = jax.value_and_grad(lambda params: objective(params, unit, key)[0])
         return factored(lambda: both(params))

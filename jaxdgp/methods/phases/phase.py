@@ -44,12 +44,15 @@ class Batch:
       labels: ``[rows, slots]`` integer classes.
       mask: ``[rows, slots]``, false where a slot holds a filler that must not count.
       domains: ``[slots]`` the index of each slot's source domain.
+      rows: ``[rows, slots]`` each example's index in `Sources`. Whatever ``init`` puts in the state
+        for each of those, such as its object or a weight by its id, can so be looked up.
     """
 
     inputs: Array
     labels: Array
     mask: Array
     domains: Array
+    rows: Array | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -115,6 +118,7 @@ class Sources:
       objects: ``[n]`` base objects, or None.
       num_domains: the number of source domains.
       groups: ``[n]`` patients, or None.
+      ids: ``[n]`` the rows' names in the dataset.
       copies: finds the rows that are exact copies of each other.
     """
 
@@ -123,6 +127,7 @@ class Sources:
     objects: np.ndarray | None
     num_domains: int
     groups: np.ndarray | None = None
+    ids: np.ndarray | None = None
     copies: "Callable[[], Copies] | None" = None
 
 

@@ -14,10 +14,11 @@ import numpy as np
 from jaxdgp.errors import InputError, RunFailed
 from jaxdgp.evaluation.fleets.attack import attack_fleet
 from jaxdgp.evaluation.fleets.fleet import Fleet, FleetModel, Pool
+from jaxdgp.evaluation.predictions import row_arrays
 from jaxdgp.progress import progress
 from jaxdgp.reports.study.notes import merge_seeds
 from jaxdgp.storage import files
-from jaxdgp.storage.digests import RISKS
+from jaxdgp.storage.digests import RISKS, ROWS
 from jaxdgp.storage.locks import lock_for
 from jaxdgp.storage.tables import write_columns
 from jaxdgp.training.layout import groups_of, make_layout, runs_at_once
@@ -163,6 +164,7 @@ def _finish(run: Run) -> None:
     job, started = run.job, time.monotonic()
     models = [read_model(run.folder, index) for index in range(job.fleet)]
     fleet = Fleet(pool=Pool.of(run.dataset, job.config.data.seed), models=models)
+    files.write_arrays(run.folder / ROWS, row_arrays(fleet.pool.rows))
     found = attack_fleet(fleet, job.config.attacks)
     by_seed = {at: [*each.measures, *found.measures[at]] for at, each in enumerate(models)}
     run.write_measures(by_seed, found.curves, found.left_out)
