@@ -109,7 +109,7 @@ def check_snippet(snippet, names, capsys):
         assert [variant["name"] for variant in config["variants"]] == ["usual", "narrow", "late"]
     elif "results" in names:
         stored = results(Path("runs/first")).set_index("metric")["value"]
-        wanted = stored[["accuracy/ood", "mi/iid/loss/accuracy"]].tolist()
+        wanted = stored[["accuracy/ood", "mi/iid/best/tpr@0.01"]].tolist()
         assert list(map(float, printed)) == pytest.approx(wanted)
         assert wanted[0] > 0.5
     elif "row" in names:
