@@ -6,10 +6,14 @@ length of at most 1, and Gaussian noise hides that.
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
+
+from jaxdgp.data.tabular.kinds import FEWEST_UNITS
+from jaxdgp.data.tabular.raw import Columns
 
 # The bins of the first histogram: the powers of two that measurements have, of either sign.
 _OCTAVES = 2.0 ** np.arange(-30, 64)
@@ -19,6 +23,32 @@ _FIRST, _CLOSER, _MOMENTS = 0.4, (0.08, 0.08, 0.08), 0.36
 _CLOSER_BINS = 32
 # In deviations of the noise: the fullest bin shows that a column has values, and others add to it.
 _FULLEST, _FULL = 3.7, 4.5
+
+
+def table_encoding(
+    table: Columns,
+    exact: Mapping[str, Any],
+    width: int,
+    *,
+    mu: float,
+    delta: float,
+    rng: np.random.Generator,
+) -> dict[str, Any]:
+    """The whole encoding, of ``width`` features. Of the ``exact`` one it takes only the names."""
+    numbers, levels = private_encoding(
+        table.numbers,
+        table.categories,
+        slots=width - table.numbers.shape[1],
+        fewest=FEWEST_UNITS,
+        mu=mu,
+        delta=delta,
+        rng=rng,
+    )
+    names = {key: exact[key] for key in ("id", "input", "columns") if key in exact}
+    if not table.names:
+        return {**names, "numbers": numbers}
+    named = {"columns": list(table.number_names), **numbers}
+    return {**names, "numbers": named, "categories": levels, "width": width}
 
 
 def private_encoding(
