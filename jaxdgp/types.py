@@ -88,6 +88,7 @@ class Dataset:
       image: None for a table of features.
       encoding: JSON values, stored with the model, that turn new files into ``inputs``.
       columns: what that encoding was fitted to, if it was, so that a private run can fit its own.
+      readings: how each column of a table was read, in words.
       title: the name that reports print.
       public: whether it is a public benchmark, whose images a report may show.
       notes: sentences that a reader of the results needs.
@@ -109,6 +110,7 @@ class Dataset:
     image: ImageFormat | None = None
     encoding: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     columns: "Columns | None" = None
+    readings: Mapping[str, str] = dataclasses.field(default_factory=dict)
     title: str = ""
     public: bool = False
     notes: tuple[str, ...] = ()
@@ -175,6 +177,7 @@ class Predictions:
       member: ``[n]`` whether the model was trained on the row.
       covariates: name to ``[n]`` numbers or text that describe a row whatever the model did.
       top_class_only: whether the model gives only its class, which ``logits`` marks with a 1.
+      loss_only: whether ``logits`` only stand for each row's loss, which their margin ranks.
 
     The other columns are those of `Dataset`.
     """
@@ -191,6 +194,7 @@ class Predictions:
     attributes: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     covariates: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     top_class_only: bool = False
+    loss_only: bool = False
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)

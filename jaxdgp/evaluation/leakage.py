@@ -29,6 +29,8 @@ from jaxdgp.evaluation.references import reference_evidence
 from jaxdgp.types import Measure, Predictions, References
 
 Scores = Mapping[Attack, np.ndarray]
+# These read class probabilities, which a model that is known by its loss does not have.
+_OF_CLASSES = ("bounded_loss", "entropy", "modified_entropy", "label_only")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -105,6 +107,8 @@ def evaluate_leakage(
     add_canaries(design, predictions, canaries, config.size, seed)
     notes, groups = [*design.notes], record_groups(predictions)
     attacks, attributes = load_attacks(config, audit), categorise(predictions, notes)
+    if predictions.loss_only:
+        attacks = [attack for attack in attacks if attack.name not in _OF_CLASSES]
     evidence, biased = gather_evidence(predictions, references, design, notes)
     scores, inferred = run_attacks(
         predictions, design, attacks, attributes, evidence, groups, config, seed, notes
@@ -148,6 +152,7 @@ def run_attacks(
     notes: list[str],
 ) -> tuple[dict[str, dict[Attack, np.ndarray]], list[Measure]]:
     """The scores by contrast and attack, and the ``ai/`` measures: their learners train as one."""
+    attributes = () if predictions.loss_only else attributes
     planned = [plan_inference(each, predictions, design, notes) for each in attributes]
     inferences = [each for each in planned if each is not None and config.steps]
     tasks = {

@@ -162,4 +162,5 @@ def describe_dataset(name: str, dataset: Dataset) -> dict[str, Any]:
         "target_objects": dataset.target_objects,
         "public": dataset.public,
         "counts": counts,
+        "readings": dict(dataset.readings),
     }
