@@ -64,6 +64,7 @@ setup(
     },
     install_requires=[
         "beautifulsoup4>=4.12",
+        "cloudpickle>=3",
         "etils[epath]>=1.12",
         "flax>=0.12",
         "jax>=0.10",
