@@ -30,7 +30,10 @@ ATTACKS, ATTACK_STEPS = 54, 5000
 
 _LOG = logging.getLogger(__name__)
 # They have no step on a new model of images: they need a table, a graph or pretrained weights.
-_NOT_FOR_IMAGES = ("causal", "associational", "miro", "majority", "logistic", "forest", "boosting")
+_NOT_FOR_IMAGES = (
+    *("causal", "associational", "miro", "majority", "logistic", "forest", "boosting"),
+    *("lda", "dp_lda"),
+)
 
 
 @dataclasses.dataclass(frozen=True)
