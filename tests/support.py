@@ -22,6 +22,7 @@ ROOT = Path(__file__).parents[1]
 NORMED_MODEL = str(Path(__file__).with_name("normed_model.py"))
 # Those that train a small model by steps, on any images. The others have tests of their own.
 _OTHERS = ("causal", "associational", "majority", "logistic", "forest", "boosting", "miro")
+_OTHERS += ("lda", "dp_lda")
 METHODS = [name for name in registry.built_in("method") if name not in _OTHERS]
 
 

@@ -14,16 +14,15 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from jaxdgp import registry
-from jaxdgp.data.tabular.kinds import FEWEST_UNITS
 from jaxdgp.errors import InputError, require_choice, require_positive, require_range
+from jaxdgp.methods.dp import private_run
 from jaxdgp.methods.dp.accounting import ACCOUNTANTS, accountant_library
 from jaxdgp.methods.dp.budget import Budget, plan_budget
 from jaxdgp.methods.dp.calibration import calibrate
 from jaxdgp.methods.dp.clipping import clipped_sum
-from jaxdgp.methods.dp.encoding import private_encoding
 from jaxdgp.methods.dp.guarantee import guarantee
 from jaxdgp.methods.dp.noise import KEY_WORDS, add_noise, key_for_units
-from jaxdgp.methods.dp.poisson import Units, find_units, poisson_plan
+from jaxdgp.methods.dp.poisson import Units, poisson_plan
 from jaxdgp.methods.dp.settings import batch_and_steps, learning_rate
 from jaxdgp.methods.losses.classification import cross_entropy
 from jaxdgp.methods.losses.matches import match_penalty
@@ -41,12 +40,11 @@ from jaxdgp.methods.phases.phase import (
 )
 from jaxdgp.methods.phases.shared import OPTIMISER_SPACE, SearchSpace
 from jaxdgp.models.nn.classifier import build_model
-from jaxdgp.seeding import generator
 from jaxdgp.types import Dataset, DataSpec
 
 ENCODES = True
 PICKS = ("train.batch_size", "optim.name", "optim.learning_rate")
-_EPSILON, _DELTA, _MATCH_WEIGHT = 8.0, 1e-5, 0.1
+_MATCH_WEIGHT = 0.1
 _LOSSES = ("erm", "perfect_match")
 # Of a large batch, so many rows a domain have their gradients in memory at once.
 _CHUNK_ROWS = 32
@@ -57,19 +55,13 @@ _INPUTS_OF_AN_IMAGE_LAYER = 512
 def default_config() -> ConfigDict:
     return ConfigDict(
         {
-            "epsilon": _EPSILON,
-            # By default 1e-5, or half of one in the number of units if that is less.
-            "delta": placeholder(float),
+            **private_run.options(),
             "clip_norm": 1.0,
             # The noise in clip norms. By default, the least that `epsilon` allows.
             "noise_multiplier": placeholder(float),
-            # "largest" is the patient, else the object, else a row with its copies. Or "row".
-            "unit": "largest",
             # Or "perfect_match", whose penalty stays within an object.
             "loss": "erm",
             "match_weight": _MATCH_WEIGHT,
-            # False draws noise and batches from `seed`: repeatable, and with no guarantee.
-            "secret_noise": True,
             # Or "rdp", which needs more noise to prove the same epsilon.
             "accountant": "pld",
             # Picks the batch size and the optimiser from the data's size and epsilon. Or "given".
@@ -95,11 +87,7 @@ def check(config: ConfigDict, dataset: Dataset) -> None:
             "The loss of perfect_match couples the views of an object, so dp_sgd takes it only "
             "where the sources share objects and the object is the unit. Use method.loss=erm."
         )
-    if (window := dataset.encoding.get("window")) and window["span"] and not window["forced"]:
-        raise InputError(
-            "The window of these scans was chosen from their values, which epsilon would not "
-            "cover. For dp_sgd, name one, as data.window=40,400."
-        )
+    private_run.check_window(config.method, dataset)
     if config.model.freeze != "none":  # Its statistics are then constants.
         return
     example = jax.ShapeDtypeStruct((1, *dataset.spec.input_shape), jnp.float32)
@@ -122,7 +110,8 @@ def adjust(config: ConfigDict, sources: Sources, spec: DataSpec) -> dict[str, An
     passes = train.epochs or train.steps * units.rate(train.batch_size)
     rows, steps = batch_and_steps(units, passes)
     inputs = spec.input_shape[0] if spec.image is None else _INPUTS_OF_AN_IMAGE_LAYER
-    rate = learning_rate(units.count, steps, inputs, method.epsilon, _delta(method, units))
+    delta = private_run.delta_for(method, units)
+    rate = learning_rate(units.count, steps, inputs, method.epsilon, delta)
     return {
         "train.batch_size": rows,
         "train.steps": steps,
@@ -136,21 +125,8 @@ def _picks_settings(config: ConfigDict) -> bool:
     return config.settings == "auto" and config.noise_multiplier is None
 
 
-def _delta(config: ConfigDict, units: Units) -> float:
-    """A delta of one in the number of units would allow one of them to be published whole."""
-    return config.delta or min(_DELTA, 0.5 / units.count)
-
-
 def _units(config: ConfigDict, sources: Sources, spec: DataSpec) -> Units:
-    units = find_units(sources, _width(config, spec), by_row=config.unit == "row")
-    if units.name == "distinct row" and sources.copies and sources.copies().may_coincide:
-        raise InputError(
-            f"{len(units.codes) - units.count:,} training rows equal another, in a table where "
-            "different people could well coincide, so dp_sgd cannot tell whom to protect. Name "
-            "each row's person with data.group or, if every row is another person, set "
-            "method.unit=row."
-        )
-    return units
+    return private_run.protected_units(config, sources, _width(config, spec))
 
 
 def _width(config: ConfigDict, spec: DataSpec) -> int:
@@ -166,8 +142,10 @@ def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
         return min(rows, _CHUNK_ROWS) if _picks_settings(config) else rows
 
     def init(start: Start) -> Initial:
-        units, budget = _units(config, start.sources, spec), _budget(config, start, spec)
-        noise, rng = budget.noise if budget else 0.0, _generator(config, start, "training")
+        units = _units(config, start.sources, spec)
+        budget = _budget(config, start, units)
+        noise = budget.noise if budget else 0.0
+        rng = private_run.noise_generator(config, start, "training")
         state = {
             "key": rng.integers(2**32, size=KEY_WORDS, dtype=np.uint32),
             "noise": np.float32(noise),
@@ -180,25 +158,22 @@ def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
             notes.append("The noise is switched off, so there is no guarantee.")
             encoding = {**start.encoding, "width": spec.stored_shape[0]} if start.columns else None
         else:
-            largest = find_units(start.sources, 1, by_row=False)
-            proven, said = guarantee(
-                budget, _delta(config, units), units, largest, config.secret_noise
-            )
+            proven, said = guarantee(config, budget, units, start.sources)
             metrics, notes = metrics | proven, notes + said
-            encoding = _encoding(start, units, budget, spec, rng) if start.columns else None
+            encoding = private_run.fit_encoding(start, units, budget, spec, rng)
         return Initial(state=state, metrics=metrics, notes=tuple(notes), encoding=encoding)
 
     def finish(start: Start, logits: np.ndarray) -> PyTree:
-        if (budget := _budget(config, start, spec)) is None:
-            return start.model_params
         units = _units(config, start.sources, spec)
+        if (budget := _budget(config, start, units)) is None:
+            return start.model_params
         factor, shifts = calibrate(
             logits,
             start.sources.labels,
             units.codes,
             rows_differ=units.name in ("patient", "object"),
             mu=budget.calibration_mu,
-            rng=_generator(config, start, "calibration"),
+            rng=private_run.noise_generator(config, start, "calibration"),
         )
         kernel, bias = (start.model_params["head"][name] for name in ("kernel", "bias"))
         head = {"kernel": factor * kernel, "bias": (factor * bias + shifts).astype(bias.dtype)}
@@ -253,16 +228,13 @@ def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
 
 
 def _check_options(config: ConfigDict) -> None:
-    require_positive("method.epsilon", config.epsilon)
+    private_run.check_options(config)
     require_positive("method.clip_norm", config.clip_norm)
-    if config.delta is not None and not 0 < config.delta < 1:
-        raise InputError(f"method.delta must lie between 0 and 1, not {config.delta}.")
-    require_choice("method.unit", config.unit, ("largest", "row"))
     require_choice("method.accountant", config.accountant, ACCOUNTANTS)
     require_choice("method.settings", config.settings, ("given", "auto"))
     if config.noise_multiplier is not None:
         require_range("method.noise_multiplier", config.noise_multiplier, 0)
-        if config.epsilon != _EPSILON:
+        if config.epsilon != private_run.EPSILON:
             raise InputError("Set method.epsilon or method.noise_multiplier, not both.")
     if config.loss not in _LOSSES:
         raise InputError(
@@ -274,50 +246,20 @@ def _check_options(config: ConfigDict) -> None:
         raise InputError("method.match_weight has no effect unless method.loss is perfect_match.")
 
 
-def _generator(config: ConfigDict, start: Start, purpose: str) -> np.random.Generator:
-    public = int.from_bytes(np.asarray(jax.random.key_data(start.key)).tobytes())
-    return generator(start.secret if config.secret_noise else public, purpose)
-
-
-def _budget(config: ConfigDict, start: Start, spec: DataSpec) -> Budget | None:
+def _budget(config: ConfigDict, start: Start, units: Units) -> Budget | None:
     """None if the noise is switched off."""
     if config.noise_multiplier == 0:
         return None
-    units, table = _units(config, start.sources, spec), start.columns
     return plan_budget(
         epsilon=config.epsilon,
-        delta=_delta(config, units),
+        delta=private_run.delta_for(config, units),
         noise=config.noise_multiplier,
         accountant=config.accountant,
         rate=units.rate(start.rows),
         steps=start.steps,
         units=units.count,
-        columns=table.numbers.shape[1] + len(table.categories) if table else 0,
+        columns=private_run.column_count(start),
     )
-
-
-def _encoding(
-    start: Start, units: Units, budget: Budget, spec: DataSpec, rng: np.random.Generator
-) -> dict[str, Any]:
-    """Of the dataset's own encoding, only the names of columns and arrays are taken over."""
-    assert start.columns is not None
-    table, (width,) = start.columns.take(units.one_row_each(rng)), spec.stored_shape
-    numbers, levels = private_encoding(
-        table.numbers,
-        table.categories,
-        slots=width - table.numbers.shape[1],
-        fewest=FEWEST_UNITS,
-        mu=budget.encoding_mu,
-        delta=budget.encoding_delta,
-        rng=rng,
-    )
-    names = {
-        key: start.encoding[key] for key in ("id", "input", "columns") if key in start.encoding
-    }
-    if not table.names:
-        return {**names, "numbers": numbers}
-    named = {"columns": list(table.number_names), **numbers}
-    return {**names, "numbers": named, "categories": levels, "width": width}
 
 
 def _settings(config: ConfigDict, start: Start, units: Units, noise: float) -> list[str]:

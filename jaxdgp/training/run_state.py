@@ -88,13 +88,14 @@ class RunState:
         entropy = np.random.SeedSequence([self.setup.seed, self.phase, 0, _WEIGHTS, 1])
         return tuple(map(jax.random.key, entropy.generate_state(2)))
 
-    def _start(self, previous: Any) -> tuple[dict[str, Any], Initial]:
+    def _start(
+        self, previous: Any, make: Callable[[Start], Initial] | None
+    ) -> tuple[dict[str, Any], Initial]:
         """A new model's variables, as the phase's ``init`` or ``fit`` leaves them."""
-        setup, phase = self.setup, self.setup.phases[self.phase]
+        setup = self.setup
         variables = dict(
             init_variables(setup.model, setup.model_config, setup.spec, self._keys()[0])
         )
-        make = phase.fit or phase.init
         initial = make(self._offer(variables, previous)) if make else Initial()
         if initial.model_params is not None:
             variables["params"] = initial.model_params
@@ -124,7 +125,7 @@ class RunState:
         )
 
     def _new_state(self, previous: Any) -> tuple[State, Initial]:
-        variables, initial = self._start(previous)
+        variables, initial = self._start(previous, self.setup.phases[self.phase].init)
         average = dict(variables) if self.setup.phases[self.phase].average else None
         params = {"model": variables.pop("params"), "method": initial.params}
         memory = get_update(self.setup, self.phase).start(params, self.setup.numbers(self.phase))
@@ -143,9 +144,11 @@ class RunState:
 
     def start_phase(self) -> None:
         """Prepares the phase in progress for its first step. One that has none waits for `fit`."""
-        if self.setup.phases[self.phase].fit:
+        phase, previous = self.setup.phases[self.phase], self.kept_variables
+        if phase.fit:
+            if phase.init:
+                self._declare(self._start(previous, phase.init)[1])
             return
-        previous = self.kept_variables
         self.state, initial = self._new_state(previous)
         self._declare(initial)
         self.kept, self.kept_variables, self._table = {}, None, None
@@ -154,7 +157,7 @@ class RunState:
 
     def fit(self) -> None:
         """Does the whole of a phase that is fitted in closed form."""
-        variables, initial = self._start(self.kept_variables)
+        variables, initial = self._start(self.kept_variables, self.setup.phases[self.phase].fit)
         self._declare(initial)
         self.step, self.kept, self._seen = 1, {}, np.ones_like(self._seen)
         self.pause(variables)

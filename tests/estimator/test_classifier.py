@@ -41,7 +41,7 @@ def patients(rows=240, seed=0):
 
 
 @pytest.mark.parametrize(
-    "method", ["logistic", pytest.param("erm", marks=SLOW), pytest.param("forest", marks=SLOW)]
+    "method", ["logistic", *(pytest.param(each, marks=SLOW) for each in ("erm", "forest", "lda"))]
 )
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 def test_scikit_learns_checks(method):

@@ -64,7 +64,7 @@ def feed_of(session, frame):
 @pytest.mark.parametrize(
     ("method", "classes"),
     [
-        *[("erm", 2), ("forest", 3), ("boosting", 3)],
+        *[("erm", 2), ("forest", 3), ("boosting", 3), ("dp_lda", 3)],
         *(pytest.param(m, 2, marks=pytest.mark.slow) for m in ("forest", "boosting", "majority")),
     ],
 )

@@ -1,4 +1,4 @@
-"""Shares one guarantee among a table's encoding, the steps of training, and the calibration.
+"""Shares one guarantee among a table's encoding, the model, and the calibration.
 
 The first and the last are Gaussian releases. Such releases compose as one, whose ratio ``mu`` of
 sensitivity to noise is the root of the sum of their squares (Dong, Roth and Su, 2022).
@@ -22,7 +22,7 @@ class Budget(NamedTuple):
     """What each part may spend, and the ``epsilon`` of all together.
 
     Attributes:
-      noise: of a step, in clip norms.
+      noise: of a step or of the one release, as a multiple of how far a unit can move it.
     """
 
     noise: float
@@ -30,6 +30,21 @@ class Budget(NamedTuple):
     encoding_mu: float
     encoding_delta: float
     calibration_mu: float
+
+
+def release_budget(epsilon: float, delta: float, units: int, columns: int) -> Budget:
+    """For a model that is one more Gaussian release. From public figures alone.
+
+    Args:
+      columns: of a table whose encoding is fitted, else 0.
+    """
+    encoding_delta = _THRESHOLD_SHARE * delta if columns else 0.0
+    whole = gaussian_mu(epsilon, delta - encoding_delta)
+    least, most = _ENCODING_SHARES
+    share = min(max(columns / (_NOISE_A_UNIT * units * whole) ** 2, least), most) if columns else 0
+    shares = share, _CALIBRATION_SHARE, 1 - share - _CALIBRATION_SHARE
+    encoding, calibration, model = (whole * math.sqrt(each) for each in shares)
+    return Budget(1 / model, epsilon, encoding, encoding_delta, calibration)
 
 
 def plan_budget(
@@ -43,22 +58,17 @@ def plan_budget(
     units: int,
     columns: int,
 ) -> Budget:
-    """From public figures alone.
+    """For a model that is trained by steps.
 
     Args:
       noise: if it is given, epsilon follows from it. It must be above 0.
-      columns: of a table whose encoding is fitted, else 0.
     """
-    encoding_delta = _THRESHOLD_SHARE * delta if columns else 0.0
-    delta -= encoding_delta
+    left = delta - release_budget(epsilon, delta, units, columns).encoding_delta
     if noise is not None:
-        epsilon = spent_epsilon(rate, noise, steps, delta, accountant)
-    whole = gaussian_mu(epsilon, delta)
-    least, most = _ENCODING_SHARES
-    share = min(max(columns / (_NOISE_A_UNIT * units * whole) ** 2, least), most) if columns else 0
-    encoding, calibration = (whole * math.sqrt(each) for each in (share, _CALIBRATION_SHARE))
-    others = math.hypot(encoding, calibration)
+        epsilon = spent_epsilon(rate, noise, steps, left, accountant)
+    budget = release_budget(epsilon, delta, units, columns)
+    others = math.hypot(budget.encoding_mu, budget.calibration_mu)
     if noise is None:
-        noise = calibrated_noise(rate, epsilon, steps, delta, accountant, others)
-    spent = spent_epsilon(rate, noise, steps, delta, accountant, others)
-    return Budget(noise, spent, encoding, encoding_delta, calibration)
+        noise = calibrated_noise(rate, epsilon, steps, left, accountant, others)
+    spent = spent_epsilon(rate, noise, steps, left, accountant, others)
+    return budget._replace(noise=noise, epsilon=spent)

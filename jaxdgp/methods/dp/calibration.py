@@ -11,7 +11,7 @@ import numpy as np
 from scipy import optimize, special
 
 # The margins at which the top class's hits and misses are counted.
-_KNOTS = np.array([-2.0, -1, 0, 1, 2, 3, 4, 5, 6, 8, 10, 13, 17, 24, 32])
+_KNOTS = np.array([-2.0, -1, 0, 0.3, 0.6, 1, 1.5, 2, 3, 4, 5, 6, 8, 10, 13, 17, 24, 32])
 _ROUNDS = 3
 _RELEASES = 2 + _ROUNDS
 # A patient counts for up to so many rows, as far as the patients are many enough for the noise.

@@ -282,7 +282,7 @@ class Phase:
       name: the phase's name in the history.
       numbers: values that reach the loss as arrays, in ``step.numbers``. Runs that differ only
         in ``method`` keys of these names share one compilation, if their steps are the same.
-      init: makes the method's own parameters and state.
+      init: makes the method's own parameters and state. Before a ``fit``, it only declares.
       refresh: before each epoch, returns a new table for the sampler, or None to keep the old.
       sampler: draws an epoch's `Plan`. By default each domain is shuffled on its own.
       pooled: whether the loss treats all slots alike, so that any row may stand in any slot.
