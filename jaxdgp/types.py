@@ -177,6 +177,7 @@ class Predictions:
       member: ``[n]`` whether the model was trained on the row.
       covariates: name to ``[n]`` numbers or text that describe a row whatever the model did.
       top_class_only: whether the model gives only its class, which ``logits`` marks with a 1.
+      threshold: of two classes, the probability from which it names the second, if not a half.
       loss_only: whether ``logits`` only stand for each row's loss, which their margin ranks.
 
     The other columns are those of `Dataset`.
@@ -194,6 +195,7 @@ class Predictions:
     attributes: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     covariates: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     top_class_only: bool = False
+    threshold: float | None = None
     loss_only: bool = False
 
 

@@ -58,6 +58,7 @@ OTHERS = {
     "match/chance_rank": "Mean rank by chance",
     "match/top1": "Match ranked first (%)",
     "match/top10": "Match in the top 10 (%)",
+    "decision/threshold": "Probability from which it names the second class",
     "privacy/epsilon": "Epsilon, accounted",
     "privacy/delta": "Delta",
     "privacy/noise_multiplier": "Noise, in clip norms",

@@ -80,6 +80,7 @@ class Metric(str):
 
 ACCURACY, HOLDOUT, PERMUTED = (Metric(f"accuracy/{s}") for s in ("ood", "holdout", "ood_permuted"))
 EPSILON = Metric("privacy/epsilon")
+THRESHOLD = Metric("decision/threshold")
 RANK, CHANCE_RANK = Metric("match/mean_rank"), Metric("match/chance_rank")
 
 

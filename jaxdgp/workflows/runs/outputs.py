@@ -10,6 +10,7 @@ from jaxdgp.errors import RunFailed
 from jaxdgp.evaluation.stability import stability_measures
 from jaxdgp.models.frozen.extractor import View
 from jaxdgp.models.frozen.features import features_of
+from jaxdgp.results.metrics import THRESHOLD
 from jaxdgp.training.predictor import get_predictor, predict
 from jaxdgp.training.run_state import RunState
 from jaxdgp.types import TARGET_SPLITS, Measure, Predictions
@@ -54,6 +55,7 @@ def predict_all(run: RunState) -> Predictions:
         objects=dataset.objects,
         groups=dataset.groups,
         attributes=dataset.attributes,
+        threshold=run.declared["metrics"].get(THRESHOLD),
     )
 
 

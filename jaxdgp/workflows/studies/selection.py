@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from jaxdgp.results.metrics import THRESHOLD
 from jaxdgp.results.record import PlannedRun
 from jaxdgp.results.rows import TARGET_ORACLE
 
@@ -53,6 +54,12 @@ def select(
     return [_choose(members, metrics, rule) for members in searches.values()]
 
 
+def _score(values: Mapping[str, float], metric: str) -> float:
+    """A model with a threshold is of a rare outcome, and the highest would be the most accurate."""
+    area = values.get(metric.replace("accuracy", "auc")) if THRESHOLD in values else None
+    return values.get(metric, math.nan) if area is None else area
+
+
 def _choose(
     runs: Sequence[PlannedRun], metrics: Mapping[str, Mapping[str, float]], rule: str
 ) -> Choice:
@@ -65,7 +72,7 @@ def _choose(
         if rule == LEAVE_ONE_SOURCE_OUT:
             folds = [run for run in runs if run.trial == trial.trial and run.held_out is not None]
             judges = folds or judges
-        scores = {run.name: metrics.get(run.name, {}).get(RULES[rule], math.nan) for run in judges}
+        scores = {run.name: _score(metrics.get(run.name, {}), RULES[rule]) for run in judges}
         # A mean over the folds that happen to be there would favour a trial that lost a hard one.
         lacking = [name for name, score in scores.items() if math.isnan(score)]
         if trial.name not in metrics and trial.name not in lacking:
