@@ -18,7 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "file",
         metavar="FILE",
-        help="a table with the columns label, member, and logit_0.., prob_0.. or predicted "
+        help="a table with the columns label, member, and logit_0.., prob_0.. or predicted; "
+        "or member with target and predicted, or with loss "
         "(optionally id, domain, split, object, group); an NPZ file; or a run's folder",
     )
     parser.add_argument("--workdir", metavar="DIR", help="where the report and results go")
@@ -53,7 +54,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--reference",
         metavar="FILE",
-        help="reference models for LiRA and RMIA: an NPZ file with logits, member and id",
+        help="reference models for LiRA and RMIA: an NPZ file with member, id, and logits, "
+        "predicted or loss",
     )
     parser.add_argument(
         "--fail-above",
@@ -99,10 +101,15 @@ def main(args: argparse.Namespace) -> int:
     if args.json:
         shown = ("verdict", "alarm", "summary", "misread", "strong", "notes", "metrics")
         flags.print_json(
-            {**{key: getattr(result, key) for key in shown}, "report": str(result.report)}
+            {key: getattr(result, key) for key in shown}
+            | {
+                "checks": {k: each._asdict() for k, each in result.checks.items()},
+                "report": str(result.report),
+            }
         )
     else:
         print(textwrap.fill(result.summary, 100), end="\n\n")
+        print(*(f"{each.result:<14}{check}" for check, each in result.checks.items()), "", sep="\n")
         print(terminal_table(result.measures), end="\n\n")
         if "lira_offline" not in result.records:
             print(textwrap.fill(RANKED_BY_LOSS.replace("`", ""), 100), end="\n\n")

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.cluster import KMeans
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
@@ -248,12 +249,18 @@ def test_a_workdir_keeps_references_for_this_model_and_data_alone(prepared, tmp_
         ({"x": X[:, :4]}, "The model failed on X with ValueError"),
         ({"y": np.array(list("abc"))[Y]}, "knows only 0, 1, 2"),
         ({"y": np.where(MEMBER, Y, np.nan)}, "nan at row 200 of 'y'"),
-        ({"member": np.ones(400)}, "no non-members"),
+        ({"member": True, "model": fit(X, Y)}, "no non-members"),
+        ({"member": True, "group": np.zeros(400)}, "all of one group"),
+        ({"y": None}, "only beside a function"),
+        ({"loss": np.ones(400)}, "loss must be a function"),
+        ({"loss": lambda model, x, y: model.predict_proba(x)}, "one number a row"),
+        ({"attributes": ["race"]}, "Unknown column of X 'race'"),
         ({"references": 3}, "come in pairs"),
         ({"model": "model.joblib"}, "not the path"),
         ({"model": {}}, "of type dict"),
         ({"model": LogisticRegression()}, "NotFittedError"),
-        ({"model": LinearRegression().fit(X, Y)}, "no classifier"),
+        ({"model": KMeans(2).fit(X)}, "no regressor"),
+        ({"model": LinearRegression().fit(X, X[:, :2]), "y": X[:, :2]}, "several targets"),
         ({"model": KNeighborsClassifier(1).fit(X, Y).set_params(p=-1)}, "failed on X|fit raised"),
         ({"model": lambda x: x[:, :2], "y": np.array(list("abc"))[Y]}, "scores 2 classes"),
         ({"fit": 5}, "fit must be a function"),

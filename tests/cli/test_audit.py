@@ -53,7 +53,8 @@ def test_a_table_becomes_a_report_in_which_text_stays_text(table, tmp_path, caps
 
     page = (tmp_path / "report.html").read_text()
     headings = re.findall(r"<h2>(.*?)</h2>", page)
-    assert headings[:2] == ["Verdict", "Evidence"]
+    assert headings[:3] == ["Verdict", "What it means", "Evidence"]
+    assert page.index('id="table-sign_off"') < page.index("Signature") < page.index("<h2>What")
     assert "What this audit cannot show" in headings
     assert "&lt;script&gt;" in page
     assert "<script>" not in page

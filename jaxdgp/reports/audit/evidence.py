@@ -92,6 +92,9 @@ def _describe_side(side: Mapping[str, Any], unit: str) -> str:
     size = text.count(side["rows"], "row")
     if side["units"] < side["rows"]:
         size += f" of {text.count(side['units'], unit)}"
+    for figure in ("error", "loss"):
+        if figure in side:
+            return f"{size}; the mean {figure} is {side[figure]:.3g}"
     return f"{size}; the model is right on {text.percent(side['accuracy'])}"
 
 
@@ -100,13 +103,18 @@ def checks_table(evidence: StoredAudit) -> ReportTable | None:
     rows = []
     for check in sorted(verdict["checks"], key=lambda c: evidence.contrasts.index(c["contrast"])):
         alarm, tail = check["p_value"] <= verdict["level"], check["kind"] == "tail"
+        query = check["kind"] == "query"
         value, chance = (text.percent(check[key], 2 if tail else 1) for key in ("value", "chance"))
+        measured = Cell(f"{value} found", f"{chance} wrongly accused") if tail else f"AUC {value}"
         rows.append(
             [
                 CONTRASTS[check["contrast"]][0],
-                Cell(CHECKS[check["kind"]], evidence.title(check["attack"])),
+                Cell(
+                    CHECKS[check["kind"]],
+                    check["attack"] if query else evidence.title(check["attack"]),
+                ),
                 Cell("Alarm" if alarm else "No alarm", strong=alarm),
-                Cell(f"{value} found", f"{chance} wrongly accused") if tail else f"AUC {value}",
+                Cell(f"{value} of members", f"{chance} of others") if query else measured,
                 "< 0.0001" if check["p_value"] < 1e-4 else f"{check['p_value']:.2g}",
             ]
         )
@@ -118,6 +126,27 @@ def checks_table(evidence: StoredAudit) -> ReportTable | None:
     )
     header = ["Comparison", "Test", "Result", "Measured", "p-value"]
     return ReportTable("checks", caption, header, rows, 3) if rows else None
+
+
+def query_table(evidence: StoredAudit) -> ReportTable | None:
+    columns = {
+        "members": "Members: right",
+        "members_wrong": "Members: wrong",
+        "others": "Others: right",
+        "others_wrong": "Others: wrong",
+        "advantage": "The leak",
+    }
+    rows = [
+        [check["attack"], *(evidence.cell(f"ai/{check['attack']}/query/{c}") for c in columns)]
+        for check in evidence.record["verdict"]["checks"]
+        if check["kind"] == "query"
+    ]
+    caption = (
+        "An attacker who knows the rest of a record tries each value, and names the one with which "
+        "the model fits best; on a tie, none. In percent, with 95% intervals. A correlation holds "
+        "for everyone, so the leak is how much more often members are named rightly."
+    )
+    return ReportTable("queries", caption, ["Attribute", *columns.values()], rows) if rows else None
 
 
 def attack_table(evidence: StoredAudit, contrast: str) -> ReportTable:

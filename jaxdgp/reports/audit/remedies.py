@@ -14,6 +14,11 @@ _MEASURED = {
     "one_decimal": "Probabilities rounded to one decimal",
     "top_class": "The top class only",
 }
+_JUDGED = {"one_decimal": "Rounding to one decimal", "top_class": "Giving only the top class"}
+_STORED = (
+    "Keep the file private and release only its answers, or train a kind of model that keeps no "
+    "rows, such as a linear model or boosted trees."
+)
 _RETRAINING = (
     "Train it to fit less closely: stop earlier, or use a smaller model, shallower trees or more "
     "weight decay. Then audit it again.",
@@ -26,9 +31,16 @@ _RETRAINING = (
 def remedies(evidence: StoredAudit) -> list[Block]:
     if evidence.record["verdict"]["kind"] not in ("memorisation", "memorisation_or_shift"):
         return []
-    measured = [name for name in _MEASURED if evidence.get(f"remedy/{name}/auc")]
+    titles, judged = _MEASURED, _JUDGED
+    if losses := evidence.record["data"].get("losses"):
+        judged = {
+            name: f"Rounding the {losses['given_as']} to the nearest {step:g}"
+            for name, step in losses["rounded_to"].items()
+        }
+        titles = {"none": _MEASURED["none"]} | judged
+    measured = [name for name in titles if evidence.get(f"remedy/{name}/auc")]
     rows = [
-        [_MEASURED[name], *(evidence.cell(f"remedy/{name}/{s}") for s in ("auc", "tpr@0.01"))]
+        [titles[name], *(evidence.cell(f"remedy/{name}/{s}") for s in ("auc", "tpr@0.01"))]
         for name in measured
     ]
     caption = (
@@ -37,9 +49,11 @@ def remedies(evidence: StoredAudit) -> list[Block]:
         "which can leave an attacker no way to be so selective; a leak remains while the AUC is "
         "above 50."
     )
-    header = ["The model releases", "AUC", "Found at 1%"]
+    header = ["Remedy", "AUC", "Found at 1%"]
     retraining: list[Block] = ["These remedies were not measured:", Bullets(_RETRAINING)]
-    if not rows:
+    if (stored := evidence.get("model/stored_rows")) and stored.value:
+        retraining.insert(0, Findings([("The stored records.", _STORED)]))
+    if not rows or not evidence.record["verdict"].get("size"):
         return retraining
     opening = (
         "What to do.",
@@ -47,18 +61,15 @@ def remedies(evidence: StoredAudit) -> list[Block]:
         "weights stay private.",
     )
     return [
-        Findings([opening, *_findings(evidence)]),
+        Findings([opening, *_findings(evidence, judged)]),
         Details("The remedies in figures", [ReportTable("remedies", caption, header, rows)]),
         *retraining,
     ]
 
 
-def _findings(evidence: StoredAudit) -> Iterator[tuple[str, str]]:
+def _findings(evidence: StoredAudit, judged: dict[str, str]) -> Iterator[tuple[str, str]]:
     now = evidence.values[Metric("remedy/none/auc")]
-    for name, title in (
-        ("one_decimal", "Rounding to one decimal"),
-        ("top_class", "Giving only the top class"),
-    ):
+    for name, title in judged.items():
         then = evidence.values[Metric(f"remedy/{name}/auc")]
         low, high = then.span()
         if now.span()[0] <= 0.5:

@@ -9,6 +9,7 @@ from jaxdgp.reports.audit import evidence as shown
 from jaxdgp.reports.audit import words
 from jaxdgp.reports.audit.evidence import StoredAudit
 from jaxdgp.reports.audit.remedies import remedies
+from jaxdgp.reports.audit.sign_off import FAILED, NOT_POSSIBLE, PASSED, outcomes
 from jaxdgp.reports.audit.words import CONTRASTS
 from jaxdgp.reports.canaries import canary_findings, canary_section
 from jaxdgp.reports.render import text
@@ -24,6 +25,7 @@ from jaxdgp.reports.render.page import (
     Section,
     write_page,
 )
+from jaxdgp.reports.render.tables import Cell, ReportTable
 from jaxdgp.results.metrics import Metric
 from jaxdgp.results.rows import Values, estimates_of, read_results
 from jaxdgp.results.statistics.subgroups import exposed_groups
@@ -46,6 +48,7 @@ def write_audit_report(folder: files.Path) -> files.Path:
     evidence = StoredAudit(record, estimates_of(read_results(folder / "results.csv")))
     sections = [
         _verdict(evidence),
+        _meaning(evidence),
         _evidence(evidence),
         _who(evidence),
         canary_section(evidence.values),
@@ -68,17 +71,39 @@ def _is_weak(evidence: StoredAudit) -> bool:
 
 
 def _verdict(evidence: StoredAudit) -> Section:
-    verdict, notes = evidence.record["verdict"], evidence.record["notes"]
+    """The page to sign."""
+    verdict, checks = evidence.record["verdict"], outcomes(evidence.record)
     tone = _TONES.get(verdict["kind"], "note")
-    misread, size = evidence.record.get("misread"), verdict.get("size")
+    misread, model = evidence.record.get("misread"), evidence.record.get("model")
+    results = [outcome.result for outcome in checks.values()]
     at_home = any(check["contrast"] in ("iid", "all") for check in verdict["checks"])
-    if tone == "good" and (misread or not at_home or _is_weak(evidence)):
+    if tone == "good" and (FAILED in results or not at_home or _is_weak(evidence)):
         tone = "note"
+    rows = [
+        [check, Cell(result.capitalize(), strong=result == FAILED), text.without_paths(why)]
+        for check, (result, why) in checks.items()
+    ]
+    counts = ", ".join(f"{results.count(each)} {each}" for each in (PASSED, FAILED, NOT_POSSIBLE))
+    caption = f"The checks: {counts}. One that was not possible clears nothing."
     return Section(
         "Verdict",
         [
             Notice("The predictions may have been misread.", misread) if misread else None,
+            Notice("No rows were held out.", words.STAND_IN, "note")
+            if model and model["stand_in"]
+            else None,
             Notice(verdict["headline"], verdict["explanation"], tone),
+            ReportTable("sign_off", caption, ["Check", "Result", "Why"], rows, 3),
+            Facts(dict.fromkeys(("Release or refuse", "Reviewer", "Date", "Signature"), "_" * 40)),
+        ],
+    )
+
+
+def _meaning(evidence: StoredAudit) -> Section:
+    size, notes = evidence.record["verdict"].get("size"), evidence.record["notes"]
+    return Section(
+        "What it means",
+        [
             Findings([*(size or _findings(evidence)), *canary_findings(evidence.values)]),
             _WEAK if _is_weak(evidence) else None,
             *remedies(evidence),
@@ -94,6 +119,7 @@ def _findings(evidence: StoredAudit) -> Iterator[tuple[str, str]]:
     for name in evidence.contrasts:
         title, first, second = CONTRASTS[name]
         checks = {c["kind"]: c for c in verdict["checks"] if c["contrast"] == name}
+        checks.pop("query", None)
         if not checks:
             continue
         fired = [kind for kind, check in checks.items() if check["p_value"] <= verdict["level"]]
@@ -134,6 +160,7 @@ def _evidence(evidence: StoredAudit) -> Section:
             shown.auc_figure(evidence),
             shown.roc_figure(evidence),
             shown.checks_table(evidence),
+            shown.query_table(evidence),
             shown.attack_table(evidence, first),
             *(
                 Details(
@@ -246,8 +273,9 @@ def _gaps(evidence: StoredAudit) -> Iterator[str]:
 def _method(evidence: StoredAudit) -> Section:
     record, data = evidence.record, evidence.record["data"]
     used = [attack for name in evidence.contrasts for attack in evidence.attacks(name)]
+    classes = f"{data['classes']:,}{', multi-label' if data['multi_label'] else ''}"
     facts = {
-        "Classes": f"{data['classes']:,}{', multi-label' if data['multi_label'] else ''}",
+        "Classes": "" if data.get("losses") else classes,
         "Training domains": text.listing(data["sources"]),
         "Other domains": text.listing(data["targets"]),
         "Independent unit": f"the {words.UNITS[data['unit']]}",

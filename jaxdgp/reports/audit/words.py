@@ -26,7 +26,13 @@ CHECKS = {
     "average": "Best score, on average",
     "learnt": "Learnt attacker",
     "tail": "Surest guesses",
+    "query": "Attribute by query",
 }
+
+STAND_IN = (
+    "The model was trained on every row, so the attacks' figures are of models half its size: "
+    "trained in the same way, on half of the rows. Only the look inside is of the model itself."
+)
 
 UNITS = {"group": "patient", "object": "object", "row": "record"}
 

@@ -25,10 +25,11 @@ from jaxdgp.workflows.audits.audit_input import (
 from jaxdgp.workflows.audits.covariates import as_covariates, covariate_columns
 from jaxdgp.workflows.audits.table_file import unused_note
 
-ROLES = frozenset({*RESERVED, *OUTPUTS})
+ROLES = frozenset({*RESERVED, *OUTPUTS, "target"})
 
 _ALIASES = {"label": "labels", "logit": "logits", "prob": "probs", "members": "member"}
 _ALIASES |= {plural: name for name, plural in COLUMNS.items()}
+_OTHER_NAMES = OTHER_OUTPUTS | dict.fromkeys(("target", "targets"), "target")
 # RuntimeError is how zipfile reports a password or an unknown compression.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, tokenize.TokenError)
 
@@ -51,7 +52,8 @@ def read_archive(
 
     arrays, names = read_arrays(path, wanted, check_scores=True)
     kind = next((name for name in OUTPUTS if name in names), None)
-    others = {_attribute_name(name): name for name in names if name not in (*RESERVED, kind)}
+    taken = (*RESERVED, kind, "target" if kind == "predicted" and "labels" not in names else None)
+    others = {_attribute_name(name): name for name in names if name not in taken}
     choices = {fold(name): name for name in names} | {fold(k): v for k, v in others.items()}
 
     def find(name: str) -> str:
@@ -91,7 +93,7 @@ def read_arrays(
             if len(named) < len(entries):
                 raise InputError(f"{path} has two arrays for one role. Remove one.")
             if not {"logits", "probs"} & set(named):
-                named = {OTHER_OUTPUTS.get(fold(name), name): e for name, e in named.items()}
+                named = {_OTHER_NAMES.get(fold(name), name): e for name, e in named.items()}
             for name, entry in named.items():
                 _check_header(path, archive, entry, check_scores and name in ("logits", "probs"))
             arrays = {}

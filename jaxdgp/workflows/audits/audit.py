@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from jaxdgp.errors import InputError
+from jaxdgp.reports.audit.sign_off import Outcome, outcomes
+from jaxdgp.reports.audit.words import STAND_IN
 from jaxdgp.results.frames import MEASURE_COLUMNS, as_html, frame_of
 from jaxdgp.storage import files
 from jaxdgp.storage.swap import LockedFolder
@@ -16,8 +18,10 @@ from jaxdgp.types import Measure, Predictions, References
 from jaxdgp.workflows.audits.audit_input import AuditInput, as_array, as_text, in_arrays
 from jaxdgp.workflows.audits.checks import check_predictions
 from jaxdgp.workflows.audits.covariates import as_covariates
+from jaxdgp.workflows.audits.description import describe_audit
 from jaxdgp.workflows.audits.findings import Settings, examine
 from jaxdgp.workflows.audits.folder import claim_folder, write_folder
+from jaxdgp.workflows.audits.inspection import Inspection
 from jaxdgp.workflows.audits.misreading import find_misreading
 from jaxdgp.workflows.audits.records import record_scores
 from jaxdgp.workflows.audits.reference_input import check_references
@@ -32,11 +36,13 @@ class Audit:
     Attributes:
       verdict: ``memorisation``, ``shift``, ``memorisation_or_shift``, ``no_evidence`` or
         ``too_few_rows``.
-      alarm: whether any test told the two sides of a contrast apart.
+      alarm: whether the model holds training rows, or any test told the two sides apart.
       summary: the verdict in plain sentences.
       misread: None, or why the outputs seem to have been misread. Then trust no other field.
       strong: whether the attacks had sound reference models. If not, no figure and no verdict
         clears the model.
+      checks: the report's page to sign. For each check, its ``result`` (``passed``, ``failed`` or
+        ``not possible``) and ``why``.
       metrics: the value of each metric, such as ``mi/iid/loss/auc``.
       measures: the rows of ``results.csv``, slices too: ``metric``, ``value``, ``ci_low``,
         ``ci_high`` and ``slice``.
@@ -50,6 +56,7 @@ class Audit:
     summary: str
     misread: str | None = dataclasses.field(default=None, repr=False)
     strong: bool = dataclasses.field(repr=False)
+    checks: Mapping[str, Outcome] = dataclasses.field(repr=False)
     metrics: Mapping[str, float] = dataclasses.field(repr=False)
     measures: Sequence[Measure] = dataclasses.field(repr=False)
     notes: Sequence[str] = dataclasses.field(repr=False)
@@ -68,12 +75,14 @@ class Audit:
 
 def audit(
     *,
-    labels: Any,
     member: Any,
+    labels: Any = None,
     logits: Any = None,
     probs: Any = None,
     true_class_probs: Any = None,
     predicted: Any = None,
+    target: Any = None,
+    loss: Any = None,
     classes: Any = None,
     id: Any = None,
     domain: Any = None,
@@ -85,6 +94,8 @@ def audit(
     random_split: bool = False,
     reference_logits: Any = None,
     reference_probs: Any = None,
+    reference_predicted: Any = None,
+    reference_loss: Any = None,
     reference_member: Any = None,
     attacks: Mapping[str, Any] | None = None,
     target_objects: str | None = None,
@@ -103,7 +114,10 @@ def audit(
       logits: ``[n, classes]``, or ``[n]`` for the positive class of two.
       probs: probabilities, in place of ``logits``.
       true_class_probs: in place of either, the probability that each row's own label was given.
-      predicted: in place of any scores, the class that the model names for each row.
+      predicted: in place of any scores, the class that the model names for each row; or, with
+        ``target``, the number.
+      target: in place of ``labels``, the true number of a regression.
+      loss: in place of any outputs, each row's loss under any kind of model. It needs no labels.
       classes: the names of the classes, in the order of the scores.
       id: names the rows in ``records.csv``.
       domain: the site, device or period. Without it, shift cannot be ruled out.
@@ -116,6 +130,8 @@ def audit(
       random_split: states that members and non-members are a random split of one population.
       reference_logits: ``[models, n, classes]`` of reference models, for LiRA and RMIA.
       reference_probs: probabilities, in place of ``reference_logits``.
+      reference_predicted: ``[models, n]``, in their place for a regression.
+      reference_loss: ``[models, n]``, in their place beside ``loss``.
       reference_member: ``[models, n]`` whether each was trained on each row.
       attacks: changes to the ``attacks`` settings, such as ``{"size": 500}``.
       target_objects: ``same`` compares members with their own objects in the other domains.
@@ -127,13 +143,19 @@ def audit(
       InputError: with the row and column at fault.
     """
     outputs = _arrays(
-        logits=logits, probs=probs, true_class_probs=true_class_probs, predicted=predicted
+        logits=logits,
+        probs=probs,
+        true_class_probs=true_class_probs,
+        predicted=predicted,
+        loss=loss,
     )
     if len(outputs) != 1:
         raise InputError(
             "Give the model's outputs either as logits= or as probs=, or else as "
-            "true_class_probs= or predicted=."
+            "true_class_probs=, predicted= or loss=."
         )
+    if target is not None and (predicted is None or labels is not None):
+        raise InputError("A regression is given as target= and predicted=, with no labels=.")
     settings = Settings().changed(
         {f"attacks.{key}": value for key, value in (attacks or {}).items()},
         seed=seed,
@@ -142,10 +164,16 @@ def audit(
         random_split=bool(random_split),
     )
     columns = {"id": id, "domain": domain, "split": split, "object": object, "group": group}
-    arrays = {"labels": labels, "member": member, **outputs, **columns}
+    arrays = {"labels": labels, "target": target, "member": member, **outputs, **columns}
     given = input_of(arrays, classes, attributes, covariates)
     predictions, references = check_predictions(given), None
-    theirs = _arrays(logits=reference_logits, probs=reference_probs, member=reference_member)
+    theirs = _arrays(
+        logits=reference_logits,
+        probs=reference_probs,
+        predicted=reference_predicted,
+        loss=reference_loss,
+        member=reference_member,
+    )
     if theirs:
         references = check_references(theirs, predictions, "the reference arrays", by_id=False)
     with claim_folder(workdir) as folder:
@@ -187,23 +215,27 @@ def run_audit(
     name: str,
     folder: LockedFolder | None,
     ours: bool = False,
+    inspection: Inspection | None = None,
 ) -> Audit:
     """Audits checked input, and writes the folder if there is one. A run's is ``ours``."""
     misread = None if ours else find_misreading(predictions, references)
     warning = f"The predictions may have been misread. {misread}" if misread else ""
     if warning:
         _LOG.warning("%s", warning)
-    findings = examine(predictions, references, settings, notes)
+    findings = examine(predictions, references, settings, notes, inspection)
     scores, verdict = record_scores(findings), findings.verdict
+    record = describe_audit(name, findings, next(iter(scores))) | {"misread": misread}
+    stand_in = STAND_IN if inspection and inspection.stand_in else ""
     return Audit(
         verdict=verdict.kind,
         alarm=verdict.alarm,
-        summary=f"{warning} {verdict.summary}".lstrip(),
+        summary=" ".join(filter(None, [warning, stand_in, verdict.summary])),
         misread=misread,
         strong=findings.leakage.is_strong,
+        checks=outcomes(record),
         metrics={each.metric: each.value for each in findings.measures if not each.slice},
         measures=findings.measures,
-        notes=[*filter(None, [warning]), *findings.notes],
+        notes=[*filter(None, [warning, stand_in]), *findings.notes],
         records=scores,
-        report=None if folder is None else write_folder(folder, name, findings, scores, misread),
+        report=None if folder is None else write_folder(folder, record, findings, scores),
     )

@@ -10,13 +10,14 @@ from jaxdgp.errors import InputError
 
 MOST_SCORES = 500_000_000
 # The forms of a model's outputs. Of those given, the first is used.
-OUTPUTS = ("logits", "probs", "true_class_probs", "predicted")
-# What a file that has no logits or probabilities may call the other two.
+OUTPUTS = ("logits", "probs", "true_class_probs", "predicted", "loss")
+# What a file that has no logits or probabilities may call the others.
 OTHER_OUTPUTS = {
     **dict.fromkeys(("true_class_prob", "true_class_probs"), "true_class_probs"),
     **dict.fromkeys(
         ("predicted", "predicted_label", "prediction", "predictions", "pred"), "predicted"
     ),
+    **dict.fromkeys(("loss", "losses"), "loss"),
 }
 
 # Names a place for a message, from a row, the name of an array and a column within it.

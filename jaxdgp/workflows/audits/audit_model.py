@@ -5,27 +5,49 @@ import functools
 import inspect
 import logging
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from jaxdgp.errors import InputError, some, unknown
+from jaxdgp.errors import InputError
+from jaxdgp.evaluation.columns import encode
+from jaxdgp.seeding import generator
 from jaxdgp.storage import files
+from jaxdgp.storage.swap import LockedFolder
+from jaxdgp.types import Predictions, References
 from jaxdgp.workflows.audits import user_models
 from jaxdgp.workflows.audits.audit import Audit, input_of, run_audit
-from jaxdgp.workflows.audits.audit_input import as_flags, in_arrays, refuse_first
+from jaxdgp.workflows.audits.audit_input import as_flags, in_arrays
 from jaxdgp.workflows.audits.checks import check_predictions
-from jaxdgp.workflows.audits.covariates import as_covariates
+from jaxdgp.workflows.audits.contents import look_inside
 from jaxdgp.workflows.audits.findings import Settings
 from jaxdgp.workflows.audits.folder import claim_folder
+from jaxdgp.workflows.audits.inspection import Inspection
+from jaxdgp.workflows.audits.losses import own_outputs
 from jaxdgp.workflows.audits.misreading import find_misreading
+from jaxdgp.workflows.audits.model_input import (
+    attributes_of,
+    column_of,
+    covariates_of,
+    label_fits,
+    read_outputs,
+)
+from jaxdgp.workflows.audits.queries import guess
+from jaxdgp.workflows.audits.reference_checks import unlike_notes
 from jaxdgp.workflows.audits.reference_store import ReferenceStore
-from jaxdgp.workflows.audits.reference_training import draw_halves, train_references, unlike_notes
-from jaxdgp.workflows.audits.user_models import Outputs, class_list, count_rows, is_estimator
+from jaxdgp.workflows.audits.reference_training import (
+    draw_halves,
+    train_references,
+)
+from jaxdgp.workflows.audits.user_models import (
+    Outputs,
+    Recipe,
+    count_rows,
+    is_estimator,
+)
 
 _LOG = logging.getLogger(__name__)
-_MOST_SPARSE_CELLS = 20_000_000
 _NO_PROBABILITIES = "The model has no probabilities, so its `decision_function` is taken as logits."
 _NO_TABLE = (
     "X is no table, so it cannot show whether the two sides differ by themselves. If they are a "
@@ -44,29 +66,33 @@ def audit_model(
     member: Any,
     *,
     fit: Callable[[Any, Any], Any] | None = None,
+    loss: Callable[[Any, Any, Any], Any] | None = None,
     references: int = 16,
     domain: Any = None,
     group: Any = None,
-    attributes: Mapping[str, Any] | None = None,
+    attributes: Mapping[str, Any] | Sequence[str] | None = None,
     seed: int = 0,
     workdir: files.PathLike | None = None,
 ) -> Audit:
-    """Trains reference models, and attacks the model with them. The model is not changed.
+    """Looks inside the model, trains references, and attacks it. The model is not changed.
 
     Args:
       model: a fitted scikit-learn estimator or pipeline, which is cloned for the references; or a
-        function from inputs to logits, probabilities or classes.
+        function from inputs to logits, probabilities, classes or predicted numbers.
       X: the inputs of members and non-members, as the model takes them. If it is a table, its
         columns are the covariates.
-      y: their true classes; for a multi-label model, ``[n, classes]`` of 0 and 1.
-      member: whether the model was trained on the row.
+      y: their true classes or numbers; for a multi-label model, ``[n, classes]`` of 0 and 1.
+      member: whether the model was trained on the row. If it was trained on all (``True`` says
+        so), the attacks go to a stand-in that is trained in the same way on half of them.
       fit: trains a new model on some rows of ``X`` and ``y``, and returns it in a form that
         ``model`` may have. A function has no references without it.
+      loss: ``loss(model, X, y)`` gives each row's loss. With it, ``model`` and ``y`` may be
+        anything.
       references: how many to train: an even number, or 0.
       domain: each row's site, device or period, or the name of that column of ``X``. One value for
         all rows states that they are a random split of one population.
       group: each row's patient, or the name of that column of ``X``.
-      attributes: name to values that an attacker may try to infer.
+      attributes: what an attacker may try to infer: names of columns of ``X``, or name to values.
       seed: draws the references' halves, and the attack sets.
       workdir: where to write the results and the report, and to keep finished references.
 
@@ -76,54 +102,92 @@ def audit_model(
     Raises:
       InputError: with the cause. One from the model or from ``fit`` is chained to it.
     """
-    _check_arguments(model, fit, references)
+    recipe = Recipe(model, X, y, fit, loss)
+    _check_arguments(recipe, references)
     settings = Settings().changed({}, seed=seed)
-    labels = user_models.as_labels(y, "y")
-    columns = {"member": member, "domain": _column(X, domain), "group": _column(X, group)}
-    for name, values in {"y": labels, **columns}.items():
+    columns = {"domain": column_of(X, domain), "group": column_of(X, group)}
+    sensitive = attributes_of(X, attributes)
+    member = np.ones(count_rows(X, "X"), bool) if member is True else member
+    for name, values in {"y": y, "member": member, **columns}.items():
         if values is not None and (rows := count_rows(values, name)) != count_rows(X, "X"):
             raise InputError(
                 f"X has {count_rows(X, 'X'):,} rows, but {name} has {rows:,}. Each needs one entry "
                 "for every member and non-member."
             )
     member = as_flags(user_models.as_labels(member, "member"), "member", in_arrays())
-    outputs = _named_outputs(model, X, labels, member)
-    arrays = {outputs.kind: outputs.values, "labels": labels, **columns}
-    given = input_of(arrays, outputs.classes, attributes, None)
-    given = dataclasses.replace(given, covariates=_covariates(X, group), labels_are_names=True)
-    predictions, notes = check_predictions(given), given.notes
-    if predictions.domains is not None and (predictions.domains == predictions.domains[0]).all():
-        settings = settings.changed({}, random_split=True)
-    wanted = references > 0 and not predictions.top_class_only
-    can_train = fit is not None or is_estimator(model)
-    remarks = {
-        _NO_PROBABILITIES: is_estimator(model) and outputs.kind == "logits",
-        _NO_TABLE: not predictions.covariates and domain is None,
-        _NO_FIT: wanted and not can_train,
-    }
-    notes += [remark for remark, applies in remarks.items() if applies]
+    covariates = covariates_of(X, group)
+
+    def read(model: Any, member: np.ndarray) -> tuple[Outputs, Predictions, list[str]]:
+        outputs, arrays = read_outputs(model, recipe, member)
+        given = input_of(arrays | columns | {"member": member}, outputs.classes, sensitive, None)
+        given = dataclasses.replace(given, covariates=covariates, labels_are_names=True)
+        return outputs, check_predictions(given), given.notes
+
+    stand_in = bool(member.all()) and recipe.can_train
+    if fit is None and recipe.can_train and (references or stand_in):
+        user_models.refuse_frozen(model)
+    trained = _a_half(columns["group"], len(member), seed) if stand_in else member
+    outputs, predictions, notes = read(model, trained)
     with claim_folder(workdir) as folder:
-        trained = None
-        if wanted and can_train:
-            if find_misreading(predictions):
-                _LOG.warning("The model seems to get its own training rows wrong: check X and y.")
-            trained = train_references(
-                functools.partial(
-                    user_models.train_and_score, model, fit, X, y, classes=outputs.classes
-                ),
-                predictions,
-                draw_halves(predictions, references, seed),
-                seed,
-                ReferenceStore(folder.path, model, X, labels, predictions.logits)
-                if folder
-                else None,
-                own_fit=fit is not None,
-            )
-            notes += unlike_notes(predictions, trained)
-        return run_audit(predictions, trained, settings, notes, _name(model), folder)
+        attacked = model
+        if stand_in:
+            attacked = user_models.train(recipe, trained, int(seed) % 2**31, "The stand-in")
+            outputs, predictions, notes = read(attacked, trained)
+        domains = predictions.domains
+        if stand_in or (domains is not None and (domains == domains[0]).all()):
+            settings = settings.changed({}, random_split=True)
+        wanted = references > 0 and not predictions.top_class_only
+        remarks = {
+            _NO_PROBABILITIES: is_estimator(model) and outputs.kind == "logits",
+            _NO_TABLE: not covariates and domain is None and not stand_in,
+            _NO_FIT: wanted and not recipe.can_train,
+        }
+        notes += [remark for remark, applies in remarks.items() if applies]
+        like = outputs._replace(values=np.empty(0))
+        fits = functools.partial(label_fits, attacked, recipe, like, predictions)
+        table = list(covariates_of(X, None).values()) if predictions.attributes else []
+        guesses = {k: guess(values, X, table, fits) for k, values in predictions.attributes.items()}
+        inspection = Inspection(look_inside(model, X, member), guesses, stand_in)
+        if others := np.count_nonzero(inspection.contents.stored & ~member):
+            notes.append(f"{others:,} of the records inside the model are marked as non-members.")
+        theirs = None
+        if wanted and recipe.can_train:
+            theirs = _references(recipe, like, predictions, references, seed, folder)
+            notes += unlike_notes(predictions, theirs)
+        return run_audit(
+            predictions, theirs, settings, notes, _name(model), folder, False, inspection
+        )
 
 
-def _check_arguments(model: Any, fit: Any, references: Any) -> None:
+def _references(
+    recipe: Recipe,
+    like: Outputs,
+    predictions: Predictions,
+    count: int,
+    seed: int,
+    folder: LockedFolder | None,
+) -> References:
+    if find_misreading(predictions):
+        _LOG.warning("The model seems to get its own training rows wrong: check X and y.")
+    store = None
+    if folder:
+        y = recipe.y if recipe.loss else user_models.as_labels(recipe.y, "y")
+        store = ReferenceStore(folder.path, recipe.model, recipe.X, y, own_outputs(predictions))
+    trainer = functools.partial(user_models.train_and_score, recipe, like)
+    halves = draw_halves(predictions, count, seed)
+    return train_references(trainer, predictions, halves, seed, store, recipe.fit is not None)
+
+
+def _a_half(group: Any, rows: int, seed: int) -> np.ndarray:
+    """Marks a random half of the patients."""
+    units = np.arange(rows) if group is None else encode(user_models.as_labels(group, "group"))[0]
+    if not units.any():
+        raise InputError("The rows are all of one group, so no model can train on half of them.")
+    return (generator(seed, "stand-in").permutation(units.max() + 1) % 2 == 0)[units]
+
+
+def _check_arguments(recipe: Recipe, references: Any) -> None:
+    model, _, y, fit, loss = recipe
     if isinstance(model, str | os.PathLike):
         raise InputError(
             f"Give the model itself, not the path {model}. Opening a saved model can run any code, "
@@ -131,65 +195,16 @@ def _check_arguments(model: Any, fit: Any, references: Any) -> None:
         )
     if fit is not None and not callable(fit):
         raise InputError("fit must be a function that trains a new model on X and y.")
+    if loss is not None and not callable(loss):
+        raise InputError(
+            "loss must be a function of a model, X and y. Losses themselves go to jaxdgp.audit."
+        )
+    if y is None and loss is None:
+        raise InputError("y may be None only beside a function that gives the loss, as loss=.")
     if not isinstance(references, int | np.integer) or references < 0 or references % 2:
         raise InputError(
             f"References come in pairs, so references must be 0, 2, 4, ..., not {references!r}."
         )
-
-
-def _column(X: Any, values: Any) -> Any:
-    if not isinstance(values, str):
-        return values
-    if values not in (names := list(getattr(X, "columns", ()))):
-        raise InputError(f"{unknown('column of X', values, names)} Or give a value for each row.")
-    return X[values]
-
-
-def _named_outputs(model: Any, X: Any, labels: np.ndarray, member: np.ndarray) -> Outputs:
-    """The model's outputs, with a column for each class that it or ``y`` has."""
-    who = "The model"
-    outputs = user_models.outputs_of(model, X, labels, who)
-    if outputs.kind == "predicted":
-        return Outputs("predicted", user_models.as_labels(outputs.values, "predicted"), None)
-    if labels.ndim != 1 or member.ndim != 1:
-        return outputs
-    blank = labels == "" if labels.dtype.kind == "U" else ~np.isfinite(labels)
-    refuse_first(blank, labels, "y", in_arrays(), "Every row needs its class.")
-    present, seen = class_list(labels), class_list(labels[member])
-    positions = tuple(map(str, range(max(outputs.values.shape[1], 2))))
-    candidates = [positions] if set(present) <= set(positions) else [present, seen]
-    outputs = user_models.with_classes(outputs, candidates, who)
-    own = outputs.classes or ()
-    if strange := [name for name in seen if name not in own]:
-        raise InputError(
-            f"Members have the class {some(strange)} in y, but the model knows only "
-            f"{some(own, 12)}. Give y as the model was trained on it."
-        )
-    return user_models.widened(outputs, (*own, *(n for n in present if n not in own)), who)
-
-
-def _covariates(X: Any, group: Any) -> dict[str, np.ndarray]:
-    """The columns of a table. Images, texts and a large sparse matrix have none."""
-    if hasattr(X, "toarray"):
-        return as_covariates(X.toarray(), "X") if np.prod(X.shape) <= _MOST_SPARSE_CELLS else {}
-    if hasattr(X, "shape") and len(X.shape) != 2:
-        return {}
-    try:
-        columns = as_covariates(X, "X") if hasattr(X, "shape") or _is_row(X[0]) else {}
-    except InputError:
-        # The model may take what no table holds, such as sequences of different lengths.
-        return {}
-    return {
-        name: each
-        for name, each in columns.items()
-        if not (isinstance(group, str) and name == group)
-    }
-
-
-def _is_row(first: Any) -> bool:
-    if isinstance(first, list | tuple):
-        return all(map(np.isscalar, first))
-    return len(getattr(first, "shape", ())) == 1
 
 
 def _name(model: Any) -> str:

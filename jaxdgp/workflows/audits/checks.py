@@ -1,5 +1,6 @@
 """From what a user gave to `Predictions`, or to one error that names the row and column."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -17,16 +18,23 @@ from jaxdgp.workflows.audits.audit_input import (
     refuse_first,
     require_size,
 )
+from jaxdgp.workflows.audits.losses import as_losses
 from jaxdgp.workflows.audits.outputs import labelled_outputs
 
 
 def check_predictions(given: AuditInput) -> Predictions:
     """Adds to ``given.notes`` whatever a reader of the results should know about the input."""
     kind = next((name for name in OUTPUTS if name in given.arrays), None)
+    if (
+        kind == "predicted"
+        and "loss" in given.arrays
+        and not {"labels", "target"} & {*given.arrays}
+    ):
+        kind = "loss"
     if kind is None:
         raise InputError(
             "An audit needs the model's outputs, as 'logits' or 'probs', or else as "
-            "'true_class_probs' or the 'predicted' classes."
+            "'true_class_probs', as 'predicted' classes or numbers, or as each row's 'loss'."
         )
     scores = given.arrays[kind]
     scores = scores[:, None] if scores.ndim == 1 else scores
@@ -43,11 +51,13 @@ def check_predictions(given: AuditInput) -> Predictions:
             )
         return array
 
-    for name in ("labels", "member"):
+    regression = kind == "predicted" and "target" in given.arrays and "labels" not in given.arrays
+    truth = "target" if regression else "labels"
+    for name in ("member",) if kind == "loss" else (truth, "member"):
         if name not in given.arrays:
             raise InputError(f"An audit needs '{name}', with one entry for each row.")
     member = as_flags(column("member", given.arrays["member"]), "member", given.locate)
-    labels = column("labels", given.arrays["labels"], scores.shape[1])
+    labels = column(truth, given.arrays[truth], scores.shape[1]) if truth in given.arrays else None
     optional = {name: column(name, given.arrays[name]) for name in COLUMNS if name in given.arrays}
     for name, array in optional.items():
         blank = array == "" if array.dtype.kind == "U" else ~np.isfinite(array)
@@ -56,8 +66,13 @@ def check_predictions(given: AuditInput) -> Predictions:
         optional["domain"] = as_text(optional["domain"])
     if "split" in optional:
         optional["split"] = np.strings.lower(as_text(optional["split"]))
-    logits, labels, names = labelled_outputs(given, kind, scores, labels, member)
-    splits = _without_unlabelled(labels, member, optional.get("split"))
+    predictions: Predictions
+    if labels is None or regression or kind == "loss":
+        predictions = as_losses(given, kind, scores, labels, member=member)
+    else:
+        logits, labels, names = labelled_outputs(given, kind, scores, labels, member)
+        predictions = Predictions(logits=logits, labels=labels, member=member, class_names=names)
+    splits = _without_unlabelled(predictions.labels, member, optional.get("split"))
     optional |= {} if splits is None else {"split": splits}
     _check_sides(member, splits, given.notes)
     if "id" in optional and _repeats(given, optional["id"], member) and "object" not in optional:
@@ -68,14 +83,11 @@ def check_predictions(given: AuditInput) -> Predictions:
         if (name in attributes or name == "domain") and array.dtype.kind == "U":
             given.notes.extend(_spelling_notes(name, array))
     fields: dict[str, Any] = {field: optional.get(name) for name, field in COLUMNS.items()}
-    return Predictions(
-        logits=logits,
-        labels=labels,
-        member=member,
-        class_names=names,
+    return dataclasses.replace(
+        predictions,
         attributes=attributes,
         covariates={name: column(name, array) for name, array in given.covariates.items()},
-        top_class_only=kind == "predicted",
+        top_class_only=kind == "predicted" and not regression,
         **fields,
     )
 
@@ -122,7 +134,8 @@ def _check_sides(member: np.ndarray, splits: np.ndarray | None, notes: list[str]
         )
     if member.all():
         raise InputError(
-            f"There are no non-members{among}. Add rows that the model never saw, with member 0."
+            f"There are no non-members{among}. Add rows that the model never saw, with member 0. "
+            "If it saw them all, jaxdgp.audit_model can audit the way that it was trained."
         )
 
 

@@ -9,10 +9,10 @@ from jaxdgp import __version__
 from jaxdgp.config.attacks import attack_identity
 from jaxdgp.evaluation.contrasts import Contrast, Sample
 from jaxdgp.evaluation.intervals import count_units
-from jaxdgp.evaluation.leakage import Leakage
 from jaxdgp.evaluation.membership import judged_on
 from jaxdgp.results.curves import RATES
 from jaxdgp.workflows.audits.findings import TRAINING_KEYS, Findings
+from jaxdgp.workflows.audits.losses import Losses
 
 _VERDICT = ("kind", "headline", "explanation", "level", "alarm", "contrast", "sides_differ", "size")
 
@@ -25,6 +25,10 @@ def describe_audit(name: str, findings: Findings, ranked_by: str) -> dict[str, A
     attacks = settings.attacks.to_dict() | {
         "extra": attack_identity(settings.attacks)["attacks.extra"]
     }
+    losses = None
+    if isinstance(predictions, Losses):
+        kind = "losses" if predictions.target is None else "predictions"
+        losses = {"given_as": kind, "rounded_to": predictions.steps}
     unit = "object" if predictions.objects is not None else "row"
     return {
         "status": "finished",
@@ -38,6 +42,7 @@ def describe_audit(name: str, findings: Findings, ranked_by: str) -> dict[str, A
                 "contrast": exposure.contrast.name,
                 "attack": exposure.attack.name,
                 "rate": exposure.rate,
+                "detectable": exposure.detectable,
             },
         },
         "attacks": {
@@ -47,6 +52,7 @@ def describe_audit(name: str, findings: Findings, ranked_by: str) -> dict[str, A
             if attack.is_users
         },
         "notes": findings.notes,
+        "model": findings.inspection and findings.inspection.described(),
         "data": {
             "rows": len(predictions.member),
             "members": int(predictions.member.sum()),
@@ -60,8 +66,9 @@ def describe_audit(name: str, findings: Findings, ranked_by: str) -> dict[str, A
             "covariates": len(predictions.covariates),
             "top_class_only": predictions.top_class_only,
             "records_ranked_by": ranked_by,
+            "losses": losses,
         },
-        "contrasts": {key: _describe(c, leakage) for key, c in leakage.design.contrasts.items()},
+        "contrasts": {key: _describe(c, findings) for key, c in leakage.design.contrasts.items()},
         "settings": {
             "seed": int(settings.seed),
             "delta": float(settings.delta),
@@ -76,18 +83,19 @@ def describe_audit(name: str, findings: Findings, ranked_by: str) -> dict[str, A
     }
 
 
-def _describe(contrast: Contrast, leakage: Leakage) -> dict[str, Any]:
-    whole, correct, scores = (
-        contrast.whole,
-        leakage.evidence["correct"],
-        leakage.scores[contrast.name],
-    )
+def _describe(contrast: Contrast, findings: Findings) -> dict[str, Any]:
+    leakage, predictions = findings.leakage, findings.predictions
+    whole, scores = contrast.whole, leakage.scores[contrast.name]
+    figure, values = "accuracy", leakage.evidence["correct"]
+    if isinstance(predictions, Losses):
+        figure = "loss" if predictions.target is None else "error"
+        values = predictions.losses(predictions.outputs)
     mass = np.ones(len(whole)) if whole.mass is None else whole.mass
     sides = [
         {
             "rows": int(side.sum()),
             "units": count_units(whole.units[side]),
-            "accuracy": float(np.average(correct[whole.rows[side]], weights=mass[side])),
+            figure: float(np.average(values[whole.rows[side]], weights=mass[side])),
         }
         for side in (whole.positive, ~whole.positive)
     ]

@@ -71,7 +71,17 @@ def in_words(exposure: Exposure, detected: bool, who: str) -> list[tuple[str, st
         f"Of 1,000 {who} that the model was trained on, an attacker finds {found} (between {low} "
         f"and {high}) while wrongly naming {wrong} of 1,000 others. Guessing would find {wrong}."
     )
+    tpr, least, most, fpr = exposure.found
+    # Where scores tie, the interval reaches down to naming nobody, whatever the leak.
+    clear = tpr - fpr > min(tpr - least, most - tpr)
+    if detected and not clear:
+        size = (
+            f"At {exposure.found.fpr:.1%} false positives the leak is too small to measure: of "
+            f"1,000 {who} that the model was trained on, an attacker finds at most {high}."
+        )
     if not detected:
+        if clear:
+            size += " Among so many tests, that gap may be luck."
         missed = (
             f"A leak in which these attacks find up to {high} of 1,000 would fit the data too. An "
             f"audit of this size reliably detects only attacks that tell a member from a "
@@ -79,12 +89,10 @@ def in_words(exposure: Exposure, detected: bool, who: str) -> list[tuple[str, st
         )
         return [("What was measured.", size), ("What it could have missed.", missed)]
     missed = (
-        "A leak confined to a handful of records, and whatever a stronger attack would add. Take "
-        "the figure as the least that an attacker can do."
+        "A leak confined to a handful of records may not show, nor what a stronger attack would "
+        "add. Take the figures as the least that an attacker can do."
     )
-    rare = (
-        [("When few candidates are members.", _rare(exposure.found))] if exposure.found.tpr else []
-    )
+    rare = [("When few candidates are members.", _rare(exposure.found))] if clear else []
     return [("How large it is.", size), *rare, ("What it could have missed.", missed)]
 
 

@@ -16,6 +16,8 @@ from jaxdgp.evaluation.contrasts import seen_objects
 from jaxdgp.evaluation.intervals import count_units
 from jaxdgp.evaluation.leakage import Leakage, evaluate_leakage
 from jaxdgp.types import TARGET_SPLITS, TEST, TRAIN, Measure, Predictions, References
+from jaxdgp.workflows.audits.inspection import Inspection
+from jaxdgp.workflows.audits.reference_checks import not_from_their_halves
 from jaxdgp.workflows.audits.remedies import remedy_measures
 from jaxdgp.workflows.audits.slices import slice_measures
 from jaxdgp.workflows.audits.verdict import Verdict, reach_verdict
@@ -75,12 +77,17 @@ class Findings:
     targets: tuple[str, ...]
     leakage: Leakage
     verdict: Verdict
+    inspection: Inspection | None
     measures: list[Measure]
     notes: list[str]
 
 
 def examine(
-    predictions: Predictions, references: References | None, settings: Settings, notes: list[str]
+    predictions: Predictions,
+    references: References | None,
+    settings: Settings,
+    notes: list[str],
+    inspection: Inspection | None = None,
 ) -> Findings:
     """A domain with any member is a source, and every other domain is a target."""
     sources: tuple[str, ...] = ()
@@ -114,20 +121,27 @@ def examine(
         )
     groups = predictions.groups
     one_each = groups is not None and leakage.design.units.max() + 1 == len(groups)
-    verdict = reach_verdict(leakage, settings.random_split, "patients" if one_each else "records")
+    if inspection and leakage.is_strong and (stale := not_from_their_halves(leakage)):
+        leakage, notes = dataclasses.replace(leakage, biased=True), [*notes, stale]
+    who = "patients" if one_each else "records"
+    verdict = reach_verdict(leakage, settings.random_split, who, inspection)
+    if predictions.loss_only and predictions.attributes:
+        notes = [*notes, "Without class scores, attributes are not inferred from the outputs."]
     notes = [*notes, *_cautions(predictions, leakage), *leakage.notes]
     if verdict.sides_differ and "iid" in leakage.design.contrasts:
         notes.append(
             "The blind attack tells the sides of the iid contrast apart, so its figures and the "
             "bound on epsilon include shift."
         )
-    measures = [*leakage.measures]
-    if verdict.checks:
+    measures = [*leakage.measures, *verdict.queries]
+    if inspection:
+        measures += inspection.contents.measures()
+    if verdict.checks or verdict.stored_rows:
         measures.append(Measure("verdict/alarm", float(verdict.alarm)))
-    if verdict.contrast:
+    if verdict.contrast or verdict.kind == "memorisation":
         measures.append(Measure("verdict/memorisation", float(verdict.kind == "memorisation")))
     if verdict.exposure:
-        measures += remedy_measures(leakage, verdict.exposure.contrast)
+        measures += remedy_measures(predictions, references, leakage, verdict.exposure.contrast)
     measures += slice_measures(predictions, leakage, notes)
     for note in notes:
         _LOG.warning("%s", note)
@@ -139,6 +153,7 @@ def examine(
         targets=targets,
         leakage=leakage,
         verdict=verdict,
+        inspection=inspection,
         measures=measures,
         notes=notes,
     )

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from jaxdgp.errors import InputError
 from jaxdgp.results.rows import ResultRow, write_results
 from jaxdgp.storage import files, formats
 from jaxdgp.storage.swap import LockedFolder, locked
-from jaxdgp.workflows.audits.description import describe_audit
 from jaxdgp.workflows.audits.findings import Findings
 from jaxdgp.workflows.audits.records import write_records
 
@@ -49,17 +49,17 @@ def claim_folder(workdir: files.PathLike | None) -> Iterator[LockedFolder | None
 
 def write_folder(
     folder: LockedFolder,
-    name: str,
+    record: dict[str, Any],
     findings: Findings,
     scores: dict[str, np.ndarray],
-    misread: str | None,
 ) -> files.Path:
     """Returns the report's path. ``scores`` are those of ``records.csv``."""
     from jaxdgp.reports.audit.report import write_audit_report
     from jaxdgp.reports.render.exports import exported
 
     def write(draft: files.Path) -> None:
-        labels = ("audit", name, "+".join(findings.targets), "", "", int(findings.settings.seed))
+        targets, seed = "+".join(findings.targets), int(findings.settings.seed)
+        labels = ("audit", record["name"], targets, "", "", seed)
         write_results(
             draft / "results.csv",
             [
@@ -68,8 +68,7 @@ def write_folder(
             ],
         )
         write_records(draft / "records.csv", findings, scores)
-        record = describe_audit(name, findings, next(iter(scores)))
-        formats.write_record(draft / "audit.json", record | {"misread": misread})
+        formats.write_record(draft / "audit.json", record)
         write_audit_report(draft)
 
     old = []

@@ -68,7 +68,9 @@ def audit_file(
     del given
     references = None
     if reference is not None:
-        arrays, _ = archives.read_arrays(reference, lambda name: name in archives.ROLES)
+        arrays, _ = archives.read_arrays(
+            reference, lambda name: name.removeprefix("reference_") in archives.ROLES
+        )
         references = check_references(arrays, predictions, str(reference), by_id=True)
         del arrays
     elif of_run and settings.attacks.reference_models:

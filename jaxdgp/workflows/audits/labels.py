@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import special
 
 from jaxdgp.data.tabular.kinds import spelling
 from jaxdgp.errors import InputError, some
 from jaxdgp.evaluation.columns import encode
 from jaxdgp.workflows.audits.audit_input import AuditInput, as_flags, as_text, refuse_first
-from jaxdgp.workflows.audits.misreading import clearly_more
 
 UNKNOWN = -1
+# Of the tests that overrule or doubt what a user gave.
+LEVEL = 1e-4
 _TRUTHS = {"false": 0, "true": 1, "no": 0, "yes": 1}
 
 
@@ -76,6 +78,11 @@ def likelier_reading(
             f"{'names' if as_names else 'positions'}. Labels given as text are always names."
         )
     return by_name if as_names else by_position
+
+
+def clearly_more(wins: int, losses: int) -> bool:
+    """A one-sided sign test."""
+    return bool(wins > losses and special.bdtr(losses, wins + losses, 0.5) < LEVEL)
 
 
 def label_sets(given: AuditInput, labels: np.ndarray) -> np.ndarray:

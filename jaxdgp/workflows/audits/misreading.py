@@ -5,23 +5,27 @@ other order of its classes is far better, and it is not sure of its mistakes.
 """
 
 import numpy as np
-from scipy import optimize, special
+from scipy import optimize, special, stats
 
 from jaxdgp.errors import some
 from jaxdgp.evaluation.columns import first_rows, unit_codes
 from jaxdgp.types import Predictions, References
+from jaxdgp.workflows.audits.labels import LEVEL, clearly_more
+from jaxdgp.workflows.audits.losses import Losses, ReferenceLosses
 
-_LEVEL = 1e-4
 _MOST_SCORES = 2_000_000
 _MOST_CLASSES_TO_REORDER = 2000
 _CHECK = (
     "Check that the classes are in the order of the scores, and that each label is on the row of "
     "its scores."
 )
+_SIGN = "Check `member`, and that a loss is lower where a model fits better: negate a likelihood."
 
 
 def find_misreading(predictions: Predictions, references: References | None = None) -> str | None:
     """Sentences that say what is amiss and what to check, or None."""
+    if isinstance(predictions, Losses):
+        return _misread_losses(predictions, references)
     models = {"The model": (predictions.logits, predictions.member)}
     if references is not None:
         pairs = zip(references.logits, references.member, strict=True)
@@ -39,9 +43,32 @@ def find_misreading(predictions: Predictions, references: References | None = No
     return None
 
 
-def clearly_more(wins: int, losses: int) -> bool:
-    """A one-sided sign test."""
-    return bool(wins > losses and special.bdtr(losses, wins + losses, 0.5) < _LEVEL)
+def _misread_losses(predictions: Losses, references: References | None) -> str | None:
+    rows = first_rows(unit_codes(predictions))
+    member, losses = predictions.member[rows], predictions.losses(predictions.outputs)[rows]
+    if predictions.target is not None and member.sum() > 1:
+        target, errors = predictions.target[rows][member], losses[member]
+        plain = np.abs(target - target.mean())
+        worse = clearly_more(np.sum(errors > plain), np.sum(errors < plain))
+        if worse and np.square(errors).mean() > 1.1 * np.square(plain).mean():
+            return (
+                f"The model misses its own training rows by {errors.mean():.3g} on average, and "
+                f"their mean target by only {plain.mean():.3g}. Check that predictions and targets "
+                "are on the same rows and scale. If it predicts no mean or median, give its `loss`."
+            )
+    if isinstance(references, ReferenceLosses):
+        theirs, inside = predictions.losses(references.outputs)[:, rows], references.member[:, rows]
+        if np.mean((theirs < losses.min()) | (theirs > losses.max())) > 0.6:
+            return "The references' losses mostly lie outside the model's. Compute both alike."
+        # Shift can make the members the harder rows. It cannot make training on a row harm it.
+        harm = np.ma.array(theirs, mask=~inside).mean(0) - np.ma.array(theirs, mask=inside).mean(0)
+        if clearly_more(np.sum(harm.filled(0) > 0), np.sum(harm.filled(0) < 0)):
+            return f"The reference models do worse on rows that they were trained on. {_SIGN}"
+    elif 0 < member.mean() < 1:
+        worse = stats.mannwhitneyu(losses[member], losses[~member], alternative="greater")
+        if worse.pvalue < LEVEL:
+            return f"The model does worse on its own training rows than on the others. {_SIGN}"
+    return None
 
 
 def _one_label(
@@ -96,7 +123,7 @@ def _no_better_than_guessing(
     rows, count = logits.shape
     top = logits.argmax(1)
     right = int(np.sum(top == labels))
-    if special.bdtr(right, rows, 1 / count) < _LEVEL:
+    if special.bdtr(right, rows, 1 / count) < LEVEL:
         return "which is worse than guessing"
     by_luck = np.bincount(top, minlength=count) @ np.bincount(labels, minlength=count) / rows**2
     claimed = special.softmax(logits, axis=1).max(1).mean()
@@ -104,7 +131,7 @@ def _no_better_than_guessing(
         not top_class_only
         and right / rows < by_luck + 0.2 * (1 - by_luck)
         and right / rows < claimed - 0.3
-        and special.bdtr(right, rows, claimed - 0.25) < _LEVEL
+        and special.bdtr(right, rows, claimed - 0.25) < LEVEL
     ):
         return f"about as guessing would, although it is {claimed:.0%} sure of its answers"
     return None
@@ -120,7 +147,7 @@ def _several_labels(
         moved = np.flatnonzero(order != np.arange(len(names)))
         after, before = held[moved, order[moved]].sum(), max(held[moved, moved].sum(), 0)
         noise = np.sqrt(2 * len(moved) / len(labels[1::2]))
-        if after > 2 * before and after - before > -special.ndtri(_LEVEL) * noise:
+        if after > 2 * before and after - before > -special.ndtri(LEVEL) * noise:
             return (
                 "fits its own training rows far better with its classes in the order "
                 f"{some((names[index] for index in order), 20)}. {_CHECK}"

@@ -100,7 +100,7 @@ def _with_predicted(
     if strange.mean() > 0.5:
         why = (
             f"A predicted class is spelt as the labels are ({some(names)}). If these are "
-            "probabilities, name them `prob`."
+            "probabilities, name them `prob`. For a regression, name the true values `target`."
         )
         refuse_first(strange, predicted, "predicted", given.locate, why)
     if strange.any():

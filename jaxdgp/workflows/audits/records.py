@@ -6,6 +6,7 @@ from jaxdgp.storage import files
 from jaxdgp.storage.tables import write_columns
 from jaxdgp.workflows.audits.audit_input import as_text
 from jaxdgp.workflows.audits.findings import Findings
+from jaxdgp.workflows.audits.losses import Losses
 
 
 def record_scores(findings: Findings) -> dict[str, np.ndarray]:
@@ -25,6 +26,8 @@ def record_scores(findings: Findings) -> dict[str, np.ndarray]:
         scores |= {"margin": evidence["margins"], "loss": np.logaddexp(0, -evidence["margins"])}
     else:
         scores["correct"] = evidence["correct"].astype(int)
+    if isinstance(predictions := findings.predictions, Losses):
+        scores["loss"] = predictions.losses(predictions.outputs)
     for attack, values in found.items():
         if attack.is_users or (attack.sees_model and "covariates" in attack.needs):
             scores[attack.name] = values
@@ -32,6 +35,8 @@ def record_scores(findings: Findings) -> dict[str, np.ndarray]:
         rates = exposure.false_positive_rates()
         scores["flagged"] = (rates <= exposure.rate * (1 + 1e-6)).astype(np.int8)
         scores["flagged_at_fpr"] = rates
+    if findings.inspection is not None:
+        scores["stored"] = findings.inspection.contents.stored.astype(np.int8)
     # The attacks' own arrays are read-only, and the caller's should not be.
     return {name: np.require(values, requirements="W") for name, values in scores.items()}
 
@@ -44,11 +49,13 @@ def write_records(path: files.Path, findings: Findings, scores: dict[str, np.nda
         named = names[labels]
     else:
         named = np.array(["+".join(names[row]) for row in labels > 0], dtype=object)
+    target = getattr(predictions, "target", None)
     described = {
         "row": np.arange(1, len(order) + 1),
         "id": predictions.ids,
         "member": predictions.member.astype(int),
-        "label": named,
+        "label": named if target is None else None,
+        "target": target,
         "domain": predictions.domains,
         "object": predictions.objects,
         "group": predictions.groups,

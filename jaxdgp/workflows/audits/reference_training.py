@@ -1,4 +1,4 @@
-"""Trains the reference models of `audit_model`, and says if they are unlike the audited model."""
+"""Trains the reference models of `audit_model`."""
 
 import logging
 import time
@@ -6,10 +6,8 @@ from collections.abc import Callable, Iterator
 
 import joblib
 import numpy as np
-from scipy import special
 from tqdm import tqdm
 
-from jaxdgp.attacks.core.rows import margins
 from jaxdgp.errors import InputError
 from jaxdgp.evaluation.columns import encode, first_rows, unit_codes
 from jaxdgp.evaluation.references import paired_halves
@@ -18,6 +16,7 @@ from jaxdgp.seeding import generator
 from jaxdgp.storage import files
 from jaxdgp.types import Predictions, References
 from jaxdgp.workflows.audits.audit_input import in_arrays
+from jaxdgp.workflows.audits.losses import as_numbers, as_references, own_outputs
 from jaxdgp.workflows.audits.reference_store import ReferenceStore
 from jaxdgp.workflows.audits.scores import to_logits
 from jaxdgp.workflows.audits.user_models import Outputs
@@ -26,8 +25,6 @@ _LOG = logging.getLogger(__name__)
 # Starting worker processes takes a few seconds, which less work than this would not repay.
 _SECONDS_WORTH_WORKERS = 10
 _LONG_WAIT = 60
-_LEAST_SHARE_OF_ROWS = 0.6
-_LEAST_GAP = 0.05
 
 # Trains a model on the rows that ``trained`` marks, with a ``seed``, under the name ``who``.
 Trainer = Callable[..., Outputs]
@@ -65,36 +62,39 @@ def train_references(
 ) -> References:
     """A user's own `fit` may not be ready for worker processes, and may have changed."""
     seeds = [int(generator(seed, f"reference {i}").integers(2**31)) for i in range(len(halves))]
-    logits = np.empty((len(halves), *predictions.logits.shape))
-    jobs = {
+    found = np.empty((len(halves), *own_outputs(predictions).shape))
+    jobs: dict[int, dict] = {
         index: {"trained": half, "seed": seeds[index], "who": f"Reference model {index}"}
         for index, half in enumerate(halves)
     }
     if store and own_fit:
-        logits[0] = _checked_logits(trainer(**jobs.pop(0)), predictions, 0)
-        store.witness(logits[0])
+        found[0] = checked_outputs(trainer(**jobs.pop(0)), predictions, "Reference model 0")
+        store.witness(found[0])
     if store:
         stored = {index: store.read(halves[index], seeds[index]) for index in jobs}
         kept = {index: each for index, each in stored.items() if each is not None}
         for index, each in kept.items():
-            logits[index] = each
+            found[index] = each
             del jobs[index]
         _say_what_is_kept(store.folder, len(kept))
     with progress("Reference models", len(halves), "model", len(halves) - len(jobs)) as advance:
         for index, outputs in _run(trainer, jobs, side_by_side=not own_fit):
-            logits[index] = _checked_logits(outputs, predictions, index)
+            found[index] = checked_outputs(outputs, predictions, jobs[index]["who"])
             if store:
-                store.write(halves[index], seeds[index], logits[index])
+                store.write(halves[index], seeds[index], found[index])
             advance(1)
-    return References(logits=logits, member=halves)
+    return as_references(predictions, found, halves)
 
 
-def _checked_logits(outputs: Outputs, predictions: Predictions, index: int) -> np.ndarray:
-    multi_label, locate = predictions.labels.ndim == 2, in_arrays(f"reference model {index}")
+def checked_outputs(outputs: Outputs, predictions: Predictions, who: str) -> np.ndarray:
+    """In the form of `own_outputs`."""
+    multi_label, locate = predictions.labels.ndim == 2, in_arrays(who.lower())
+    if predictions.loss_only:
+        return as_numbers(outputs.values, outputs.kind, locate)
     found = to_logits(outputs.values, outputs.kind, multi_label, locate, [])
-    if found.shape != predictions.logits.shape:
+    if found.shape[1] != predictions.logits.shape[1]:
         raise InputError(
-            f"Reference model {index} scores {found.shape[1]} classes, and the audited "
+            f"{who} scores {found.shape[1]} classes, and the audited "
             f"model {predictions.logits.shape[1]}. They must score the same ones."
         )
     return found
@@ -142,40 +142,3 @@ def _run(
     # A function of this module would make each worker import jax. A lambda travels by value.
     numbered = joblib.delayed(lambda index, train, job: (index, train(**job)))
     yield from parallel(numbered(index, trainer, jobs[index]) for index in rest)
-
-
-def unlike_notes(predictions: Predictions, references: References) -> list[str]:
-    """Compares like with like: the model and a reference on rows that both, or neither, saw."""
-    member, pool = predictions.member, references.member.any(0)
-    own, *theirs = (
-        special.expit(margins(logits, predictions.labels))
-        for logits in (predictions.logits, *references.logits)
-    )
-    signs = []
-    for side, rows in ((True, "rows that it was trained on"), (False, "unseen rows")):
-        shared = pool & (member == side) & (references.member == side)
-        gaps = [
-            each[both] - own[both] for each, both in zip(theirs, shared, strict=True) if both.any()
-        ]
-        if len(gaps) < 2:
-            continue
-        means, mine = np.array([gap.mean() for gap in gaps]), own[pool & (member == side)]
-        noise = max(means.std(), np.concatenate(gaps).std() / np.sqrt(len(mine)))
-        if abs(means.mean()) > max(_LEAST_GAP, 3 * noise):
-            signs.append(
-                f"On {rows}, the model gives the true class {mine.mean():.0%} on average, and a "
-                f"reference {np.clip(mine.mean() + means.mean(), 0, 1):.0%}."
-            )
-    half, members = round(references.member.sum(1).mean()), int(member.sum())
-    if min(half, members) < _LEAST_SHARE_OF_ROWS * max(half, members):
-        signs.append(
-            f"Each has {half:,} rows, far {'fewer' if half < members else 'more'} than the "
-            f"model's {members:,}."
-        )
-    if not signs:
-        return []
-    return [
-        "The references behave unlike the audited model, so LiRA and RMIA may understate the leak. "
-        f"{' '.join(signs)} Give all of its training rows and about as many others, and train the "
-        "references as it was trained."
-    ]

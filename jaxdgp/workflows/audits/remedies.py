@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from jaxdgp.evaluation.contrasts import Contrast, Sample
 from jaxdgp.evaluation.leakage import Leakage, trusted
 from jaxdgp.evaluation.membership import RATES, pick_best
 from jaxdgp.evaluation.references import reference_parts
-from jaxdgp.types import Measure
+from jaxdgp.types import Measure, Predictions, References
+from jaxdgp.workflows.audits.losses import Losses, ReferenceLosses
 
 # Of each side of each half. More would sharpen the figures little, and slow a large audit.
 _MOST_ROWS, _MOST_SCORES = 10_000, 500_000
@@ -32,7 +34,9 @@ _REMEDIES: dict[str, Callable[..., np.ndarray]] = {
 }
 
 
-def remedy_measures(leakage: Leakage, contrast: Contrast) -> Iterator[Measure]:
+def remedy_measures(
+    predictions: Predictions, references: References | None, leakage: Leakage, contrast: Contrast
+) -> Iterator[Measure]:
     """``remedy/*``: the best attack again, by an attacker who does the same to the references."""
     evidence = leakage.evidence
     if "logits" not in evidence:
@@ -43,13 +47,10 @@ def remedy_measures(leakage: Leakage, contrast: Contrast) -> Iterator[Measure]:
     attacks = [a for a in leakage.scores[contrast.name] if not a.is_users and a.sees_model]
     parts = {key: evidence[key][rows] for key in ("labels", "classes")}
     labels = parts["labels"]
-    for name, remedy in _REMEDIES.items():
-        change = functools.partial(remedy, multi_label=labels.ndim == 2)
-        logits = in_blocks(change, evidence["logits"][rows])
+    for name, logits, theirs in _released(predictions, references, evidence, rows):
         parts |= {"logits": logits, "margins": margins(logits, labels)}
         parts["correct"] = is_correct(logits, labels)
         if "reference_logits" in evidence:
-            theirs = (in_blocks(change, each[rows]) for each in evidence["reference_logits"])
             member = evidence["reference_member"][:, rows]
             parts |= reference_parts(np.stack([margins(each, labels) for each in theirs]), member)
             parts["reference_logits"], parts["online"] = None, evidence["online"]
@@ -59,6 +60,29 @@ def remedy_measures(leakage: Leakage, contrast: Contrast) -> Iterator[Measure]:
         yield few.scoring.ranking(scores[best["auc"]]).auc().measure(f"remedy/{name}/auc")
         rate = few.scoring.ranking(scores[best[statistic]]).tpr(RATES[0])
         yield Measure(f"remedy/{name}/{statistic}", rate.tpr, rate.low, rate.high)
+
+
+def _released(
+    predictions: Predictions,
+    references: References | None,
+    evidence: Mapping[str, Any],
+    rows: np.ndarray,
+) -> Iterator[tuple[str, np.ndarray, list[np.ndarray]]]:
+    """For each remedy, the logits on these rows of the model and of the references in use."""
+    used = evidence.get("reference_logits", ())
+    if not isinstance(predictions, Losses):
+        for name, remedy in _REMEDIES.items():
+            change = functools.partial(remedy, multi_label=predictions.labels.ndim == 2)
+            own, *theirs = (in_blocks(change, each[rows]) for each in (evidence["logits"], *used))
+            yield name, own, theirs
+        return
+    outputs = [predictions.outputs]
+    if isinstance(references, ReferenceLosses):
+        pairs = zip(references.outputs, references.logits, strict=True)
+        outputs += [each for each, logits in pairs if any(np.array_equal(logits, u) for u in used)]
+    for name, step in ({"none": 0.0} | predictions.steps).items():
+        own, *theirs = (predictions.logits_of(each, step)[rows] for each in outputs)
+        yield name, own, theirs
 
 
 def _thinned(contrast: Contrast, most: int) -> tuple[np.ndarray, Contrast]:

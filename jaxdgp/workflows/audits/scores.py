@@ -50,7 +50,12 @@ def from_true_class(
             "the rest equally. The loss attack, LiRA and RMIA are exact. Accuracies and the other "
             "attacks are those of such a model."
         )
-    return np.where(labels[:, None] == np.arange(classes), odds, -np.log(classes - 1))
+    return with_margins(odds, labels, classes)
+
+
+def with_margins(margins: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
+    """Logits that give each row's label these ``[n, 1]`` log-odds."""
+    return np.where(labels[:, None] == np.arange(classes), margins, -np.log(classes - 1))
 
 
 def look_like_probabilities(scores: np.ndarray, independent: bool) -> bool:

@@ -17,7 +17,8 @@ class HypothesisTest(NamedTuple):
 
     Attributes:
       kind: ``average`` (the AUC of the best score), ``tail`` (the hit rate of the best strict
-        cut) or ``learnt`` (the AUC of the classifier).
+        cut), ``learnt`` (the AUC of the classifier) or ``query`` (how often the attribute that
+        ``attack`` names is guessed, among members against others).
       value: the AUC, or the true-positive rate.
       chance: what the value would be without any signal: 0.5, or the false-positive rate.
     """
@@ -34,13 +35,13 @@ def checks_of(
     contrast: Contrast, scores: Mapping[Attack, np.ndarray], classes: np.ndarray
 ) -> Iterator[HypothesisTest]:
     fitting, scoring = (_even(contrast, s, classes) for s in (contrast.picking, contrast.scoring))
-    if not len(fitting) or _fewer_units(scoring) < 2:
+    if not len(fitting) or fewer_units(scoring) < 2:
         return
     # A learnt attacker has seen the fitting half and would win unfairly there: it has its own test.
     learnt = [attack for attack in scores if "learner" in attack.needs]
     rivals = {a: fitting.ranking(each) for a, each in scores.items() if a not in learnt}
     for attack in (max(rivals, key=lambda attack: rivals[attack].roc.auc()), *learnt):
-        auc, p_value = _average_test(scoring, scores[attack][scoring.rows])
+        auc, p_value = average_test(scoring, scores[attack][scoring.rows])
         kind = "learnt" if attack in learnt else "average"
         yield HypothesisTest(contrast.name, kind, attack.name, auc, 0.5, p_value)
     if (tail := _best_tail(rivals, scores, fitting, scoring)) is not None:
@@ -54,9 +55,9 @@ def blind_check(
 ) -> HypothesisTest | None:
     """Whether the covariates alone tell the sides apart."""
     attack = next((a for a in scores if a.is_blind), None)
-    if attack is None or _fewer_units(scoring := _even(contrast, contrast.scoring, classes)) < 2:
+    if attack is None or fewer_units(scoring := _even(contrast, contrast.scoring, classes)) < 2:
         return None
-    auc, p_value = _average_test(scoring, scores[attack][scoring.rows])
+    auc, p_value = average_test(scoring, scores[attack][scoring.rows])
     return HypothesisTest(contrast.name, "average", attack.name, auc, 0.5, p_value)
 
 
@@ -68,7 +69,7 @@ def _even(contrast: Contrast, half: Sample, classes: np.ndarray) -> Sample:
     return Sample(half.rows, half.positive, classes[half.rows], half.units).take(everyone)
 
 
-def _fewer_units(sample: Sample) -> int:
+def fewer_units(sample: Sample) -> int:
     return min(count_units(sample.units[side]) for side in (sample.positive, ~sample.positive))
 
 
@@ -115,7 +116,7 @@ def _null_variances(sample: Sample, values: np.ndarray) -> tuple[float, float]:
     return max(own, independent * effect), max(effect, 1.0)
 
 
-def _average_test(sample: Sample, scores: np.ndarray) -> tuple[float, float]:
+def average_test(sample: Sample, scores: np.ndarray) -> tuple[float, float]:
     """A weighted rank-sum test: the gap in mean rank between the sides is the AUC less 0.5."""
     _, ties = np.unique(scores, return_inverse=True)
     mass = np.bincount(ties, np.abs(_shares(sample))) / 2
@@ -124,7 +125,7 @@ def _average_test(sample: Sample, scores: np.ndarray) -> tuple[float, float]:
     variance, _ = _null_variances(sample, ranks)
     if variance < 1e-20:
         return 0.5, 1.0
-    return 0.5 + gap, float(special.stdtr(_fewer_units(sample) - 1, -gap / np.sqrt(variance)))
+    return 0.5 + gap, float(special.stdtr(fewer_units(sample) - 1, -gap / np.sqrt(variance)))
 
 
 def _tail_test(sample: Sample, accused: np.ndarray) -> tuple[float, float, float]:

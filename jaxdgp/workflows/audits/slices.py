@@ -46,11 +46,13 @@ def _slices(
     predictions: Predictions, leakage: Leakage, contrast: Contrast, correct: np.ndarray
 ) -> Iterator[tuple[str, np.ndarray]]:
     rows, names = contrast.whole.rows, predictions.class_names
+    word = "class" if getattr(predictions, "target", None) is None else "target"
     labels = predictions.labels[rows]
     labels = labels > 0 if labels.ndim == 2 else labels
     counts = labels.sum(0) if labels.ndim == 2 else np.bincount(labels)
     for code in np.sort(np.argsort(-counts, kind="stable")[:MOST_VALUES]):
-        yield f"class={names[code]}", labels[:, code] if labels.ndim == 2 else labels == code
+        if len(names) > 1 or not predictions.loss_only:
+            yield f"{word}={names[code]}", labels[:, code] if labels.ndim == 2 else labels == code
     for attribute in leakage.attributes:
         codes = attribute.codes[rows]
         # A target domain has no members of its own, so it is set against the whole other side.
@@ -61,5 +63,6 @@ def _slices(
                 f"{attribute.name}={value}",
                 chosen | contrast.whole.positive if across else chosen,
             )
-    yield "correct=yes", correct[rows]
-    yield "correct=no", ~correct[rows]
+    if not predictions.loss_only:
+        yield "correct=yes", correct[rows]
+        yield "correct=no", ~correct[rows]

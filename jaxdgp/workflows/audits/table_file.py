@@ -23,26 +23,29 @@ def read_table_file(
     covariates: Sequence[str] = (),
     encoding: str | None = None,
 ) -> AuditInput:
-    table = read_table(
-        path, expect=("label", "member", "logit_0", "prob_0", "predicted"), encoding=encoding
-    )
+    expected = ("label", "member", "logit_0", "prob_0", "predicted", "target", "loss")
+    table = read_table(path, expect=expected, encoding=encoding)
     notes = list(table.notes)
     sources = {name: [found] for name in COLUMNS if (found := table.find(name))}
     arrays = {name: table.text(name) for name in sources}
     sources["member"] = [table.column("member")]
     kind, scores = _score_columns(table)
-    if table.find("label") or not (several := _family(table, "label")):
+    labelled = table.find("label") or (kind != "loss" and _family(table, "label"))
+    if kind == "predicted" and not labelled and table.find("target"):
+        sources["target"] = [table.column("target")]
+        arrays["target"] = table.numbers("target")
+    elif table.find("label") or not (labelled or kind == "loss"):
         sources["labels"] = [table.column("label")]
         arrays["labels"] = table.text("label")
         if kind in ("logits", "probs"):
             scores, classes = _order(table, scores, classes, arrays["labels"])
-    else:
+    elif labelled:
         scores, classes = _order(table, scores, classes, None)
-        sources["labels"] = _label_columns(table, several, scores)
+        sources["labels"] = _label_columns(table, _family(table, "label"), scores)
         arrays["labels"] = np.stack([_findings(table, name) for name in sources["labels"]], axis=1)
     sources[kind] = list(scores.values())
     arrays["member"] = table.flags("member")
-    if kind == "predicted":
+    if kind == "predicted" and labelled:
         read = table.text if arrays["labels"].ndim == 1 else table.flags
         arrays[kind] = np.stack([read(name) for name in sources[kind]], axis=1)
     else:
@@ -52,7 +55,7 @@ def read_table_file(
 
     named = [name for name in map(table.column, attributes) if fold(name) != "domain"]
     barred = (*sources["member"], *sources[kind])
-    described = covariate_columns(map(table.column, covariates), barred, sources["labels"])
+    described = covariate_columns(map(table.column, covariates), barred, sources.get("labels", ()))
     used = {*named, *described, *(name for names in sources.values() for name in names)}
     if unused := [name for name in table.columns if name not in used]:
         notes.append(unused_note(unused))
@@ -117,16 +120,18 @@ def _score_columns(table: Table) -> tuple[str, dict[str, str]]:
             columns.pop("", None)
         if columns:
             return f"{kind}s", columns
+    has_truth = table.find("target") or _family(table, "label")
     for name, kind in OTHER_OUTPUTS.items():
-        if found := table.find(name) or table.find(name.replace("_", " ")):
+        found = table.find(name) or table.find(name.replace("_", " "))
+        if found and (has_truth or kind == "loss" or not table.find("loss")):
             return kind, {"": found}
     for name in ("true_class_prob", "predicted"):
         if not table.find("label") and (columns := _family(table, name)):
             return OTHER_OUTPUTS[name], columns
     raise InputError(
         f"{table.path} has no scores. Name their columns logit_0, logit_1, ... or prob_0, prob_1, "
-        "... or prob_CLASS; or give each row's `predicted` class. Its columns are: "
-        f"{', '.join(table.columns[:40])}."
+        "... or prob_CLASS; or give each row's `predicted` class or number, or its `loss`. "
+        f"Its columns are: {', '.join(table.columns[:40])}."
     )
 
 

@@ -1,5 +1,6 @@
 """Asks a user's model for its outputs, and trains others like it. Workers import this: no jax."""
 
+import copy
 import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -15,11 +16,28 @@ _ROWS_A_BATCH = 1024
 
 
 class Outputs(NamedTuple):
-    """``kind`` is ``logits``, ``probs`` or ``predicted``. ``classes`` names the columns."""
+    """``kind`` is ``logits``, ``probs``, ``predicted``, ``regression`` or ``loss``.
+
+    ``classes`` names the columns.
+    """
 
     kind: str
     values: np.ndarray
     classes: tuple[str, ...] | None
+
+
+class Recipe(NamedTuple):
+    """The arguments of `audit_model` that say how a model is trained and scored."""
+
+    model: Any
+    X: Any
+    y: Any
+    fit: Callable[[Any, Any], Any] | None
+    loss: Callable[[Any, Any, Any], Any] | None
+
+    @property
+    def can_train(self) -> bool:
+        return self.fit is not None or hasattr(self.model, "get_params")
 
 
 def is_estimator(model: Any) -> bool:
@@ -51,6 +69,8 @@ def count_rows(data: Any, name: str) -> int:
 
 def take(data: Any, rows: np.ndarray) -> Any:
     """Some rows, in the container that the user's code expects."""
+    if data is None:
+        return None
     if hasattr(data, "iloc"):
         return data.iloc[rows]
     if isinstance(data, pyarrow.Table):
@@ -60,41 +80,48 @@ def take(data: Any, rows: np.ndarray) -> Any:
     return data[rows] if hasattr(data, "shape") else [data[row] for row in rows.tolist()]
 
 
-def outputs_of(model: Any, X: Any, labels: np.ndarray, who: str) -> Outputs:
+def outputs_of(model: Any, X: Any, recipe: Recipe, who: str) -> Outputs:
     """The most telling outputs that the model gives. ``who`` is its name in a message."""
-    if not is_estimator(model) and not callable(model):
+    if not recipe.loss and not is_estimator(model) and not callable(model):
         raise InputError(
             f"{who} is of type {type(model).__name__}. It must be a fitted scikit-learn estimator, "
-            "or a function from inputs to logits or probabilities."
+            "or a function from inputs to outputs. For any other, give a function as loss=."
         )
     # A step that works in place must not change the user's array.
     X = X.copy() if isinstance(X, np.ndarray) else X
     try:
-        kind, found = _ask_estimator(model, X) if is_estimator(model) else ("", _call(model, X))
+        kind, found = _ask(model, X, recipe)
     except Exception as error:
         raise InputError(f"{who} failed on X with {type(error).__name__}: {error}") from error
     values = as_array(found, f"{who}'s outputs".replace("The", "the"))
-    if len(values) != len(labels) or values.ndim > 2 or not values.size:
+    if len(values) != (rows := count_rows(X, "X")) or values.ndim > 2 or not values.size:
         raise InputError(
-            f"{who} gave outputs of the shape {list(values.shape)} for {len(labels):,} rows. "
-            "They must be [rows, classes], or [rows] for the positive class of two."
+            f"{who} gave outputs of the shape {list(values.shape)} for {rows:,} rows. "
+            "They must be [rows, classes], or one number a row."
         )
     values = values.reshape(len(values), -1)
     if values.dtype.kind == "U" and values.shape[1] > 1:
         raise InputError(f"{who} gave text. Its scores must be numbers.")
+    if kind in ("loss", "regression"):
+        return Outputs(kind, values, None)
+    labels = as_labels(recipe.y, "y")
     if not is_estimator(model):
         return Outputs(_kind_of(values, labels), values, None)
     if labels.ndim == 2:
         return Outputs(kind, values, None)
     if getattr(model, "classes_", None) is None:
-        raise InputError(
-            f"{who} has no `classes_`, so it is no classifier. Only those are audited."
-        )
+        raise InputError(f"{who} has no `classes_`, and is no regressor. Give a function as loss=.")
     classes = as_text(as_labels(model.classes_, "classes_")).tolist()
     return Outputs(kind, values, tuple(classes))
 
 
-def _ask_estimator(model: Any, X: Any) -> tuple[str, Any]:
+def _ask(model: Any, X: Any, recipe: Recipe) -> tuple[str, Any]:
+    if recipe.loss:
+        return "loss", recipe.loss(model, X, recipe.y)
+    if getattr(model, "__name__", "") == "decision_function" and hasattr(model, "__self__"):
+        return "", _class_scores(model.__self__, X)
+    if not is_estimator(model):
+        return "", _call(model, X)
     if hasattr(model, "predict_proba"):
         probs = model.predict_proba(X)
         if isinstance(probs, list) and np.ndim(probs[0]) == 2:
@@ -103,8 +130,32 @@ def _ask_estimator(model: Any, X: Any) -> tuple[str, Any]:
             probs = np.stack([each[:, values == 1].sum(1) for each, values in pairs], axis=1)
         return "probs", probs
     if hasattr(model, "decision_function"):
-        return "logits", model.decision_function(X)
-    return "predicted", model.predict(X)
+        return "logits", _class_scores(model, X)
+    return "regression" if _is_regressor(model) else "predicted", model.predict(X)
+
+
+def _is_regressor(model: Any) -> bool:
+    from sklearn.base import is_regressor
+
+    return hasattr(model, "__sklearn_tags__") and is_regressor(model)
+
+
+def _class_scores(model: Any, X: Any) -> Any:
+    """An SVC may score the pairs of classes. Of three there are three, which look like classes."""
+    if getattr(_last_part(model), "decision_function_shape", None) == "ovo":
+        model = copy.deepcopy(model)
+        _last_part(model).decision_function_shape = "ovr"
+    return model.decision_function(X)
+
+
+def _last_part(model: Any) -> Any:
+    """The estimator whose scores a pipeline, a search or another wrapper passes on."""
+    if hasattr(model, "steps"):
+        return _last_part(model.steps[-1][1])
+    for name in ("best_estimator_", "final_estimator_", "estimator_", "estimator"):
+        if (inner := getattr(model, "__dict__", {}).get(name)) is not None:
+            return _last_part(inner)
+    return model
 
 
 def _call(model: Any, X: Any) -> Any:
@@ -129,7 +180,12 @@ def _call(model: Any, X: Any) -> Any:
 
 def _kind_of(values: np.ndarray, labels: np.ndarray) -> str:
     independent = labels.ndim == 2 or values.shape[1] == 1
-    if independent and (values.dtype.kind != "f" or (values == values.round()).all()):
+    whole = values.dtype.kind != "f" or (values == values.round()).all()
+    measured = values.shape[1] == 1 and labels.dtype.kind != "U" and len(np.unique(labels)) > 2
+    # Whole numbers may be classes, and numbers from 0 to 1 the probabilities of one.
+    if measured and ((labels % 1).any() or not (whole or look_like_probabilities(values, True))):
+        return "regression"
+    if independent and whole:
         return "predicted"
     return "probs" if look_like_probabilities(values, independent) else "logits"
 
@@ -163,21 +219,46 @@ def widened(outputs: Outputs, classes: tuple[str, ...], who: str) -> Outputs:
     return Outputs(kind, full, classes)
 
 
+def refuse_frozen(model: Any) -> None:
+    """A part that cloning leaves as it is would bring the audited training into every reference."""
+    from sklearn.base import clone
+
+    for part in (model, *model.get_params().values()):
+        if hasattr(type(part), "__sklearn_clone__") and clone(part) is part:
+            raise InputError(
+                f"The model has a {type(part).__name__}, which a clone keeps as it was trained. "
+                "Give a function as fit= that trains a new model, with every part that saw the "
+                "members trained anew."
+            )
+
+
+def _seeds(model: Any, seed: int) -> dict[str, Any]:
+    """The settings that give a clone a seed of its own."""
+    found: dict[str, Any] = {}
+    for key, value in model.get_params().items():
+        name = key.split("__")[-1]
+        if name in ("random_state", "random_seed", "seed"):
+            found[key] = seed
+        elif name == "overrides" and key.removesuffix(name) + "method" in model.get_params():
+            # A `jaxdgp.Classifier`.
+            found[key] = {**(value or {}), "seed": seed}
+    return found
+
+
 def refit(model: Any, X: Any, y: Any, rows: np.ndarray, seed: int) -> Any:
     """A clone, trained on these rows."""
     from sklearn.base import clone
 
     def fitted(inputs: np.ndarray, answers: np.ndarray) -> Any:
         fresh = clone(model)
-        if fresh is model:
-            raise TypeError("the estimator is frozen, and cannot be cloned")
-        seeds = [key for key in fresh.get_params() if key.split("__")[-1] == "random_state"]
-        fresh.set_params(**dict.fromkeys(seeds, seed)).fit(take(X, inputs), take(y, answers))
+        fresh.set_params(**_seeds(fresh, seed)).fit(take(X, inputs), take(y, answers))
         return fresh
 
     try:
         return fitted(rows, rows)
     except ValueError:
+        if not hasattr(model, "classes_"):
+            raise
         labels = as_labels(y, "y")
         classes, first = np.unique(labels, return_index=True)
         lacking = first[~np.isin(classes, labels[rows])]
@@ -188,42 +269,49 @@ def refit(model: Any, X: Any, y: Any, rows: np.ndarray, seed: int) -> Any:
         return fitted(np.append(rows, np.resize(rows, len(lacking))), np.append(rows, lacking))
 
 
-def train_and_score(
-    model: Any,
-    fit: Callable[[Any, Any], Any] | None,
-    X: Any,
-    y: Any,
-    trained: np.ndarray,
-    classes: tuple[str, ...] | None,
-    seed: int,
-    who: str,
-) -> Outputs:
-    """The outputs on every row of a model trained on those that ``trained`` marks."""
-    rows, labels = np.flatnonzero(trained), as_labels(y, "y")
-    seen = () if classes is None else class_list(labels[rows])
+def train(recipe: Recipe, trained: np.ndarray, seed: int, who: str) -> Any:
+    """A new model, of the rows that ``trained`` marks."""
+    (model, X, y, fit, loss), rows = recipe, np.flatnonzero(trained)
     try:
-        reference = fit(take(X, rows), take(y, rows)) if fit else refit(model, X, y, rows, seed)
+        fresh = fit(take(X, rows), take(y, rows)) if fit else refit(model, X, y, rows, seed)
     except Exception as error:
-        lacking = [name for name in classes or () if name not in seen]
+        labels = as_labels(y, "y") if hasattr(model, "classes_") else np.zeros(len(trained))
+        lacking = class_list(np.setdiff1d(labels, labels[rows]))
         raise InputError(
             f"{who} could not be trained: fit raised {type(error).__name__}: {error}"
             + (f"\nIts {len(rows):,} rows have none of class {some(lacking)}." if lacking else "")
             + ("" if fit else "\nIf the model needs more than fit(X, y), give a function as fit=.")
         ) from error
-    if not is_estimator(reference) and not callable(reference):
+    if fresh is None or not (loss or is_estimator(fresh) or callable(fresh)):
         raise InputError(
-            f"fit returned a value of type {type(reference).__name__}. It must return a function "
-            "from inputs to logits or probabilities."
+            f"fit returned a value of type {type(fresh).__name__}. It must return the new model, "
+            "in a form that the audited one may have."
         )
-    if fit and getattr(reference, "__self__", reference) is getattr(model, "__self__", model):
+    if fit and getattr(fresh, "__self__", fresh) is getattr(model, "__self__", model):
         raise InputError(
             "fit returned the audited model itself. It must train a new one each time."
         )
-    outputs = outputs_of(reference, X, labels, who)
-    if outputs.kind == "predicted":
+    return fresh
+
+
+def outputs_like(
+    like: Outputs, model: Any, X: Any, recipe: Recipe, trained: np.ndarray, who: str
+) -> Outputs:
+    """Those of a model that was ``trained`` on some rows, in the form of the audited model's."""
+    outputs = outputs_of(model, X, recipe, who)
+    if like.kind not in ("logits", "probs"):
+        return outputs._replace(kind=like.kind)
+    if outputs.kind not in ("logits", "probs"):
         raise InputError(
             f"{who} gives classes or whole numbers. It must give scores, as the model does."
         )
-    if classes is None:
+    if like.classes is None:
         return outputs
-    return widened(with_classes(outputs, [classes, seen], who), classes, who)
+    seen = class_list(as_labels(recipe.y, "y")[trained])
+    return widened(with_classes(outputs, [like.classes, seen], who), like.classes, who)
+
+
+def train_and_score(
+    recipe: Recipe, like: Outputs, trained: np.ndarray, seed: int, who: str
+) -> Outputs:
+    return outputs_like(like, train(recipe, trained, seed, who), recipe.X, recipe, trained, who)

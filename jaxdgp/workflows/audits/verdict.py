@@ -3,9 +3,14 @@
 import dataclasses
 from collections.abc import Sequence
 
+from jaxdgp.errors import some
 from jaxdgp.evaluation.leakage import Leakage, trusted
+from jaxdgp.reports.audit.sign_off import quote
 from jaxdgp.results.statistics.verdicts import threshold
+from jaxdgp.types import Measure
 from jaxdgp.workflows.audits.exposure import Exposure, in_words, measure_exposure
+from jaxdgp.workflows.audits.inspection import Inspection
+from jaxdgp.workflows.audits.queries import judge_guesses
 from jaxdgp.workflows.audits.significance import HypothesisTest, blind_check, checks_of
 
 # Stricter than an alarm, since it overrules what the user has stated.
@@ -31,6 +36,7 @@ _WITHOUT_REFERENCES = {
     "shift": "The attacks detect a change of population, and cannot say whether the model leaks.",
 }
 _WEAK = "The attacks had no sound reference models, and without them miss most of a leak."
+_READABLE = "Whoever has its file can read them, with no attack at all."
 _UNRECORDED = "Shift in what the covariates do not record remains possible."
 
 
@@ -45,6 +51,8 @@ class Verdict:
       contrast: the one on which memorisation was judged, if any allows that.
       blind: the test of the covariates alone. It raises no alarm, as it never sees the model.
       size: the exposure in words, as pairs of an opening and its sentences.
+      stored_rows: how many records were found inside the model.
+      queries: the figures of the attributes that were queried.
     """
 
     kind: str
@@ -56,10 +64,12 @@ class Verdict:
     blind: HypothesisTest | None
     exposure: Exposure | None
     size: Sequence[tuple[str, str]]
+    stored_rows: int
+    queries: Sequence[Measure]
 
     @property
     def alarm(self) -> bool:
-        return any(check.p_value <= self.level for check in self.checks)
+        return bool(self.stored_rows) or any(check.p_value <= self.level for check in self.checks)
 
     @property
     def sides_differ(self) -> bool:
@@ -74,7 +84,9 @@ def _differ(blind: HypothesisTest | None) -> bool:
     return blind is not None and blind.p_value <= _SIDES_DIFFER
 
 
-def reach_verdict(leakage: Leakage, random_split: bool, who: str) -> Verdict:
+def reach_verdict(
+    leakage: Leakage, random_split: bool, who: str, inspection: Inspection | None
+) -> Verdict:
     """All checks together raise a false alarm at most 5% of the time.
 
     ``who`` is what a row stands for, in the plural.
@@ -90,10 +102,15 @@ def reach_verdict(leakage: Leakage, random_split: bool, who: str) -> Verdict:
             contrast, trusted(leakage.scores[name], leakage.biased), design.classes
         )
     ]
-    level = threshold(check.p_value for check in checks)
     tested = {check.contrast for check in checks}
-    fired = {check.contrast for check in checks if check.p_value <= level}
     judged = "matched" if "matched" in tested else "iid" if "iid" in tested and not differ else None
+    compared = design.contrasts[judged] if judged else home
+    queried, queries = judge_guesses(
+        inspection.guesses if inspection else {}, compared, design.classes
+    )
+    level = threshold(check.p_value for check in (*checks, *queried))
+    alarms = [check for check in checks if check.p_value <= level]
+    fired = {check.contrast for check in alarms}
     caveat = _UNRECORDED if judged == "matched" else ""
     if judged is None:
         caveat = _NO_DOMAINS if "all" in design.contrasts else _ONLY_OTHER_DOMAINS
@@ -101,6 +118,26 @@ def reach_verdict(leakage: Leakage, random_split: bool, who: str) -> Verdict:
     kind, headline, *sentences = _words(bool(checks), fired, judged, differ)
     if kind in _WITHOUT_REFERENCES and not leakage.is_strong:
         headline, sentences = _WITHOUT_REFERENCES[kind], [*sentences, _WEAK]
+    if alarms:
+        clearest = min(alarms, key=lambda check: (check.contrast != judged, check.p_value))
+        sentences.append(quote(clearest._asdict()))
+    stored = inspection.contents.stored_rows if inspection else 0
+    given_away = [check for check in queried if check.p_value <= level]
+    outranked = bool(stored or given_away) and not kind.startswith("memorisation")
+    if outranked:
+        headline, sentences = "The membership attacks show no memorisation.", []
+    if given_away:
+        said = [quote(check._asdict()) for check in given_away]
+        if kind == "memorisation":
+            sentences += said
+        else:
+            kind = "memorisation" if judged else "memorisation_or_shift"
+            names = some(f"'{check.attack}'" for check in given_away)
+            sentences = [*said, headline, *sentences]
+            headline = f"Queries give away {names} more often for members than for others."
+    if stored:
+        kind, sentences = "memorisation", [_READABLE, headline, *sentences]
+        headline = f"The model holds {stored:,} of its training records."
     if blind and differ:
         how = "are no random split, and differ" if random_split else "differ"
         sentences.append(
@@ -110,11 +147,12 @@ def reach_verdict(leakage: Leakage, random_split: bool, who: str) -> Verdict:
         )
     explanation = " ".join(filter(None, [*sentences, caveat]))
     shown = next((name for name in (judged, "iid", "all", "ood") if name in tested), None)
-    if shown is None or shown not in leakage.best:
-        return Verdict(kind, headline, explanation, checks, level, judged, blind, None, [])
-    exposure = measure_exposure(leakage, shown, level)
-    size = in_words(exposure, shown in fired, who)
-    return Verdict(kind, headline, explanation, checks, level, judged, blind, exposure, size)
+    exposure = measure_exposure(leakage, shown, level) if shown and shown in leakage.best else None
+    size = in_words(exposure, shown in fired, who) if exposure and not outranked else []
+    tests = [*checks, *queried]
+    return Verdict(
+        kind, headline, explanation, tests, level, judged, blind, exposure, size, stored, queries
+    )
 
 
 def _words(tested: bool, fired: set[str], judged: str | None, differ: bool) -> tuple[str, ...]:
