@@ -179,6 +179,8 @@ class Predictions:
       top_class_only: whether the model gives only its class, which ``logits`` marks with a 1.
       threshold: of two classes, the probability from which it names the second, if not a half.
       loss_only: whether ``logits`` only stand for each row's loss, which their margin ranks.
+      signals: what more than one query a row gave, each ``[kinds, n]``: ``views`` has the mean
+        margin on other views of an image, and ``weights`` the scores from the last layer.
 
     The other columns are those of `Dataset`.
     """
@@ -197,6 +199,7 @@ class Predictions:
     top_class_only: bool = False
     threshold: float | None = None
     loss_only: bool = False
+    signals: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -206,10 +209,12 @@ class References:
     Attributes:
       logits: ``[models, n, classes]``.
       member: ``[models, n]`` whether each model was trained on each row.
+      signals: those of `Predictions`, each ``[models, kinds, n]``.
     """
 
     logits: np.ndarray
     member: np.ndarray
+    signals: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
 
 class Errors(NamedTuple):

@@ -1,23 +1,40 @@
 """RMIA: asks how much more the model favours the record than the references do.
 
 Zarifzadeh et al. (2024). Their score is the share of a population of non-members whose ratio a
-row's ratio beats. The ratio itself ranks rows alike, with no ties and no rows set aside.
+row's ratio beats. The ratio itself ranks rows alike, with no ties and no rows set aside. It is one
+of probabilities, so it turns on how sharp they are: that temperature is fitted.
 """
 
+import numpy as np
 from ml_collections import ConfigDict
 
-from jaxdgp.attacks.core.arrays import Array, namespace, softplus
+from jaxdgp.attacks.core.arrays import Array, namespace, sigmoid, softplus
+from jaxdgp.attacks.core.panel import Panel
 from jaxdgp.attacks.core.protocol import Evidence, shared_options
-from jaxdgp.attacks.core.references import Answers, compare_all
 
-NEEDS = ("outputs", "references", "online")
-ROW_BY_ROW = True
+NEEDS = ("outputs", "references", "online", "panel")
+SCALE_FREE = True
 default_config = shared_options("rmia_a")
+
+_TEMPERATURES = (1.0, 2**0.5, 2**-0.5, 2.0, 0.5, 4.0, 0.25)
+# An attack is judged by its mean share of members found at these false-positive rates.
+_RATES = np.array([0.005, 0.01, 0.02, 0.05, 0.1])
+
+
+def fit(config: ConfigDict, practice: Panel | None) -> float:
+    if practice is None:
+        return _TEMPERATURES[0]
+
+    def found(temperature: float) -> float:
+        scores = _log_ratio(practice, temperature, offline=False, a=config.rmia_a)
+        member = practice.attacked(practice.member)
+        return np.mean(scores[member][:, None] > np.quantile(scores[~member], 1 - _RATES))
+
+    return max(_TEMPERATURES, key=found)
 
 
 def score(config: ConfigDict, evidence: Evidence) -> Array:
-    sides = evidence.trained_with, evidence.trained_without
-    return _log_ratio(evidence.margins, *sides, offline=not evidence.online, a=config.rmia_a)
+    return _log_ratio(evidence.panel, evidence.fitted, offline=not evidence.online, a=config.rmia_a)
 
 
 def rmia(
@@ -41,19 +58,21 @@ def rmia(
       population: ``[n]`` booleans that mark known non-members.
     """
     xp = namespace(margins, reference_margins, reference_member, population)
-    sides = compare_all(reference_margins, reference_member)
-    ratios = _log_ratio(xp.asarray(margins), *sides, offline=offline, a=a)
+    signals = xp.concatenate([xp.asarray(margins)[None], xp.asarray(reference_margins)])
+    panel = Panel.of_one(1.0 * signals[None], xp.asarray(reference_member))
+    ratios = _log_ratio(panel, 1.0, offline=offline, a=a)[0, 0]
     ladder = xp.sort(xp.where(population, ratios, xp.inf))
     return xp.searchsorted(ladder, ratios, side="left") / xp.maximum(xp.sum(population), 1)
 
 
-def _log_ratio(
-    margins: Array, inside: Answers, outside: Answers, *, offline: bool, a: float
-) -> Array:
-    xp = namespace(inside.right)
+def _log_ratio(panel: Panel, temperature: Array, *, offline: bool, a: float) -> Array:
+    xp, margins = namespace(panel.signals), panel.signals[0] / temperature
+    # The chance of being wrong is kept apart, since near 1 a float would tie the rows.
+    rights, wrongs = (panel.compare(sigmoid(sign * margins)) for sign in (1, -1))
     if offline:
-        right, wrong = ((1 + a) * outside.right + 1 - a) / 2, (1 + a) * outside.wrong / 2
+        right, wrong = ((1 + a) * rights[1].mean + 1 - a) / 2, (1 + a) * wrongs[1].mean / 2
     else:
-        right, wrong = (inside.right + outside.right) / 2, (inside.wrong + outside.wrong) / 2
+        right, wrong = ((inside.mean + outside.mean) / 2 for inside, outside in (rights, wrongs))
     near_one = xp.log1p(-xp.minimum(wrong, 0.5))
-    return -softplus(-margins) - xp.where(wrong < 0.5, near_one, xp.log(xp.maximum(right, 1e-30)))
+    expected = xp.where(wrong < 0.5, near_one, xp.log(xp.maximum(right, 1e-30)))
+    return -softplus(-panel.attacked(margins)) - expected

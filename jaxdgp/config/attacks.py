@@ -14,10 +14,17 @@ from jaxdgp.errors import InputError, require_choice, require_positive, require_
 
 THRESHOLD_RULES = ("best", "paper", "class_mean")
 CONTRASTS = ("ood", "iid", "shift", "all", "matched", "canary")
-# The strongest attack at hand. It has no file, since it picks among the others.
-BEST = "best"
-# In a fleet, the same for an attacker who sees probabilities rounded to two decimals.
-BEST_ROUNDED = "best_rounded"
+# The strongest attack for each kind of access, from the least to the most. They have no files,
+# since they pick among the others. Rounded outputs are probabilities with two decimals.
+BEST_BY_ACCESS = {
+    "rounded": "best_rounded",
+    "outputs": "best",
+    "views": "best_views",
+    "weights": "best_weights",
+}
+BEST_ROUNDED, BEST, BEST_VIEWS, BEST_WEIGHTS = BEST_BY_ACCESS.values()
+# An image, shifted to each of nine places and perhaps mirrored, has so many views beside itself.
+MOST_IMAGE_VIEWS = 17
 # How many references a run trains, where its model is cheap and the key is not set.
 USUAL_REFERENCES = 8
 # What an attack's ``NEEDS`` may name, and the parts of its `Evidence` that each brings.
@@ -37,6 +44,7 @@ NEEDS = {
     "covariates": ("covariates",),
     "fitting_half": ("known_members", "known_others"),
     "learner": ("learnt",),
+    "panel": ("panel", "fitted"),
 }
 # A user's attack has a column of records.csv, beside these.
 _COLUMNS: tuple[str, ...] = (
@@ -68,6 +76,10 @@ def attack_defaults() -> ConfigDict:
     # `USUAL_REFERENCES`; or none for a convolutional network, a search or a fleet.
     config.reference_models = placeholder(int)
     config.rmia_a = 0.3
+    # Shifted and mirrored views of each image that the attacker queries. Each is a pass of a model.
+    config.image_views = 0
+    # Whether to attack the last layer's weights. By default, where a model has no other layer.
+    config.weights = placeholder(bool)
     # Extra models, each with one training row swapped, that estimate the learner's sensitivity.
     config.neighbours = 0
     # A user's own attacks, each ``path/file.py`` or ``package.module``, and their options by name.
@@ -94,6 +106,7 @@ def check_attacks(config: ConfigDict) -> None:
         )
     require_range("attacks.neighbours", config.neighbours, 0)
     require_range("attacks.rmia_a", config.rmia_a, 0, 1)
+    require_range("attacks.image_views", config.image_views, 0, MOST_IMAGE_VIEWS)
     add_attack_options(config)
 
 
@@ -108,7 +121,7 @@ def users_attacks(config: ConfigDict) -> dict[str, ModuleType]:
                 "Built-in attacks run wherever they can, without being named."
             )
         name, module = registry.short_name(path), registry.load("attack", path)
-        taken = (*registry.built_in("attack"), BEST, BEST_ROUNDED, *_COLUMNS, *found)
+        taken = (*registry.built_in("attack"), *BEST_BY_ACCESS.values(), *_COLUMNS, *found)
         if name in taken or not re.fullmatch(r"[^\W\d][\w-]*", name) or hasattr(ConfigDict, name):
             raise InputError(
                 f"The attack {path} cannot be called '{name}'. Rename the file, with letters, "
@@ -120,6 +133,8 @@ def users_attacks(config: ConfigDict) -> dict[str, ModuleType]:
                 raise InputError(f"{key} in {path} must be a tuple, such as ({given!r},).")
             for each in given:
                 require_choice(f"entry of {key} in {path}:", each, choices)
+        if "panel" in getattr(module, "NEEDS", ()) and not hasattr(module, "fit"):
+            raise InputError(f"{path} needs 'panel', so it must define fit(config, practice).")
         found[name] = module
     return found
 
@@ -149,7 +164,7 @@ def add_attack_options(config: ConfigDict) -> None:
 
 def attack_names(config: ConfigDict) -> list[str]:
     """Every attack that a metric may name."""
-    return [*registry.built_in("attack"), BEST, *users_attacks(config)]
+    return [*registry.built_in("attack"), *BEST_BY_ACCESS.values(), *users_attacks(config)]
 
 
 def attack_identity(config: ConfigDict) -> dict[str, Any]:

@@ -1,7 +1,9 @@
 """Loads the attacks' files, and gives each the evidence that it needs."""
 
+import contextlib
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -11,6 +13,8 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxdgp import registry
+from jaxdgp.attacks.core.arrays import namespace
+from jaxdgp.attacks.core.panel import Panel
 from jaxdgp.attacks.core.protocol import Cut, Evidence
 from jaxdgp.config.attacks import CONTRASTS, NEEDS, users_attacks
 from jaxdgp.errors import InputError
@@ -19,7 +23,8 @@ from jaxdgp.evaluation.contrasts import Contrast
 # The order of results.csv. A file that is not named here comes last.
 _ORDER = (
     *("classifier", "loss", "bounded_loss", "entropy", "modified_entropy"),
-    *("lira", "lira_offline", "rmia", "quantile", "label_only", "baseline", "blind"),
+    *("scaled_loss", "lira", "lira_offline", "rmia", "fitted", "views", "weights"),
+    *("quantile", "label_only", "baseline", "blind"),
 )
 # No reference was trained on a target's rows, so these contrasts take the offline attacks.
 OFFLINE_CONTRASTS = ("ood", "shift")
@@ -48,6 +53,19 @@ class Attack:
         return getattr(self.module, "ROW_BY_ROW", False) and self.needs <= _ROW_BY_ROW_NEEDS
 
     @property
+    def on_panel(self) -> bool:
+        return "panel" in self.needs
+
+    @property
+    def access(self) -> str:
+        """What the attacker must have: ``outputs``, ``views`` or ``weights``."""
+        return getattr(self.module, "ACCESS", "outputs")
+
+    @property
+    def is_scale_free(self) -> bool:
+        return getattr(self.module, "SCALE_FREE", False)
+
+    @property
     def ranks_as(self) -> str:
         """Attacks that share this name share their scores."""
         return getattr(self.module, "RANKS_AS", self.name)
@@ -66,20 +84,32 @@ class Attack:
     @property
     def is_fitted(self) -> bool:
         """Whether it has seen the fitting half, so that only the scoring half may judge it."""
-        return bool(self.needs & {"fitting_half", "population", "learner"})
+        return bool(self.needs & {"fitting_half", "population", "learner", "panel"})
 
     def missing(self, parts: Mapping[str, Any]) -> list[str]:
         """Those of its needs that ``parts`` does not meet. A contrast brings its own halves."""
         return sorted(need for need in self.needs - {"fitting_half"} if NEEDS[need][0] not in parts)
 
     def score(self, parts: Mapping[str, Any]) -> np.ndarray | None:
-        scores = self._call("score", len(parts["labels"]), np, self._evidence(parts))
+        if self.on_panel:
+            scores = parts["panel"].of_model(self, parts.get("online", False))
+        else:
+            scores = self._call("score", (len(parts["labels"]),), np, self._evidence(parts))
         self.require_finite(scores)
         return scores
 
     def traced(self, parts: Mapping[str, Any]) -> Any:
         """`score`, inside a compiled program."""
-        return self._call("score", len(parts["labels"]), jnp, self._evidence(parts))
+        return self._call("score", (len(parts["labels"]),), jnp, self._evidence(parts))
+
+    def fit(self, practice: Panel | None) -> Any:
+        with self._blamed("fit"):
+            return self.module.fit(self.options, practice)
+
+    def score_panel(self, panel: Panel, fitted: Any, online: bool) -> Any:
+        evidence = Evidence(panel=panel, fitted=fitted, online=online)
+        shape = panel.attacked(panel.member).shape
+        return self._call("score", shape, namespace(panel.signals), evidence)
 
     def require_finite(self, scores: np.ndarray | None) -> None:
         if scores is not None and (bad := np.count_nonzero(~np.isfinite(scores))):
@@ -95,23 +125,31 @@ class Attack:
     def decide(self, scores: np.ndarray, cut: Cut) -> np.ndarray:
         if not hasattr(self.module, "decide"):
             return cut(scores)
-        said = self._call("decide", len(scores), np, scores, cut)
+        said = self._call("decide", scores.shape, np, scores, cut)
         if said is None or not 0 <= said.min() <= said.max() <= 1:
             raise InputError(f"decide() of the attack '{self.name}' must give chances, 0 to 1.")
         return said
 
-    def _call(self, function: str, rows: int, xp: ModuleType, *arguments: Any) -> Any:
-        what = f"{function}() of the attack '{self.name}'"
-        try:
+    def _call(self, function: str, shape: tuple[int, ...], xp: ModuleType, *arguments: Any) -> Any:
+        with self._blamed(function):
             given = getattr(self.module, function)(self.options, *arguments)
             values = None if given is None else xp.asarray(given, float)
+        if values is not None and values.shape != shape:
+            raise InputError(
+                f"{function}() of the attack '{self.name}' must give {math.prod(shape):,} numbers, "
+                f"one a row, not {values.shape}."
+            )
+        return values
+
+    @contextlib.contextmanager
+    def _blamed(self, function: str) -> Iterator[None]:
+        try:
+            yield
         except Exception as error:
             if not self.is_users:
                 raise
+            what = f"{function}() of the attack '{self.name}'"
             raise InputError(f"{what} failed. {type(error).__name__}: {error}") from error
-        if values is not None and values.shape != (rows,):
-            raise InputError(f"{what} must give {rows:,} numbers, one a row, not {values.shape}.")
-        return values
 
 
 def load_attacks(config: ConfigDict, audit: bool) -> list[Attack]:
@@ -135,6 +173,15 @@ def leading_attacks(attacks: Iterable[Attack]) -> list[Attack]:
                 attack.name if attack.is_users else "references" in attack.needs, attack
             )
     return list(first.values())
+
+
+def trusted(scores: Mapping[Attack, np.ndarray], biased: bool) -> dict[Attack, np.ndarray]:
+    """The scores that can only have come from the audited model, each under its first attack."""
+    first: dict[str, Attack] = {}
+    for attack in scores:
+        if attack.sees_model and not (biased and "references" in attack.needs):
+            first.setdefault(attack.ranks_as, attack)
+    return {attack: scores[attack] for attack in first.values()}
 
 
 def read_only(parts: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The contrast ``canary``, and the bound on epsilon that one run's canaries give."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,11 +10,13 @@ from jaxdgp.evaluation.attackers import Attack, leading_attacks
 from jaxdgp.evaluation.columns import first_rows
 from jaxdgp.evaluation.contrasts import Contrast, Design, Sample
 from jaxdgp.seeding import generator
-from jaxdgp.types import CANARY, CANARY_TRAIN, Predictions
+from jaxdgp.types import CANARY, CANARY_TRAIN, Measure, Predictions
 
 # The shares of the canaries that the attacker guesses about. The bound pays for trying each.
 _GUESSED = (0.1, 0.2, 0.5, 1.0)
 _RISK = 0.05
+# For the Gaussian bound on a model that claims no delta.
+_USUAL_DELTA = 1e-5
 
 
 def canary_rows(predictions: Predictions, sources: Sequence[str]) -> np.ndarray:
@@ -55,25 +58,33 @@ def one_score_each(
     return means
 
 
-def one_run_bound(
+def one_run_bounds(
     contrast: Contrast, scores: Mapping[Attack, np.ndarray], delta: float, seed: int
-) -> float:
+) -> Iterator[Measure]:
     """Guesses "in" for the highest scores and "out" for as many of the lowest.
 
     The best of a few attacks and numbers of guesses is taken, each at its share of the risk.
     """
     sample, canaries = contrast.whole, len(contrast.whole)
-    # An attack that was fitted may have seen some of the coins.
+    # An attack that was fitted may have seen some of the coins. One on a panel never has.
     attacks = [attack for attack in leading_attacks(scores) if not attack.is_fitted]
+    attacks += [attack for attack in scores if attack.on_panel and attack.access != "outputs"][-1:]
     sides = sorted({max(int(share * canaries / 2), 1) for share in _GUESSED})
     # A file may list its members first, so the order of the rows must not break ties.
-    lots, bounds = generator(seed, "canary ties").random(canaries), [0.0]
+    lots, right = generator(seed, "canary ties").random(canaries), dict.fromkeys(sides, 0)
     for attack in attacks:
         heads = sample.positive[np.lexsort((lots, scores[attack][sample.rows]))]
-        confidence = 1 - _RISK / (len(attacks) * len(sides))
         for side in sides:
-            right = int(heads[-side:].sum() + (~heads[:side]).sum())
-            bounds.append(
-                one_run_epsilon(canaries, 2 * side, right, delta=delta, confidence=confidence)
-            )
-    return max(bounds)
+            right[side] = max(right[side], int(heads[-side:].sum() + (~heads[:side]).sum()))
+    confidence = 1 - _RISK / (max(len(attacks), 1) * len(sides))
+
+    def bound(**options: Any) -> float:
+        return max(
+            one_run_epsilon(canaries, 2 * side, count, confidence=confidence, **options)
+            for side, count in right.items()
+        )
+
+    yield Measure("privacy/epsilon_one_run", bound(delta=delta))
+    yield Measure(
+        "privacy/epsilon_one_run_gaussian", bound(delta=delta or _USUAL_DELTA, gaussian=True)
+    )

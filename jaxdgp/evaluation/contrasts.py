@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jaxdgp.evaluation import intervals
 from jaxdgp.evaluation.columns import encode, first_rows, shuffled_ranks, unit_codes
 from jaxdgp.evaluation.intervals import Ranking
 from jaxdgp.results.curves import RATES, Curve
@@ -93,6 +94,16 @@ class Sample:
         if quota.sum() > size:
             quota = np.diff(np.cumsum(quota) * size // quota.sum(), prepend=0)
         return self.take(shuffled_ranks(2 * self.strata + self.positive, rng) < quota[self.strata])
+
+    def means_if_unlike(self, values: np.ndarray, least: float) -> tuple[float, float] | None:
+        """The sides' means of a value for every row, if they differ beyond chance and ``least``."""
+        one, other = (
+            intervals.mean(values[self.rows[side]], self.units[side], self.weights[side])
+            for side in (self.positive, ~self.positive)
+        )
+        noise = np.hypot(np.linalg.norm(one.errors), np.linalg.norm(other.errors))
+        unlike = abs(one.value - other.value) > max(3 * noise, least)
+        return (one.value, other.value) if unlike else None
 
     def ranking(self, scores: np.ndarray) -> Ranking:
         """``scores`` holds one for every row of the predictions."""

@@ -17,15 +17,17 @@ from jaxdgp.evaluation.attackers import (
     load_attacks,
     read_only,
     score_contrasts,
+    trusted,
 )
 from jaxdgp.evaluation.attributes import Attribute, categorise, plan_inference
-from jaxdgp.evaluation.canaries import add_canaries, canary_rows, one_run_bound, one_score_each
+from jaxdgp.evaluation.canaries import add_canaries, canary_rows, one_run_bounds, one_score_each
 from jaxdgp.evaluation.columns import record_groups
 from jaxdgp.evaluation.contrasts import Design, design_contrasts
 from jaxdgp.evaluation.epsilon import epsilon_lower_bound
 from jaxdgp.evaluation.learners import Task, fit_learners
 from jaxdgp.evaluation.matched import covariate_table, match, scores_to_match
 from jaxdgp.evaluation.references import reference_evidence
+from jaxdgp.evaluation.rounding import rounded_measures
 from jaxdgp.types import Measure, Predictions, References
 
 Scores = Mapping[Attack, np.ndarray]
@@ -43,7 +45,7 @@ class Leakage:
       evidence: what the attacks were given, by the names of `Evidence`.
       scores: by contrast and attack, a score for every row, higher for members.
       biased: whether the references by themselves give membership away.
-      best: by contrast and statistic, the attack that ``best`` stands for.
+      best: by contrast and statistic, the strongest attack with all the access that it had.
     """
 
     measures: list[Measure]
@@ -59,15 +61,6 @@ class Leakage:
     def is_strong(self) -> bool:
         """Whether attacks with reference models compete for ``best``."""
         return "reference_member" in self.evidence and not self.biased
-
-
-def trusted(scores: Scores, biased: bool) -> dict[Attack, np.ndarray]:
-    """The scores that can only have come from the audited model, each under its first attack."""
-    first: dict[str, Attack] = {}
-    for attack in scores:
-        if attack.sees_model and not (biased and "references" in attack.needs):
-            first.setdefault(attack.ranks_as, attack)
-    return {attack: scores[attack] for attack in first.values()}
 
 
 def evaluate_leakage(
@@ -122,11 +115,17 @@ def evaluate_leakage(
 
     measures, best = [], {}
     for name, contrast in design.contrasts.items():
+        picks = {}
         if contrast.has_halves and (audit or "reference_member" in evidence):
-            best[name] = membership.pick_best(contrast, trusted(scores[name], biased))
+            rivals = membership.by_access(trusted(scores[name], biased))
+            picks = {title: membership.pick_best(contrast, each) for title, each in rivals.items()}
+            best[name] = [*picks.values()][-1]
         measures += membership.membership_measures(
-            contrast, scores[name], best.get(name, {}), design.classes, seed, groups
+            contrast, scores[name], picks, design.classes, seed, groups
         )
+    if design.home and design.home.name in best and not predictions.loss_only:
+        made = scores[design.home.name]
+        measures += rounded_measures(design.home, made, evidence, design, biased, seed, groups)
     measures += [*inferred, *epsilon_measures(design, scores, biased, delta, seed)]
     return Leakage(
         measures=measures,
@@ -193,8 +192,7 @@ def epsilon_measures(
     """The lower bounds on epsilon, from the canaries and from ``iid``."""
     if "canary" in design.contrasts:
         fair = trusted(scores["canary"], biased)
-        bound = one_run_bound(design.contrasts["canary"], fair, delta, seed)
-        yield Measure("privacy/epsilon_one_run", bound)
+        yield from one_run_bounds(design.contrasts["canary"], fair, delta, seed)
     if "iid" in design.contrasts:
         # The learnt attacker looks better on the rows that it was fitted on, and would be picked.
         fair = {a: v for a, v in trusted(scores["iid"], biased).items() if "learner" not in a.needs}
@@ -224,7 +222,9 @@ def gather_evidence(
     if references is not None and predictions.top_class_only:
         notes.append("The reference models were not used: their attacks need the model's scores.")
     elif references is not None and len(references.logits):
-        theirs, biased = reference_evidence(references, parts["margins"], labels, design, notes)
+        theirs, biased = reference_evidence(
+            predictions, references, parts["margins"], design, notes
+        )
         parts |= theirs
     return read_only(parts), biased
 

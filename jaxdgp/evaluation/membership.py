@@ -2,23 +2,29 @@
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from jaxdgp.config.attacks import BEST
+from jaxdgp.config.attacks import BEST_BY_ACCESS
 from jaxdgp.evaluation import intervals, thresholds
 from jaxdgp.evaluation.attackers import Attack
 from jaxdgp.evaluation.columns import groups_of_units
 from jaxdgp.evaluation.contrasts import Contrast, Sample
+from jaxdgp.results.metrics import WON_BY
 from jaxdgp.seeding import generator
 from jaxdgp.types import Measure
+
+_T = TypeVar("_T")
 
 RATES = (0.01, 0.001)
 # A true-positive rate that rests on fewer expected false positives than this is flagged.
 LEAST_FALSE_POSITIVES = 10
 # Over the root of its rows, about what the learnt attacker's AUC gains on the rows that it fitted.
 _OVERFIT = 5.0
+# The standard errors by which an attack that a rescaling moves must lead those that it does not.
+# Otherwise the scale would decide the pick, and with it the headline.
+_CLEAR_LEAD = 3.0
 
 
 def is_flagged(sample: Sample, rate: float) -> bool:
@@ -52,6 +58,16 @@ def ranking_measures(
         yield Measure(f"{prefix}/flagged@{rate}", float(is_flagged(sample, rate)), slice=slice)
 
 
+def by_access(scores: Mapping[Attack, _T]) -> dict[str, dict[Attack, _T]]:
+    """Those that compete for ``best``, and for each further access that some attack had."""
+    found, allowed = {}, set()
+    for access, title in BEST_BY_ACCESS.items():
+        allowed.add(access)
+        if any(attack.access == access for attack in scores):
+            found[title] = {a: values for a, values in scores.items() if a.access in allowed}
+    return found
+
+
 def pick_best(contrast: Contrast, scores: Mapping[Attack, np.ndarray]) -> dict[str, Attack]:
     """The strongest attack on the fitting half, for ``accuracy``, ``auc`` and each rate."""
     found = {}
@@ -61,8 +77,10 @@ def pick_best(contrast: Contrast, scores: Mapping[Attack, np.ndarray]) -> dict[s
     return strongest(found, contrast)
 
 
-def strongest(found: Mapping[Attack, Sequence[Any]], contrast: Contrast) -> dict[str, Attack]:
-    """`pick_best`, from each attack's AUC, advantage and true-positive rates."""
+def strongest(
+    found: Mapping[Attack, Sequence[Any]], contrast: Contrast, models: int = 1
+) -> dict[str, Attack]:
+    """`pick_best`, from each attack's AUC, advantage and true-positive rates over some models."""
     learnt = [attack for attack in found if "learner" in attack.needs]
     to_beat = max(each[0] for attack, each in found.items() if attack not in learnt)
     overfit = _OVERFIT * np.sqrt(len(contrast.fit_set)) / len(contrast.fitting)
@@ -71,19 +89,36 @@ def strongest(found: Mapping[Attack, Sequence[Any]], contrast: Contrast) -> dict
         (a for a in found if a not in learnt or found[a][0] - overfit > to_beat),
         key=lambda attack: -found[attack][0],
     )
+    values = np.array([found[attack] for attack in rivals], float)
+    if any(attack.is_scale_free for attack in rivals):
+        # Models that share their records are worth less than their number.
+        errors = _standard_errors(values.max(0)[2:], *contrast.picking.sizes) / models**0.25
+        values[[not (a.is_scale_free or a.is_users) for a in rivals]] -= _CLEAR_LEAD * errors
     places = {"accuracy": 1, "auc": 0, **{f"tpr@{r}": 2 + at for at, r in enumerate(RATES)}}
-    return {name: rivals[np.argmax([found[a][at] for a in rivals])] for name, at in places.items()}
+    return {name: rivals[values[:, at].argmax()] for name, at in places.items()}
+
+
+def _standard_errors(tprs: np.ndarray, members: int, others: int) -> np.ndarray:
+    """Roughly, of an AUC, an advantage, and these true-positive rates."""
+    spread, tprs = np.sqrt(1 / members + 1 / others), np.maximum(tprs, RATES)
+    of_cuts = (tprs * (1 - tprs)) ** 2 / (others * np.array(RATES))
+    return np.r_[spread / np.sqrt(12), spread / 2, np.sqrt(tprs * (1 - tprs) / members + of_cuts)]
+
+
+def winner(contrast: str, title: str, best: Mapping[str, Attack]) -> Measure:
+    """Names the attack behind a best share found at 1% false positives."""
+    return Measure(f"mi/{contrast}/{title}/{WON_BY}{best['tpr@0.01'].name}", 1.0)
 
 
 def membership_measures(
     contrast: Contrast,
     scores: Mapping[Attack, np.ndarray],
-    best: Mapping[str, Attack],
+    picks: Mapping[str, Mapping[str, Attack]],
     classes: np.ndarray,
     seed: int,
     groups: np.ndarray,
 ) -> list[Measure]:
-    """``scores`` holds one for every row of the predictions, and ``best`` is `pick_best`'s."""
+    """``scores`` holds one for every row of the predictions. ``picks`` are `pick_best`'s."""
     known: dict[tuple[Sample, str], list[Measure]] = {}
 
     def ranked(sample: Sample, attack: Attack) -> list[Measure]:
@@ -101,16 +136,16 @@ def membership_measures(
         for attack in scores
         if len(sample := judged_on(contrast, attack))
     }
-    if best:
-        found[BEST] = decided(best["accuracy"]) + ranked(contrast.scoring, best["auc"])[:1]
+    for title, best in picks.items():
+        found[title] = decided(best["accuracy"]) + ranked(contrast.scoring, best["auc"])[:1]
         for rate in RATES:
             each = ranked(contrast.scoring, best[f"tpr@{rate}"])
-            found[BEST] += [measure for measure in each if measure.metric.endswith(f"@{rate}")]
+            found[title] += [measure for measure in each if measure.metric.endswith(f"@{rate}")]
     return [
         measure._replace(metric=f"mi/{contrast.name}/{name}{measure.metric}")
         for name, measures in found.items()
         for measure in measures
-    ]
+    ] + [winner(contrast.name, *each) for each in picks.items()]
 
 
 def decision_measures(

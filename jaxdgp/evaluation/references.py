@@ -7,11 +7,11 @@ import numpy as np
 from jaxdgp.attacks.core.references import compare_all
 from jaxdgp.attacks.core.rows import margins
 from jaxdgp.data.canaries import canary_halves
-from jaxdgp.evaluation import intervals
 from jaxdgp.evaluation.columns import encode, first_rows, unit_codes
 from jaxdgp.evaluation.contrasts import Design, Sample
+from jaxdgp.evaluation.panels import Panels
 from jaxdgp.seeding import generator
-from jaxdgp.types import TEST, TRAIN, Dataset, References
+from jaxdgp.types import TEST, TRAIN, Dataset, Predictions, References
 
 
 def reference_members(dataset: Dataset, count: int, seed: int) -> np.ndarray:
@@ -42,13 +42,17 @@ def paired_halves(cells: np.ndarray, count: int, seed: int) -> np.ndarray:
 
 
 def reference_evidence(
-    references: References, own: np.ndarray, labels: np.ndarray, design: Design, notes: list[str]
+    predictions: Predictions,
+    references: References,
+    own: np.ndarray,
+    design: Design,
+    notes: list[str],
 ) -> tuple[dict[str, Any], bool]:
     """The references' parts of an attack's evidence, and whether they give membership away.
 
     ``own`` holds the audited model's margins, and ``online`` is that of the design's home contrast.
     """
-    theirs = np.stack([margins(logits, labels) for logits in references.logits])
+    theirs = np.stack([margins(logits, predictions.labels) for logits in references.logits])
     other = np.array([not np.allclose(row, own, rtol=1e-5, atol=1e-5) for row in theirs])
     if not other.all():
         notes.append(
@@ -57,12 +61,19 @@ def reference_evidence(
         )
     if not other.any():
         return {}, False
-    kept = slice(None) if other.all() else other
-    parts = reference_parts(theirs[kept], references.member[kept])
-    parts |= {"reference_logits": references.logits[kept], "online": False}
+    if not other.all():
+        references = References(
+            logits=references.logits[other],
+            member=references.member[other],
+            signals={name: each[other] for name, each in references.signals.items()},
+        )
+        theirs = theirs[other]
+    parts = reference_parts(theirs, references.member)
+    parts |= {"reference_logits": references.logits, "online": False}
+    parts["panel"] = Panels.of_one(predictions, references, design, notes)
     if design.home is None:
         return parts, False
-    share, rows = references.member[kept].mean(0), design.home.whole.rows
+    share, rows = references.member.mean(0), design.home.whole.rows
     parts["online"] = bool(np.mean((share[rows] > 0) & (share[rows] < 1)) >= 0.5)
     if not parts["online"]:
         notes.append(
@@ -82,17 +93,11 @@ def reference_parts(margins: np.ndarray, member: np.ndarray) -> dict[str, Any]:
 
 def _bias_note(share: np.ndarray, sample: Sample) -> list[str]:
     """Warns if the share of references trained on a row differs by side beyond chance."""
-    share = share[sample.rows]
-    on_members, on_others = (
-        intervals.mean(share[side], sample.units[side], sample.weights[side])
-        for side in (sample.positive, ~sample.positive)
-    )
-    noise = np.hypot(np.linalg.norm(on_members.errors), np.linalg.norm(on_others.errors))
-    if abs(on_members.value - on_others.value) <= max(3 * noise, 0.005):
+    if not (means := sample.means_if_unlike(share, 0.005)):
         return []
     return [
-        f"The reference models were trained on {on_members.value:.1%} of the members and "
-        f"{on_others.value:.1%} of the non-members, so their scores give membership away by "
-        "themselves. LiRA and RMIA are shown, but count for neither the verdict nor epsilon. "
+        f"The reference models were trained on {means[0]:.1%} of the members and "
+        f"{means[1]:.1%} of the non-members, so their scores give membership away by "
+        "themselves. Their attacks are shown, but count for neither the verdict nor epsilon. "
         "Train each reference on a random half of all rows."
     ]

@@ -46,7 +46,8 @@ def try_attacks(dataset: Dataset, config: ConfigDict, fleet: bool = False) -> No
     )
     if fleet:
         pool = dataclasses.replace(Pool.of(dataset, 0), rows=predictions)
-        models = [FleetModel(logits[0], predictions.member, predictions.member)] * 4
+        halves = reference_members(dataset, 6, 0)[:, rows]
+        models = [FleetModel(logits[0], half, half) for half in halves]
         users = [attack for attack in load_attacks(config, audit=False) if attack.is_users]
         FleetScores(Fleet(pool=pool, models=models), users)
     evaluate_leakage(

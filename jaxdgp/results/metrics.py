@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from jaxdgp.config.attacks import BEST
 from jaxdgp.results.statistics.estimate import Estimate
 
+# A statistic of a best attack, with the name of the attack that it stood for after it.
+WON_BY = "won_by/"
 LOGIT_ACCURACY = "logit_accuracy"
 # How ``ai/<attribute>/`` ends for each attacker, and what that attacker sees.
 ATTRIBUTE_ATTACKS = {"accuracy": "probabilities", LOGIT_ACCURACY: "logits"}

@@ -1,7 +1,10 @@
 """The least epsilon that guesses about one run's canaries prove.
 
-Steinke, Nasr and Jagielski, Privacy Auditing with One (1) Training Run, 2023.
+Steinke, Nasr and Jagielski, Privacy Auditing with One (1) Training Run, 2023. Mahloujifar, Melis
+and Chaudhuri, Auditing f-Differential Privacy in One Run, 2024.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 from scipy import special
@@ -14,7 +17,13 @@ _BISECTIONS = 45
 
 
 def one_run_epsilon(
-    canaries: int, guesses: int, correct: int, *, delta: float = 0.0, confidence: float = 0.95
+    canaries: int,
+    guesses: int,
+    correct: int,
+    *,
+    delta: float = 0.0,
+    confidence: float = 0.95,
+    gaussian: bool = False,
 ) -> float:
     """The largest epsilon under which so many right guesses would be too unlikely.
 
@@ -23,6 +32,8 @@ def one_run_epsilon(
       guesses: for how many of them the attacker said "in" or "out". Fix it before looking.
       correct: how many of those guesses were right.
       delta: of the guarantee that is being tested.
+      gaussian: assumes the trade-off between the attacker's two errors that Gaussian noise gives.
+        The bound is then about twice as high, and needs a delta above 0.
     """
     counts = {"canaries": canaries, "guesses": guesses, "correct": correct}
     most = np.inf
@@ -34,14 +45,41 @@ def one_run_epsilon(
     require_range("delta", delta, 0, 1)
     if not 0 < confidence < 1:
         raise InputError(f"confidence must lie between 0 and 1, such as 0.95, not {confidence}.")
+    counted, risk = (int(canaries), int(guesses), int(correct)), 1 - confidence
+    if not gaussian:
+        return _largest(lambda epsilon: _p_value(*counted, epsilon, delta) < risk)
+    if not delta:
+        raise InputError("Gaussian noise has no finite epsilon at delta 0. Give delta=1e-5, say.")
+    # It is slow to import.
+    from dp_accounting import get_epsilon_gaussian
+
+    shift = _largest(lambda shift: _rejects_shift(*counted, shift, risk))
+    return float(get_epsilon_gaussian(1 / shift, delta)) if shift else 0.0
+
+
+def _largest(is_rejected: Callable[[float], bool]) -> float:
     rejected, allowed = 0.0, _LARGEST
     for _ in range(_BISECTIONS):
         middle = (rejected + allowed) / 2
-        if _p_value(int(canaries), int(guesses), int(correct), middle, delta) < 1 - confidence:
-            rejected = middle
-        else:
-            allowed = middle
+        rejected, allowed = (middle, allowed) if is_rejected(middle) else (rejected, middle)
     return rejected
+
+
+def _rejects_shift(canaries: int, guesses: int, correct: int, shift: float, risk: float) -> bool:
+    """Whether noise that one record moves by ``shift`` deviations rules out so many right guesses.
+
+    If they came with the chance ``risk``, each smaller number would have to come often too, and the
+    chances that a canary is guessed rightly and wrongly would add up to more than there is.
+    """
+    if not correct:
+        return False
+    right, wrong = risk * correct / canaries, risk * (guesses - correct) / canaries
+    for fewer in reversed(range(correct)):
+        least = special.ndtr(special.ndtri(right) - shift)
+        if least <= wrong:
+            break
+        right, wrong = min(right + fewer / (guesses - fewer) * (least - wrong), 1.0), least
+    return right + wrong > guesses / canaries
 
 
 def _p_value(canaries: int, guesses: int, correct: int, epsilon: float, delta: float) -> float:

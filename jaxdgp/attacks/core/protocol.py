@@ -11,6 +11,15 @@ higher for members, or None where the attack does not apply. It may also define:
   attack in ``best_rounded`` and in its jackknife. Such an attack may need ``outputs``,
   ``top_class``, ``references`` and ``online``. With references it reads only ``labels``,
   ``classes``, ``margins``, ``online``, ``trained_with`` and ``trained_without``.
+- ``fit(config, practice)``, with the need ``panel``. Such an attack learns from models whose
+  members are known: ``practice`` is a `Panel` of the fitting half, or None if they are too few.
+  ``score`` must be traceable, reads only ``panel``, ``fitted`` and ``online``, and gives scores in
+  the shape of `Panel.attacked`. It does not run where ``fit`` gives None.
+- ``ACCESS``, ``"views"`` or ``"weights"``, if its panel is to hold those signals too. It then
+  counts for ``best_views`` or ``best_weights`` and not for ``best``, and its scores are added up
+  over the rows of a patient or object.
+- ``SCALE_FREE = True``, if multiplying the logits changes no score. A built-in without it counts
+  for ``best`` only where it is clearly stronger.
 - ``RANKS_AS``, the name of an attack whose scores it shares, if it differs only in ``decide``.
 - ``decide(config, scores, cut)``, the chance that it says "member" for each of some scores; by
   default ``cut(scores)``.
@@ -22,6 +31,7 @@ from typing import Any, Protocol
 import numpy as np
 from ml_collections import ConfigDict
 
+from jaxdgp.attacks.core.panel import Panel
 from jaxdgp.attacks.core.references import Answers
 from jaxdgp.config.attacks import NEEDS, attack_defaults
 from jaxdgp.errors import InputError
@@ -40,8 +50,7 @@ class Evidence:
       reference_margins: ``references``. ``[models, n]``.
       reference_member: ``references``. ``[models, n]`` whether each was trained on each row.
       trained_with: ``references``. The `Answers` of those that were trained with each row: the
-        ``count``, the ``mean`` and ``variance`` of their margins, and their mean chances of being
-        ``right`` and ``wrong``, each ``[n]``.
+        ``count``, and the ``mean`` and ``variance`` of their margins, each ``[n]``.
       trained_without: ``references``. The same of the others.
       objects: ``records``. ``[n]`` what each row shows, or None.
       groups: ``records``. ``[n]`` each row's patient, or None.
@@ -52,6 +61,8 @@ class Evidence:
         once for each half, and a row takes its score from the call that did not know it.
       known_others: ``fitting_half``. ``[n]`` marks that half's non-members.
       learnt: ``learner``. ``[n]`` log-odds of "member" by the MLP of the fitting set.
+      panel: ``panel``. Every model's signals, on a block of the rows.
+      fitted: ``panel``. What ``fit`` gave: numbers or arrays, in tuples or dicts.
     """
 
     labels: np.ndarray
@@ -72,6 +83,8 @@ class Evidence:
     known_members: np.ndarray
     known_others: np.ndarray
     learnt: np.ndarray
+    panel: Panel
+    fitted: Any
 
     def __init__(self, **parts: Any) -> None:
         vars(self).update(parts)

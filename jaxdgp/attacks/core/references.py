@@ -6,7 +6,7 @@ number of attacked models. So a run, an audit and a fleet all come through `comp
 
 from typing import NamedTuple
 
-from jaxdgp.attacks.core.arrays import Array, matmul, namespace, sigmoid
+from jaxdgp.attacks.core.arrays import Array, matmul, namespace
 
 # With fewer models than this on a side, a row's own variance is noisier than the pooled one.
 MODELS_FOR_OWN_VARIANCE = 32
@@ -22,22 +22,20 @@ class Answers(NamedTuple):
       count: of those models.
       mean: of their margins.
       variance: of their margins. It is pooled over rows, unless the row has 32 models or more.
-      right: their mean probability of the true class.
-      wrong: one less that. It is kept apart, since near 1 a float would tie the rows.
+      squares: the sum of their squared distances from that mean.
     """
 
     count: Array
     mean: Array
     variance: Array
-    right: Array
-    wrong: Array
+    squares: Array
 
 
 class _Sums(NamedTuple):
-    """One side. ``means`` are of the centred margin and the two chances, and 0 without models."""
+    """One side. ``means`` are of the centred margin, and 0 without models."""
 
     counts: Array
-    means: tuple[Array, ...]
+    means: Array
     squares: Array
     freedom: Array
 
@@ -56,23 +54,17 @@ def compare(
     """
     xp, (centre, inside, outside) = namespace(margins, member), _sums(margins, member, chosen)
     pooled = _pooled(inside, outside, 1) if pooled is None else pooled
-    gaps = pooled[5:] / xp.maximum(pooled[4], 1)
+    gap = pooled[5] / xp.maximum(pooled[4], 1)
 
-    def answers(own: _Sums, other: _Sums, gaps: Array, squares: Array, freedom: Array) -> Answers:
-        mean, right, wrong = (
-            xp.where(own.counts > 0, ours, theirs + gap)
-            for ours, theirs, gap in zip(own.means, other.means, gaps, strict=True)
-        )
+    def answers(own: _Sums, other: _Sums, gap: Array, squares: Array, freedom: Array) -> Answers:
+        mean = centre + xp.where(own.counts > 0, own.means, other.means + gap)
         # One model a side shows no spread. Any common variance then ranks the rows alike.
         shared = xp.where(freedom > 0, squares / xp.maximum(freedom, 1), 1.0)
         alone = own.squares / xp.maximum(own.freedom, 1)
         variance = xp.where(own.counts >= MODELS_FOR_OWN_VARIANCE, alone, shared)
-        return Answers(
-            own.counts, centre + mean, xp.maximum(variance, VARIANCE_FLOOR), right, wrong
-        )
+        return Answers(own.counts, mean, xp.maximum(variance, VARIANCE_FLOOR), own.squares)
 
-    with_row = answers(inside, outside, gaps, *pooled[:2])
-    return with_row, answers(outside, inside, -gaps, *pooled[2:4])
+    return answers(inside, outside, gap, *pooled[:2]), answers(outside, inside, -gap, *pooled[2:4])
 
 
 def compare_all(margins: Array, member: Array) -> tuple[Answers, Answers]:
@@ -83,22 +75,22 @@ def compare_all(margins: Array, member: Array) -> tuple[Answers, Answers]:
 
 
 def pooled_sums(margins: Array, member: Array, chosen: Array, real: Array) -> Array:
-    """``[8, sets, 1]``: what is pooled over the ``real`` rows. Those of blocks of rows add up."""
+    """``[6, sets, 1]``: what is pooled over the ``real`` rows. Those of blocks of rows add up."""
     return _pooled(*_sums(margins, member, chosen)[1:], real)
 
 
 def _pooled(inside: _Sums, outside: _Sums, real: Array) -> Array:
     xp = namespace(inside.counts)
     both = xp.minimum(inside.counts * outside.counts, 1)
-    gaps = (both * (a - b) for a, b in zip(inside.means, outside.means, strict=True))
-    terms = inside.squares, inside.freedom, outside.squares, outside.freedom, both, *gaps
+    gaps = both * (inside.means - outside.means)
+    terms = inside.squares, inside.freedom, outside.squares, outside.freedom, both, gaps
     return xp.stack([(each * real).sum(1, keepdims=True) for each in terms])
 
 
 def _sums(margins: Array, member: Array, chosen: Array) -> tuple[Array, _Sums, _Sums]:
     """Each row's mean margin, about which the sums are taken, and the two sides."""
     xp, centre = namespace(margins, member), margins.mean(0)
-    centred, chances = margins - centre, (sigmoid(margins), sigmoid(-margins))
+    centred = margins - centre
 
     def summed(values: Array) -> Array:
         # Not the total less a pair's own part: its rounding error would depend on membership.
@@ -107,8 +99,8 @@ def _sums(margins: Array, member: Array, chosen: Array) -> tuple[Array, _Sums, _
 
     def side(on: Array) -> _Sums:
         counts = summed(on)
-        means = tuple(summed(on * each) / xp.maximum(counts, 1) for each in (centred, *chances))
-        squares = xp.maximum(summed(on * centred**2) - counts * means[0] ** 2, 0)
+        means = summed(on * centred) / xp.maximum(counts, 1)
+        squares = xp.maximum(summed(on * centred**2) - counts * means**2, 0)
         # A lone model's square is only rounding error.
         return _Sums(counts, means, xp.where(counts > 1, squares, 0), xp.maximum(counts - 1, 0))
 

@@ -14,6 +14,8 @@ from jaxdgp.attacks.core.scores import margin
 
 # Small enough to stay in the cache, and for BLAS not to wake its threads.
 _CELLS_PER_BLOCK = 2**14
+# About that of a trained network's logits.
+_TYPICAL_LEAD = 5.0
 
 
 def in_blocks(function: Callable[..., np.ndarray], *arrays: np.ndarray) -> np.ndarray:
@@ -48,6 +50,23 @@ def margins(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """The log-odds of the true class, or of the whole true set of labels."""
     # Rounding keeps equal predictions tied whatever the order in which their classes were added.
     return in_blocks(margin if labels.ndim == 1 else _joint_margin, logits, labels).round(11)
+
+
+def scaled_margins(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """`margins` at one standard sharpness: multiplying all logits by a number changes nothing."""
+    leads = np.abs(in_blocks(_lead, logits, labels))
+    # A few huge logits must not set the scale, and nor must a mass of ties.
+    typical = np.minimum(leads, np.quantile(leads, 0.9)).mean() or leads.mean() or 1.0
+    return margins(logits * (_TYPICAL_LEAD / typical), labels)
+
+
+def _lead(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """How far the true class is ahead of the best other one, or the least sure label ahead of 0."""
+    if labels.ndim == 2:
+        leads = np.where(labels < 0, np.inf, np.where(labels, logits, -logits)).min(1)
+        return np.where(np.isfinite(leads), leads, 0)
+    is_label = np.arange(logits.shape[1]) == labels[:, None]
+    return logits[is_label] - np.where(is_label, -np.inf, logits).max(1)
 
 
 def _joint_margin(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 from jaxdgp import cores
 from jaxdgp.config.attacks import BEST, BEST_ROUNDED
 from jaxdgp.evaluation import intervals
-from jaxdgp.evaluation.attackers import Attack, load_attacks
+from jaxdgp.evaluation.attackers import Attack, load_attacks, trusted
 from jaxdgp.evaluation.attributes import categorise
 from jaxdgp.evaluation.canaries import add_canaries, canary_rows, one_score_each
 from jaxdgp.evaluation.columns import record_groups
@@ -21,8 +21,15 @@ from jaxdgp.evaluation.fleets.fleet import Fleet
 from jaxdgp.evaluation.fleets.jackknife import Ranked, left_out_means
 from jaxdgp.evaluation.fleets.roc import Curves, is_few, roc_statistics, tpr_errors
 from jaxdgp.evaluation.fleets.scores import FleetScores
-from jaxdgp.evaluation.leakage import epsilon_measures, gather_evidence, run_attacks, trusted
-from jaxdgp.evaluation.membership import LEAST_FALSE_POSITIVES, RATES, decision_measures, strongest
+from jaxdgp.evaluation.leakage import epsilon_measures, gather_evidence, run_attacks
+from jaxdgp.evaluation.membership import (
+    LEAST_FALSE_POSITIVES,
+    RATES,
+    by_access,
+    decision_measures,
+    strongest,
+    winner,
+)
 from jaxdgp.progress import progress
 from jaxdgp.results.curves import Curve
 from jaxdgp.types import Errors, Measure
@@ -30,6 +37,7 @@ from jaxdgp.types import Errors, Measure
 # Each holds a model's evidence, and more would wait for Python's lock.
 _MOST_THREADS = 4
 _RANKED = ("auc", *(f"tpr@{rate}" for rate in RATES))
+_Measurer = Callable[..., Iterator[Ranked]]
 
 
 @dataclasses.dataclass(eq=False)
@@ -64,7 +72,7 @@ def attack_fleet(fleet: Fleet, config: ConfigDict) -> Attacked:
     ranked = [each for name in attack.sides for each in attack.all_models(name)]
     attack.found.left_out = left_out_means(attack.scores, ranked)
     if "iid" in attack.sides and attack.sides["iid"].example.has_halves:
-        scores = FleetScores(fleet.rounded(), attack.attacks)
+        scores = FleetScores(fleet.rounded(), [a for a in attack.attacks if a.access == "outputs"])
         attack.found.left_out |= left_out_means(scores, list(attack.after_rounding(scores)))
     return attack.found
 
@@ -93,7 +101,7 @@ class _FleetAttack:
         )
         add_canaries(design, predictions, self.canaries, config.size, place)
         notes += design.notes
-        others = [attack for attack in self.attacks if not attack.row_by_row]
+        others = [attack for attack in self.attacks if attack not in self.scores.attacks]
         wanted = any(attack.needs & {"references", "online"} for attack in others)
         evidence, _ = gather_evidence(
             predictions, fleet.references(place) if wanted else None, design, notes
@@ -162,32 +170,40 @@ class _FleetAttack:
                 yield from measure(attack, part, attack.name)
         if not sides.example.has_halves:
             return
-        best = self._pick(sides, trusted(scores, biased=False))
+        summaries = self._summaries(sides, trusted(scores, biased=False))
+        for title, rivals in by_access(summaries).items():
+            best = strongest(rivals, sides.example, len(self.fleet))
+            yield from self._measure_best(name, title, best, measure)
+            self._copy_decisions(name, best["accuracy"].name, title)
+            if (name, title) == ("iid", BEST):
+                fair = self.scores.out_of_sample(best["tpr@0.01"], scores[best["tpr@0.01"]])
+                self._expose(sides, sides.take(fair, "whole"))
+
+    def after_rounding(self, seen: FleetScores) -> Iterator[Ranked]:
+        """The best attack on ``iid`` again, among those that need no loop over the models."""
+        sides, scores = self.sides["iid"], trusted(seen.on("iid"), biased=False)
+        best = strongest(self._summaries(sides, scores), sides.example, len(self.fleet))
+        yield from self._measure_best("iid", BEST_ROUNDED, best, self._measurer(sides, scores))
+
+    def _measure_best(
+        self, name: str, title: str, best: Mapping[str, Attack], measure: _Measurer
+    ) -> Iterator[Ranked]:
         for statistic in _RANKED:
-            yield from measure(best[statistic], "scoring", BEST, statistic.removeprefix("tpr"))
+            yield from measure(best[statistic], "scoring", title, statistic.removeprefix("tpr"))
+        for own in self.found.measures:
+            own.append(winner(name, title, best))
+
+    def _copy_decisions(self, name: str, attack: str, title: str) -> None:
         copied = {
-            f"mi/{name}/{best['accuracy'].name}/{kind}": f"mi/{name}/{BEST}/{kind}"
+            f"mi/{name}/{attack}/{kind}": f"mi/{name}/{title}/{kind}"
             for kind in ("accuracy", "advantage")
         }
         for own in self.found.measures:
             own += [
                 each._replace(metric=copied[each.metric]) for each in own if each.metric in copied
             ]
-        if name == "iid":
-            attack = best["tpr@0.01"]
-            self._expose(sides, sides.take(scores[attack], "whole"))
 
-    def after_rounding(self, seen: FleetScores) -> Iterator[Ranked]:
-        """The best attack on ``iid`` again, among those that go row by row."""
-        sides, scores = self.sides["iid"], trusted(seen.on("iid"), biased=False)
-        best, measure = self._pick(sides, scores), self._measurer(sides, scores)
-        for statistic in _RANKED:
-            only = statistic.removeprefix("tpr")
-            yield from measure(best[statistic], "scoring", BEST_ROUNDED, only)
-
-    def _measurer(
-        self, sides: FleetContrast, scores: Mapping[Attack, np.ndarray]
-    ) -> Callable[..., Iterator[Ranked]]:
+    def _measurer(self, sides: FleetContrast, scores: Mapping[Attack, np.ndarray]) -> _Measurer:
         """A function that records, under a title, an attack's measures that end with ``only``."""
         name = sides.example.name
         known: dict[tuple[str, str], tuple[Curves, list[list[Measure]]]] = {}
@@ -204,18 +220,20 @@ class _FleetAttack:
             if name == "iid" and only in ("", "@0.01") and attack.ranks_as == attack.name:
                 others = np.count_nonzero(sides.weights[part] < 0) // len(self.fleet)
                 self.found.curves[title] = Curve(np.nanmean(curves.drawn, 0), int(others))
-            if attack.row_by_row and "references" in attack.needs:
+            if attack in self.scores.attacks and "references" in attack.needs:
                 yield Ranked(prefix, only, attack, sides, part, curves)
 
         return measure
 
-    def _pick(self, sides: FleetContrast, scores: Mapping[Attack, np.ndarray]) -> dict[str, Attack]:
-        """One attack for the whole fleet, by its mean on the fitting half."""
+    def _summaries(
+        self, sides: FleetContrast, scores: Mapping[Attack, np.ndarray]
+    ) -> dict[Attack, list[float]]:
+        """One attack is picked for the whole fleet, by these means on the fitting half."""
         means = {}
         for attack, values in scores.items():
             curves = roc_statistics(sides.take(values, "fitting"), sides.weights["fitting"])
             means[attack] = np.nanmean(np.c_[curves.auc, curves.advantage, curves.tpr], 0).tolist()
-        return strongest(means, sides.example)
+        return means
 
     def _ranking_measures(
         self, sides: FleetContrast, part: str, scores: np.ndarray

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,6 +73,7 @@ class FleetModel(NamedTuple):
       half: the source rows that it was given.
       member: those of them that the kept weights were really trained on.
       measures: those that need no other model: accuracy, mean rank, and what its method declares.
+      signals: as `Predictions` has them.
     """
 
     logits: np.ndarray
@@ -81,6 +82,7 @@ class FleetModel(NamedTuple):
     measures: Sequence[Measure] = ()
     notes: Sequence[str] = ()
     history: Sequence[dict[str, Any]] = ()
+    signals: Mapping[str, np.ndarray] = {}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -101,7 +103,10 @@ class Fleet:
     def rounded(self) -> "Fleet":
         """As seen through probabilities that are rounded to two decimals."""
         seen = (rounded(model.logits, False, 2).astype(np.float32) for model in self.models)
-        models = [m._replace(logits=each) for m, each in zip(self.models, seen, strict=True)]
+        models = [
+            model._replace(logits=each, signals={})
+            for model, each in zip(self.models, seen, strict=True)
+        ]
         return dataclasses.replace(self, models=models)
 
     def predictions(self, place: int) -> Predictions:

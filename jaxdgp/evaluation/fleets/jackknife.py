@@ -10,7 +10,7 @@ from jaxdgp import cores
 from jaxdgp.evaluation.attackers import Attack
 from jaxdgp.evaluation.fleets.contrasts import FleetContrast
 from jaxdgp.evaluation.fleets.roc import Curves, areas
-from jaxdgp.evaluation.fleets.scores import FleetScores, on_contrast
+from jaxdgp.evaluation.fleets.scores import FleetScores, is_online
 from jaxdgp.evaluation.membership import RATES
 
 _STATISTICS = ("/auc", *(f"/tpr@{rate}" for rate in RATES))
@@ -56,9 +56,11 @@ def left_out_means(scores: FleetScores, ranked: Sequence[Ranked]) -> dict[str, n
         compared = scores.compared(count, without)
         for each in ranked:
             if (key := (each.attack, each.sides, each.part)) not in done:
-                values = on_contrast(compared, each.attack, each.sides.example.name)
+                mode = each.attack.name, is_online(each.attack, each.sides.example.name)
+                if each.attack.on_panel and mode not in compared:
+                    compared[mode] = scores.on_panel(each.attack, mode[1], count, without)
                 weights = each.sides.weights[each.part][:count] * (pairs[:count, None] != without)
-                done[key] = areas(each.sides.take(values, each.part), weights)
+                done[key] = areas(each.sides.take(compared[mode], each.part), weights)
         return [done[each.attack, each.sides, each.part] for each in ranked]
 
     before, means = measured(None), np.zeros((len(ranked), models // 2, len(_STATISTICS)))

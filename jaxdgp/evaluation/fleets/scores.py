@@ -1,4 +1,4 @@
-"""Every model's score for every row, by each attack that goes ``ROW_BY_ROW``, on the device.
+"""Every model's score for every row, by the attacks that need no loop over the models.
 
 An attack's file is written for one model. Here it is mapped over the models, and compiled.
 """
@@ -16,8 +16,11 @@ from jax import Array
 from jaxdgp import cores
 from jaxdgp.attacks.core.references import compare, pooled_sums
 from jaxdgp.attacks.core.scores import margin
+from jaxdgp.config.attacks import CONTRASTS
 from jaxdgp.evaluation.attackers import OFFLINE_CONTRASTS, Attack
+from jaxdgp.evaluation.fleets.contrasts import fitting_half
 from jaxdgp.evaluation.fleets.fleet import Fleet
+from jaxdgp.evaluation.panels import Panels, pooled_units
 
 _CELLS_PER_BLOCK = 2**22
 # Few enough for a core's cache.
@@ -62,7 +65,7 @@ def compared_scores(
         return {
             (attack.name, online): attack.traced(parts | {"online": online})
             for attack in attacks
-            for online in ((True, False) if "online" in attack.needs else (False,))
+            for online in _modes(attack)
         }
 
     attacked = margins[: 2 * len(chosen)].reshape(len(chosen), 2, -1)
@@ -99,8 +102,7 @@ class WithReferences:
         Args:
           without: a pair that is nobody's reference, for a jackknife.
         """
-        pairs = np.arange(len(self.margins) // 2)
-        chosen = jnp.asarray((pairs[: count // 2, None] != pairs) & (pairs != without))
+        chosen = jnp.asarray(self._chosen(count, without))
         found: Compared = {}
 
         def pool_one(rows: slice, block: Any) -> np.ndarray:
@@ -117,12 +119,16 @@ class WithReferences:
             list(threads.map(score_one, *zip(*self._blocks, strict=True)))
         return found
 
+    def _chosen(self, count: int, without: int | None) -> np.ndarray:
+        pairs = np.arange(len(self.margins) // 2)
+        return (pairs[: count // 2, None] != pairs) & (pairs != without)
+
 
 class FleetScores(WithReferences):
     """The attacks on one fleet. Scores are ``[models, rows]``, and higher for members."""
 
     def __init__(self, fleet: Fleet, attacks: Sequence[Attack]) -> None:
-        self.attacks = [attack for attack in attacks if attack.row_by_row]
+        self.attacks = [attack for attack in attacks if attack.row_by_row or attack.on_panel]
         alone = tuple(attack for attack in self.attacks if "references" not in attack.needs)
         labels, parts = fleet.pool.rows.labels, []
         for block in blocks(len(fleet), fleet.models[0].logits.size):
@@ -130,10 +136,28 @@ class FleetScores(WithReferences):
             parts.append(jax.device_get(own_scores(alone, logits, labels)))
         margins, self._own = jax.tree.map(lambda *each: np.concatenate(each), *parts)
         super().__init__(attacks, margins, fleet.member, labels)
+        self._panels = _panels_of(fleet)
         self._whole = self.compared(len(fleet))
+        for attack in (attack for attack in self.attacks if attack.on_panel):
+            for online in _modes(attack):
+                self._whole[attack.name, online] = self.on_panel(attack, online, len(fleet))
         for attack in self.attacks:
             for scores in (self._own.get(attack.name), on_contrast(self._whole, attack, "iid")):
                 attack.require_finite(scores)
+
+    def on_panel(
+        self, attack: Attack, online: bool, count: int, without: int | None = None
+    ) -> np.ndarray | None:
+        """As `compared` does, for one attack that learns. What it has fitted stays as it is."""
+        return self._panels.scores(attack, online, self._chosen(count, without))
+
+    def out_of_sample(self, attack: Attack, scores: np.ndarray) -> np.ndarray:
+        """Its scores on ``iid``, with those of the fitting half by a fit on the other half."""
+        if not attack.on_panel:
+            return scores
+        chosen = self._chosen(len(scores), None)
+        other = self._panels.scores(attack, is_online(attack, "iid"), chosen, swapped=True)
+        return scores if other is None else np.where(self._panels.fitting, other, scores)
 
     def on(self, contrast: str) -> dict[Attack, np.ndarray]:
         """Of each attack that suits a contrast."""
@@ -145,8 +169,29 @@ class FleetScores(WithReferences):
         return {attack: scores for attack, scores in found.items() if scores is not None}
 
 
+def _panels_of(fleet: Fleet) -> Panels:
+    pool, models = fleet.pool, fleet.models
+    return Panels(
+        pool.rows.labels,
+        [model.logits for model in models],
+        fleet.member,
+        fitting=fitting_half(pool),
+        signals={
+            key: np.stack([each.signals[key] for each in models]) for key in models[0].signals
+        },
+        units=pooled_units(pool.units, models[0].half | models[1].half),
+        splits=pool.rows.splits,
+    )
+
+
+def _modes(attack: Attack) -> tuple[bool, ...]:
+    return tuple({is_online(attack, name) for name in CONTRASTS if attack.suits(name)})
+
+
+def is_online(attack: Attack, contrast: str) -> bool:
+    return "online" in attack.needs and contrast not in OFFLINE_CONTRASTS
+
+
 def on_contrast(compared: Compared, attack: Attack, contrast: str) -> Any:
     """An attack's scores, or None if it has none there."""
-    return compared.get(
-        (attack.name, "online" in attack.needs and contrast not in OFFLINE_CONTRASTS)
-    )
+    return compared.get((attack.name, is_online(attack, contrast)))

@@ -7,7 +7,7 @@ finds all of the models there attacks them.
 import contextlib
 import json
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -32,6 +32,7 @@ from jaxdgp.workflows.runs.extra_models import UntilDone, is_whole, store
 from jaxdgp.workflows.runs.folder import write_history
 from jaxdgp.workflows.runs.jobs import Outcome, failed
 from jaxdgp.workflows.runs.notes import setting_notes
+from jaxdgp.workflows.runs.queries import queries
 from jaxdgp.workflows.runs.run import Job, Run
 
 _ARRAYS = ("logits", "half", "member")
@@ -72,7 +73,9 @@ def _make(job: Job) -> Outcome:
         if hosts.is_lost_host(caught):
             raise
         error = caught
-    waits = job.trains_only or hosts.from_leader(lambda: _missing(job.folder, range(job.fleet)))
+    waits = job.trains_only or hosts.from_leader(
+        lambda: _missing(job, begun.setup, range(job.fleet))
+    )
     if waits and not error:
         return Outcome(job, "busy")
     with _claimed(job) as (run, status):
@@ -93,15 +96,16 @@ def _path(folder: files.Path, index: int) -> files.Path:
     return folder / "models" / f"{index}.npz"
 
 
-def _missing(folder: files.Path, indices: Sequence[int]) -> list[int]:
-    return [index for index in indices if not is_whole(folder, _path(folder, index))]
+def _missing(job: Job, setup: RunSetup, indices: Sequence[int]) -> list[int]:
+    wanted = queries(setup).values()
+    return [at for at in indices if not is_whole(job.folder, _path(job.folder, at), wanted)]
 
 
 def _train(job: Job, setup: RunSetup) -> None:
     """Trains the models of this worker's share that are missing, and that nobody else holds."""
     share, shares = job.shard
     own = [index for index in range(job.fleet) if index // 2 % shares == share]
-    if not (wanted := hosts.from_leader(lambda: _missing(job.folder, own))):
+    if not (wanted := hosts.from_leader(lambda: _missing(job, setup, own))):
         return
     pool = Pool.of(setup.dataset, job.config.data.seed)
     indices = dict(zip(model_setups(setup, wanted), wanted, strict=True))
@@ -109,14 +113,15 @@ def _train(job: Job, setup: RunSetup) -> None:
     with progress(job.name, len(wanted), "model") as advance:
         for group in groups_of(sorted(indices, key=lambda each: each.lengths[-1].steps)):
             with contextlib.ExitStack() as held:
-                savers = _claim_models(job.folder, {indices[each]: each for each in group}, held)
+                savers = _claim_models(job, {indices[each]: each for each in group}, held)
                 _train_group(job, savers, pool)
             advance(len(group))
 
 
 def _claim_models(
-    folder: files.Path, setups: dict[int, RunSetup], held: contextlib.ExitStack
+    job: Job, setups: dict[int, RunSetup], held: contextlib.ExitStack
 ) -> dict[int, UntilDone]:
+    folder = job.folder
     locks = {index: lock_for(folder / "models", f".{index}.lock") for index in setups}
 
     def claim() -> list[int]:
@@ -124,7 +129,8 @@ def _claim_models(
             held.callback(lock.release)
             lock.request()
         # Another worker may have finished some in the meantime.
-        return _missing(folder, [index for index, lock in locks.items() if lock.acquire()])
+        free = [index for index, lock in locks.items() if lock.acquire()]
+        return _missing(job, setups[min(setups)], free)
 
     return {
         index: UntilDone(setups[index], _path(folder, index).with_suffix(""), locks[index])
@@ -140,29 +146,33 @@ def _train_group(job: Job, savers: dict[int, UntilDone], pool: Pool) -> None:
     train_together(list(savers.values()), layout, f"{job.name}, model {first + 1} of {job.fleet}")
     for index, saver in savers.items():
         if not saver.run.error:
-            store(_path(job.folder, index), _to_arrays(keep(saver.run, pool)))
+            store(_path(job.folder, index), _to_arrays(keep(saver.run, pool), saver.run.setup))
     for index, saver in savers.items():
         if saver.run.error:
             raise RunFailed(f"Model {index} of the fleet failed. {saver.run.error}")
 
 
-def _to_arrays(model: FleetModel) -> dict[str, np.ndarray]:
+def _to_arrays(model: FleetModel, setup: RunSetup) -> dict[str, np.ndarray]:
     rest = json.dumps([model.measures, model.notes, model.history], default=float).encode()
-    return {name: getattr(model, name) for name in _ARRAYS} | {
-        "rest": np.frombuffer(rest, np.uint8)
-    }
+    signals = {array: model.signals[name] for name, array in queries(setup).items()}
+    outputs = {name: getattr(model, name) for name in _ARRAYS}
+    return outputs | signals | {"rest": np.frombuffer(rest, np.uint8)}
 
 
-def read_model(folder: files.Path, index: int) -> FleetModel:
+def read_model(folder: files.Path, index: int, asked: Mapping[str, str] = {}) -> FleetModel:
+    """``asked`` names the signals to read, as `queries` gives them."""
     arrays = files.read_arrays(_path(folder, index))
     rows, notes, history = json.loads(arrays["rest"].tobytes())
     measures = [Measure(*row[:5], row[5] and Errors(*row[5])) for row in rows]  # type: ignore[call-arg]
-    return FleetModel(arrays["logits"], arrays["half"], arrays["member"], measures, notes, history)
+    signals = {name: arrays[array] for name, array in asked.items()}
+    outputs = arrays["logits"], arrays["half"], arrays["member"]
+    return FleetModel(*outputs, measures, notes, history, signals)
 
 
 def _finish(run: Run) -> None:
     job, started = run.job, time.monotonic()
-    models = [read_model(run.folder, index) for index in range(job.fleet)]
+    asked = queries(run.setup)
+    models = [read_model(run.folder, index, asked) for index in range(job.fleet)]
     fleet = Fleet(pool=Pool.of(run.dataset, job.config.data.seed), models=models)
     files.write_arrays(run.folder / ROWS, row_arrays(fleet.pool.rows))
     found = attack_fleet(fleet, job.config.attacks)

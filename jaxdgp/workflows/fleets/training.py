@@ -14,6 +14,7 @@ from jaxdgp.training.run_state import RunState
 from jaxdgp.types import Measure
 from jaxdgp.workflows.runs.notes import exposure_notes
 from jaxdgp.workflows.runs.outputs import measure_stability, predict_all
+from jaxdgp.workflows.runs.queries import query
 
 
 def train_fleet(setup: RunSetup, size: int) -> Fleet:
@@ -46,4 +47,5 @@ def keep(run: RunState, pool: Pool) -> FleetModel:
         measures=[*accuracy_measures(predictions, **pool.roles), *stability, *declared],
         notes=[*exposure_notes(run), *notes, *run.declared["notes"]],
         history=run.history,
+        signals=query(run, predictions.logits),
     )

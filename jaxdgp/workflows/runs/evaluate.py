@@ -1,5 +1,6 @@
 """Measures a trained run, with no folder."""
 
+import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from jaxdgp.training.runtime import hosts
 from jaxdgp.types import Measure, Predictions, References
 from jaxdgp.workflows.runs.notes import exposure_notes, setting_notes
 from jaxdgp.workflows.runs.outputs import measure_stability, predict_all
+from jaxdgp.workflows.runs.queries import query
 from jaxdgp.workflows.runs.references import references_in_memory
 from jaxdgp.workflows.runs.sensitivity import sensitivity_measures
 
@@ -54,6 +56,8 @@ def evaluate(
     if not attack:
         return Evaluation(predictions, measures, notes)
     others = references(setup)
+    if config.attacks.reference_models:
+        predictions = dataclasses.replace(predictions, signals=query(run, predictions.logits))
     sensitivity, caveats = sensitivity_measures(run)
 
     curves: dict[str, Curve] = {}  # Only the leader has them, and only the leader writes.

@@ -1,7 +1,7 @@
 """Models of which only the outputs are kept: ``N.npz``, with checkpoints in ``N/`` until then."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -13,17 +13,19 @@ from jaxdgp.workflows.runs.saver import FolderSaver
 _LOG = logging.getLogger(__name__)
 
 
-def is_whole(folder: files.Path, path: files.Path) -> bool:
-    """Whether a model's file can be read. A damaged one is set aside in the run's ``folder``."""
+def is_whole(folder: files.Path, path: files.Path, wanted: Collection[str] = ()) -> bool:
+    """Whether a model's file can be read, and has the arrays that the attacks now want.
+
+    A damaged one is set aside in the run's ``folder``.
+    """
     if files.read_if_there(path) is None:
         return False
     try:
-        files.read_arrays(path)
+        return set(wanted) <= set(files.read_arrays(path))
     except InputError:
         place = files.set_aside(folder, [path])
         _LOG.warning("%s is damaged. It is kept in %s, and trained again.", path, place)
         return False
-    return True
 
 
 def store(path: files.Path, arrays: Mapping[str, np.ndarray]) -> None:

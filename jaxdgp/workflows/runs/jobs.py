@@ -19,6 +19,7 @@ from jaxdgp.training.loop import train_together
 from jaxdgp.training.runtime import hosts
 from jaxdgp.training.runtime.cache import enable_compilation_cache
 from jaxdgp.workflows.runs.notes import once_for_all_methods, setting_notes
+from jaxdgp.workflows.runs.queries import check_queries
 from jaxdgp.workflows.runs.references import reference_setups, usual_references
 from jaxdgp.workflows.runs.run import Job, Run
 from jaxdgp.workflows.runs.saver import FolderSaver
@@ -72,6 +73,7 @@ def check(jobs: Sequence[Job]) -> list[Checked]:
         notes += [(short_name(job.config.method.name), note) for note in setting_notes(setup)]
         make_layout(setup, 1)
         reference_setups(setup)
+        check_queries(setup, bool(job.fleet) or not job.attack)
         try_attacks(run.dataset, job.config.attacks, bool(job.fleet))
     for warning in once_for_all_methods(notes) if hosts.is_leader() else ():
         _LOG.warning("%s", warning)

@@ -1,6 +1,6 @@
 """A run's reference models: the same run, on other halves of the sources."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from jaxdgp.training.runtime import hosts
 from jaxdgp.types import References
 from jaxdgp.workflows.runs.extra_models import UntilDone, is_whole, store
 from jaxdgp.workflows.runs.outputs import all_logits, members
+from jaxdgp.workflows.runs.queries import queries, query
 
 
 def usual_references(setup: RunSetup) -> int:
@@ -46,44 +47,57 @@ def reference_setups(setup: RunSetup) -> list[RunSetup]:
 
 def references_in_memory(setup: RunSetup) -> References | None:
     """Trains them with no folder."""
-    return _stacked([_arrays(run) for run in fit_all(reference_setups(setup), "A reference model")])
+    runs = fit_all(reference_setups(setup), "A reference model")
+    return _stacked([_arrays(run) for run in runs], queries(setup))
 
 
 def references_in_folder(
     setup: RunSetup, folder: files.Path, lock: FileLock | Lease
 ) -> References | None:
     """Trains those that ``references/N.npz`` lacks, resumably. Only the leader gets them."""
-    setups = reference_setups(setup)
+    setups, asked = reference_setups(setup), queries(setup)
+    paths = [_path(folder, index) for index in range(len(setups))]
     missing = hosts.from_leader(
-        lambda: [n for n in range(len(setups)) if not is_whole(folder, _path(folder, n))]
+        lambda: [n for n, path in enumerate(paths) if not is_whole(folder, path, asked.values())]
     )
     for group in groups_of([setups[index] for index in missing]):
-        paths = [_path(folder, setups.index(each)) for each in group]
+        own = [paths[setups.index(each)] for each in group]
         savers = [
             UntilDone(each, path.with_suffix(""), lock)
-            for each, path in zip(group, paths, strict=True)
+            for each, path in zip(group, own, strict=True)
         ]
         title = f"reference model {setups.index(group[0]) + 1} of {len(setups)}"
         train_together(savers, make_layout(group[0], len(group)), title)
-        for saver, path in zip(savers, paths, strict=True):
+        for saver, path in zip(savers, own, strict=True):
             if saver.run.error:
                 raise RunFailed(f"A reference model failed. {saver.run.error}")
             store(path, _arrays(saver.run))
-    return read_references(folder, len(setups)) if hosts.is_leader() else None
+    if not hosts.is_leader():
+        return None
+    return _stacked([files.read_arrays(path) for path in paths], asked)
 
 
 def read_references(folder: files.Path, count: int) -> References | None:
-    return _stacked([files.read_arrays(_path(folder, index)) for index in range(count)])
+    return _stacked([files.read_arrays(_path(folder, index)) for index in range(count)], {})
 
 
 def _arrays(run: RunState) -> dict[str, np.ndarray]:
-    return {"logits": all_logits(run), "member": members(run)}
+    logits, asked = all_logits(run), queries(run.setup)
+    signals = {asked[name]: each for name, each in query(run, logits).items()}
+    return {"logits": logits, "member": members(run), **signals}
 
 
-def _stacked(models: Sequence[dict[str, np.ndarray]]) -> References | None:
+def _stacked(
+    models: Sequence[dict[str, np.ndarray]], asked: Mapping[str, str]
+) -> References | None:
     if not models:
         return None
-    return References(**{name: np.stack([each[name] for each in models]) for name in models[0]})
+
+    def stack(array: str) -> np.ndarray:
+        return np.stack([each[array] for each in models])
+
+    signals = {name: stack(array) for name, array in asked.items()}
+    return References(logits=stack("logits"), member=stack("member"), signals=signals)
 
 
 def _path(folder: files.Path, index: int) -> files.Path:

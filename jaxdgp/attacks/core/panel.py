@@ -1,0 +1,37 @@
+"""Several models' signals on the same rows: all that an attack which learns ever sees."""
+
+from typing import NamedTuple
+
+from jaxdgp.attacks.core.arrays import Array, namespace
+from jaxdgp.attacks.core.references import Answers, compare
+
+
+class Panel(NamedTuple):
+    """The models stand in equal groups, a fleet's in pairs. The first groups are attacked.
+
+    Attributes:
+      signals: ``[signals, models, rows]``, higher for members. The first is the scaled margin.
+      member: ``[models, rows]`` whether each was trained on each row. It is not to be read of an
+        attacked model, except in practice.
+      chosen: ``[attacked groups, groups]``, true where the second is a reference of the first.
+    """
+
+    signals: Array
+    member: Array
+    chosen: Array
+
+    @staticmethod
+    def of_one(signals: Array, reference_member: Array) -> "Panel":
+        """The first model is attacked, and the others are its references."""
+        xp = namespace(signals, reference_member)
+        member = xp.concatenate([xp.zeros_like(reference_member[:1]), reference_member])
+        return Panel(signals, member, xp.arange(len(member))[None] > 0)
+
+    def attacked(self, values: Array) -> Array:
+        """Of ``[models, rows]`` values, ``[attacked groups, models in a group, rows]``."""
+        return values.reshape(self.chosen.shape[1], -1, values.shape[1])[: len(self.chosen)]
+
+    def compare(self, values: Array) -> tuple[Answers, Answers]:
+        """Of the references with and without each row, in a shape that `attacked` values take."""
+        inside, outside = compare(values, self.member, self.chosen)
+        return Answers(*(e[:, None] for e in inside)), Answers(*(e[:, None] for e in outside))

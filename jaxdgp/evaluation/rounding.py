@@ -1,0 +1,83 @@
+"""Attacks a model whose answers say less, by an attacker who does the same to the references."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxdgp.attacks.core.rows import in_blocks, is_correct, margins, rounded
+from jaxdgp.config.attacks import BEST_ROUNDED
+from jaxdgp.evaluation.attackers import Attack, score_contrasts, trusted
+from jaxdgp.evaluation.contrasts import Contrast, Design, Sample
+from jaxdgp.evaluation.membership import membership_measures, pick_best
+from jaxdgp.evaluation.panels import Panels
+from jaxdgp.evaluation.references import reference_parts
+from jaxdgp.types import Measure
+
+# Of each side of each half. More would sharpen the figures little, and slow a large audit.
+_MOST_ROWS, _MOST_SCORES = 10_000, 500_000
+
+
+def attack_again(
+    contrast: Contrast,
+    attacks: Iterable[Attack],
+    evidence: Mapping[str, Any],
+    design: Design,
+    change: Callable[..., np.ndarray],
+) -> tuple[np.ndarray, Contrast, dict[Attack, np.ndarray]]:
+    """Some of the rows, the contrast as indices into those, and the built-in attacks' scores.
+
+    ``change(logits, multi_label)`` gives the logits that the attacker can work out.
+    """
+    rows, few = _thinned(contrast, min(_MOST_ROWS, _MOST_SCORES // evidence["logits"].shape[1]))
+    if not few.has_halves:
+        return rows, few, {}
+    labels, fitting = evidence["labels"][rows], design.fitting[rows]
+    change = functools.partial(change, multi_label=labels.ndim == 2)
+    logits = in_blocks(change, evidence["logits"][rows])
+    parts = {"labels": labels, "classes": evidence["classes"][rows], "logits": logits}
+    parts |= {"margins": margins(logits, labels), "correct": is_correct(logits, labels)}
+    if "reference_logits" in evidence:
+        theirs = [in_blocks(change, each[rows]) for each in evidence["reference_logits"]]
+        member = evidence["reference_member"][:, rows]
+        parts |= reference_parts(np.stack([margins(each, labels) for each in theirs]), member)
+        parts["reference_logits"], parts["online"] = None, evidence["online"]
+        parts["panel"] = Panels(labels, [logits, *theirs], member, fitting=fitting)
+    attacks = [a for a in attacks if not a.is_users and a.sees_model and a.access == "outputs"]
+    return rows, few, score_contrasts(attacks, {few: parts}, fitting)[few.name]
+
+
+def rounded_measures(
+    contrast: Contrast,
+    attacks: Iterable[Attack],
+    evidence: Mapping[str, Any],
+    design: Design,
+    biased: bool,
+    seed: int,
+    groups: np.ndarray,
+) -> list[Measure]:
+    """Those of ``best_rounded``."""
+    if "logits" not in evidence:
+        return []
+    change = functools.partial(rounded, digits=2)
+    rows, few, scores = attack_again(contrast, attacks, evidence, design, change)
+    if not (scores := trusted(scores, biased)):
+        return []
+    picks = {BEST_ROUNDED: pick_best(few, scores)}
+    scores = {attack: scores[attack] for attack in picks[BEST_ROUNDED].values()}
+    found = membership_measures(few, scores, picks, design.classes[rows], seed, groups[rows])
+    return [measure for measure in found if f"/{BEST_ROUNDED}/" in measure.metric]
+
+
+def _thinned(contrast: Contrast, most: int) -> tuple[np.ndarray, Contrast]:
+    halves = [half.thinned(most) for half in (contrast.fitting, contrast.scoring)]
+    rows = np.sort(np.concatenate([half.rows for half in halves]))
+    fitting, scoring = (_within(half, rows) for half in halves)
+    # The halves stand in for the attack sets, and one for the whole.
+    return rows, Contrast(contrast.name, scoring, fitting, scoring, fitting, scoring)
+
+
+def _within(sample: Sample, rows: np.ndarray) -> Sample:
+    return dataclasses.replace(sample, rows=np.searchsorted(rows, sample.rows))
