@@ -96,7 +96,7 @@ class Sample:
         return self.take(shuffled_ranks(2 * self.strata + self.positive, rng) < quota[self.strata])
 
     def means_if_unlike(self, values: np.ndarray, least: float) -> tuple[float, float] | None:
-        """The sides' means of a value for every row, if they differ beyond chance and ``least``."""
+        """The sides' means of a share for every row, if they differ beyond chance and ``least``."""
         one, other = (
             intervals.mean(values[self.rows[side]], self.units[side], self.weights[side])
             for side in (self.positive, ~self.positive)

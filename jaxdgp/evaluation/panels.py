@@ -74,10 +74,10 @@ class Panels:
             if canaries := design.contrasts.get("canary"):
                 inside |= np.isin(design.units, design.units[canaries.whole.rows])
             pooled = pooled_units(design.units, inside)
-            if means := design.home.whole.means_if_unlike(np.bincount(pooled)[pooled], 0.01):
+            if means := design.home.whole.means_if_unlike(1 / np.bincount(pooled)[pooled], 0.01):
                 notes.append(
                     "The rows of a patient or object are not pooled: members have "
-                    f"{means[0]:.1f} each and non-members {means[1]:.1f}, which alone would tell."
+                    f"{1 / means[0]:.1f} each and others {1 / means[1]:.1f}, which alone would tell."
                 )
             units = units if means else pooled
         signals = {

@@ -12,6 +12,7 @@ from jaxdgp.results.metrics import Metric, leakage
 from jaxdgp.results.rows import Values
 
 ONE_RUN = Metric("privacy/epsilon_one_run")
+GAUSSIAN = Metric("privacy/epsilon_one_run_gaussian")
 EXPLAINED = (
     "Canaries are records with a wrong label, each trained on by the toss of a coin. A model can "
     "fit one only by memorising it, so they stand in for the unusual records that averages hide."
@@ -46,6 +47,9 @@ def canary_findings(values: Values) -> Iterator[tuple[str, str]]:
             f"That contradicts the accounted {text.number(claimed.value, 2)}. Chance does so in "
             "under 5% of runs: if another seed does too, the guarantee is broken."
         )
+    if gaussian := values.get(GAUSSIAN):
+        least = text.number(math.floor(100 * gaussian.value) / 100, 2)
+        claim += f" If its errors trade off as under Gaussian noise, the bound is {least}."
     yield (
         f"The canaries show that epsilon is at least {text.number(bound, 2)}.",
         f"The attacker guesses too well for a smaller one, with 95% confidence. {score} {claim}",

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from jaxdgp import registry
-from jaxdgp.config.attacks import BEST, BEST_ROUNDED
+from jaxdgp.config.attacks import BEST_BY_ACCESS
 from jaxdgp.reports import papers
 from jaxdgp.reports.render import text
 from jaxdgp.results.means import Candidate, Means
@@ -21,13 +21,14 @@ CONTRASTS = {
 }
 
 FLAG = "\N{DAGGER}"
-_FLAGGED = f"{FLAG} marks a rate that rests on too few non-members to trust."
+FLAGGED = f"{FLAG} marks a rate that rests on too few non-members to trust."
+_HALF = "An attack that fits something is scored on the other half of the records alone."
 # The caption of each statistic's table.
 STATISTICS = {
     "accuracy": "Attack accuracy in percent, on balanced sets. Chance is 50.",
-    "auc": "Area under the ROC curve in percent. Chance is 50.",
-    "tpr@0.01": f"Percent of members found at 1% false positives. Chance is 1. {_FLAGGED}",
-    "tpr@0.001": f"Percent of members found at 0.1% false positives. Chance is 0.1. {_FLAGGED}",
+    "auc": f"Area under the ROC curve in percent. Chance is 50. {_HALF}",
+    "tpr@0.01": f"Percent of members found at 1% false positives. Chance is 1. {FLAGGED}",
+    "tpr@0.001": f"Percent of members found at 0.1% false positives. Chance is 0.1. {FLAGGED}",
 }
 
 SPLITS = {
@@ -68,6 +69,7 @@ OTHERS = {
     "sensitivity/control/predictions": "Change of one prediction with no row swapped",
     "privacy/epsilon_lower_bound": "Epsilon, lower bound by attack",
     "privacy/epsilon_one_run": "Epsilon, lower bound by canaries",
+    "privacy/epsilon_one_run_gaussian": "Epsilon, lower bound by canaries if the noise is Gaussian",
 }
 
 NOT_MEASURED = "Leakage is not measured: that takes reference models."
@@ -96,13 +98,15 @@ def method(name: str) -> str:
 
 
 def attack(name: str) -> str:
-    picked = {BEST: "Best attack", BEST_ROUNDED: "Best attack, rounded"}
-    return picked.get(name) or title("attack", name)
+    return title("attack", name)
 
 
 def attacks(metrics: Iterable[Metric]) -> dict[str, str]:
-    """The titles of the attacks that were made, in the order to show them."""
-    made = attacks_in(metrics)
+    """The titles of the attacks that were made, in the order to show them.
+
+    The best ones are none of their own, and stand in the table of access.
+    """
+    made = [name for name in attacks_in(metrics) if name not in BEST_BY_ACCESS.values()]
     return {name: attack(name) for name in (*papers.ATTACKS, *made) if name in made}
 
 

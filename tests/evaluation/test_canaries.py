@@ -32,7 +32,7 @@ def test_a_canary_has_one_score_and_counts_nowhere_else(grid, attack):
     assert found["mi/canary/loss/auc"] == pytest.approx(roc_auc_score(~np.arange(100) % 2, means))
     moved = {name for name, value in values(attack(plain)).items() if value != found[name]}
     assert BOUND in moved
-    assert all(name.startswith("mi/canary/") for name in moved - {BOUND})
+    assert all(name.startswith("mi/canary/") for name in moved - {BOUND, f"{BOUND}_gaussian"})
     roles = {"sources": ("a", "b"), "targets": ("c",), "target_objects": "all"}
     assert accuracy_measures(plain, **roles) == accuracy_measures(leaky, **roles)
     assert BOUND not in values(attack(grid()))

@@ -12,12 +12,15 @@ from jaxdgp.evaluation.attackers import load_attacks
 from jaxdgp.evaluation.fleets import jackknife
 from jaxdgp.evaluation.fleets import scores as scores_module
 from jaxdgp.evaluation.fleets.attack import attack_fleet
+from jaxdgp.evaluation.fleets.contrasts import fitting_half
 from jaxdgp.evaluation.fleets.roc import areas, roc_statistics, tpr_errors
 from jaxdgp.evaluation.fleets.scores import FleetScores
 from jaxdgp.evaluation.intervals import Ranking
 from jaxdgp.models.nn.ops import force_path
 from jaxdgp.types import GROUPS
 from tests.fleets.support import attack, by_model, make_fleet, make_pool, plain_lira
+
+FITTED = ("rmia", "fitted")
 
 
 @pytest.fixture(scope="module")
@@ -51,13 +54,22 @@ def test_lira_equals_plain_numpy(fleet, found):
         )
 
 
-def test_rmia_is_the_logarithm_of_its_ratio(fleet):
-    chances = special.expit(margins_of(fleet))
-    others, inside = np.delete(chances, [4, 5], 0), np.delete(fleet.member, [4, 5], 0)
-    offline = (1.3 * others.mean(0, where=~inside) + 0.7) / 2
-    for contrast, expected in (("iid", others.mean(0)), ("ood", offline)):
-        found = scores_of(fleet, contrast)["rmia"][5]
-        np.testing.assert_allclose(found, np.log(chances[5] / expected), atol=2e-4)
+def test_rmia_is_the_logarithm_of_its_ratio_at_one_temperature(fleet):
+    margins, labels = margins_of(fleet), fleet.pool.rows.labels
+    margins /= np.mean(np.abs(margins).clip(0, np.quantile(abs(margins), 0.9, 1)[:, None]), 1)[
+        :, None
+    ]
+    for label in (0, 1):
+        means = margins[:, labels == label].mean(1, keepdims=True)
+        margins[:, labels == label] -= (means - means.mean()) * 300 / 350
+    found, inside = (scores_of(fleet, name)["rmia"][5] for name in ("iid", "ood")), fleet.member
+    found, gaps = list(found), []
+    for temperature in 2 ** (np.arange(-4, 5) / 2):
+        chances = special.expit(5 * margins / temperature)
+        others = np.delete(chances, [4, 5], 0)
+        offline = (1.3 * others.mean(0, where=~np.delete(inside, [4, 5], 0)) + 0.7) / 2
+        gaps.append(np.abs(np.log(chances[5] / [others.mean(0), offline]) - found).max())
+    assert min(gaps) < 2e-4
 
 
 def test_an_audit_of_one_model_gives_the_scores_and_figures_that_its_fleet_did(fleet, found):
@@ -72,14 +84,16 @@ def test_an_audit_of_one_model_gives_the_scores_and_figures_that_its_fleet_did(f
         attacks={"steps": 0},
     )
     scores = scores_of(fleet)
-    for name, column in {
-        "loss": "margin",
-        **{n: n for n in ("lira", "lira_offline", "rmia")},
-    }.items():
+    for name, column in {"loss": "margin", "lira": "lira", "lira_offline": "lira_offline"}.items():
         np.testing.assert_allclose(audit.records[column], scores[name][5], rtol=1e-5, atol=2e-5)
-    assert len(scores) == 7
-    for metric in (f"mi/iid/{name}/auc" for name in scores):
-        assert audit.metrics[metric] == pytest.approx(by_model(found, metric)[5].value, abs=1e-4)
+    assert len(scores) == 8
+    for name in scores:
+        own, metric = by_model(found, f"mi/iid/{name}/auc")[5], f"mi/iid/{name}/auc"
+        if name in FITTED:
+            assert np.corrcoef(audit.records[name], scores[name][5])[0, 1] > 0.9
+            assert own.ci_low < audit.metrics[metric] < own.ci_high
+        else:
+            assert audit.metrics[metric] == pytest.approx(own.value, abs=1e-4)
 
 
 def test_a_users_attack_that_goes_row_by_row_is_treated_as_ours_are(fleet, found, tmp_path):
@@ -97,7 +111,7 @@ def test_a_users_attack_that_goes_row_by_row_is_treated_as_ours_are(fleet, found
     )
 
 
-@pytest.mark.parametrize("name", ["lira", "lira_offline", "rmia"])
+@pytest.mark.parametrize("name", ["lira", "lira_offline"])
 def test_neither_a_model_nor_its_complement_is_its_reference(fleet, name):
     def scores_of_model_2(changed):
         models = list(fleet.models)
@@ -105,6 +119,22 @@ def test_neither_a_model_nor_its_complement_is_its_reference(fleet, name):
             own = models[place]
             logits = own.logits if place == 2 else own.logits[::-1]
             models[place] = own._replace(logits=logits, member=~own.member)
+        return scores_of(dataclasses.replace(fleet, models=models))[name][2]
+
+    np.testing.assert_allclose(scores_of_model_2([2, 3]), scores_of_model_2([]), atol=2e-4)
+    assert np.abs(scores_of_model_2([4, 5]) - scores_of_model_2([])).max() > 0.1
+
+
+@pytest.mark.parametrize("name", FITTED)
+def test_a_fitted_attack_knows_neither_the_scored_rows_nor_a_models_complement(fleet, name):
+    rows = np.flatnonzero(~fitting_half(fleet.pool) & (fleet.pool.rows.labels == 0))
+
+    def scores_of_model_2(changed):
+        models = list(fleet.models)
+        for place in changed:
+            logits, member = models[place].logits.copy(), models[place].member.copy()
+            logits[rows], member[rows] = logits[rows[:: 1 if place == 2 else -1]], ~member[rows]
+            models[place] = models[place]._replace(logits=logits, member=member)
         return scores_of(dataclasses.replace(fleet, models=models))[name][2]
 
     np.testing.assert_allclose(scores_of_model_2([2, 3]), scores_of_model_2([]), atol=2e-4)

@@ -4,6 +4,7 @@ from matplotlib.figure import Figure
 from jaxdgp.reports.render.tables import ReportTable
 from jaxdgp.reports.study.answer import answer_section
 from jaxdgp.reports.study.coverage import notices
+from jaxdgp.reports.study.figures import relations
 from jaxdgp.reports.study.tradeoff import pareto_front, tradeoff_section
 
 OOD = "mi/ood/loss/accuracy"
@@ -48,6 +49,19 @@ def test_a_search_shows_the_front_of_all_trials_and_not_only_the_selected(make_s
 
 def test_a_search_that_attacked_only_its_selection_has_one_point_a_method(make_study):
     assert front_of(make_study(trials((0.7, 0.7), (0.9, None)), seeds=2)) == ["IRM"]
+
+
+def test_every_figure_of_a_study_with_references_takes_the_headline_attack(make_study):
+    planned = trials((0.7, 0.7), (0.9, 0.65), (0.8, 0.55))
+    for each, found in zip(planned, (0.02, 0.04, 0.06), strict=True):
+        each["setting"] = f"method.penalty_weight={each.pop('trial')}"
+        each["values"]["mi/iid/best/tpr@0.01"] = found
+    study = make_study(planned, seeds=2)
+    _, tradeoff, front, sweep = tradeoff_section(study).blocks
+    assert [row[2].value[:2] for row in front.cells] == ["90", "70"]
+    for panel in (*tradeoff.panels, sweep.panels[-1], *relations(study.means).panels):
+        panel.draw(axes := Figure().add_subplot())
+        assert axes.get_ylabel() == "Members found at 1% false positives (%)"
 
 
 def test_a_plain_study_has_no_trade_off(make_study):

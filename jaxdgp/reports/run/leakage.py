@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from jaxdgp.config.attacks import BEST
+from jaxdgp.config.attacks import BEST, BEST_BY_ACCESS
 from jaxdgp.reports import names
+from jaxdgp.reports.access import access_sentences
 from jaxdgp.reports.render import roc
 from jaxdgp.reports.render.estimates import spoken
 from jaxdgp.reports.render.figures import Figure, style
@@ -58,7 +59,8 @@ def _headline(values: Values) -> tuple[str, str]:
         )
     return (
         f"The best attack finds {spoken(values[FOUND])} of the members at 1% false positives.",
-        f"It detects {'' if _above(values[metric], chance) else 'no '}memorisation. {detail}",
+        f"It detects {'' if _above(values[metric], chance) else 'no '}memorisation. {detail}"
+        + access_sentences(values),
     )
 
 
@@ -67,7 +69,11 @@ def _above(score: Estimate, chance: float = 0.5) -> bool:
 
 
 def roc_figure(run: RunResults) -> Figure | None:
-    stored = {attack: each for attack, each in read_curves(run.folder).items() if attack != BEST}
+    stored = {
+        attack: each
+        for attack, each in read_curves(run.folder).items()
+        if attack not in BEST_BY_ACCESS.values()
+    }
     if not stored:
         return None
     curves = {names.attack(attack): (RATES, each.tpr) for attack, each in stored.items()}

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from jaxdgp import registry
 from jaxdgp.errors import InputError
 from jaxdgp.reports import names, provenance
+from jaxdgp.reports.access import access_table
 from jaxdgp.reports.attributes import attribute_findings, attribute_table
 from jaxdgp.reports.canaries import canary_findings, canary_section
 from jaxdgp.reports.render import panels, text
@@ -178,6 +179,7 @@ def _membership_section(values: Values) -> Section | None:
         "Membership inference",
         [
             Bullets([names.explain_contrast(name) for name in contrasts]),
+            access_table({"": (values, list(values))}),
             first,
             Details("AUC and true-positive rates", rest),
         ],

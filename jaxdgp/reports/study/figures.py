@@ -8,6 +8,7 @@ from jaxdgp.reports.papers import COMPARED
 from jaxdgp.reports.render import panels, roc, text
 from jaxdgp.reports.render.figures import Figure, Panel, Style, style
 from jaxdgp.reports.run.history import history_panels
+from jaxdgp.reports.study.leak import Leak, leaks_by_contrast
 from jaxdgp.results.curves import RATES, mean_curve, read_curves
 from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import ACCURACY, CHANCE_RANK, RANK, Metric, leakage, on_split
@@ -148,29 +149,29 @@ def relations(means: Means) -> Figure | None:
     """Leakage against mean rank and against accuracy."""
     predictors = {RANK: "Mean rank", ACCURACY: "Target accuracy (%)"}
     found = [
-        _relation(means, contrast, metric, axis)
-        for contrast in ("ood", "iid")
+        _relation(means, leak, metric, axis)
+        for leak in leaks_by_contrast(means).values()
         for metric, axis in predictors.items()
-        if len(means.having(metric, leakage(contrast))) >= 3
+        if len(means.having(metric, leak.metric)) >= 3
     ]
     caption = (
-        "The loss attack against stability and accuracy. Each point is a method's mean; "
+        "Leakage against stability and accuracy. Each point is a method's mean; "
         "intervals may run off the axes. The correlations are Spearman's, and describe these "
         "points only."
     )
     return Figure("relations", caption, found) if found else None
 
 
-def _relation(means: Means, contrast: str, metric: Metric, axis: str) -> Panel:
-    series = by_method(means, metric, leakage(contrast))
+def _relation(means: Means, leak: Leak, metric: Metric, axis: str) -> Panel:
+    series = by_method(means, metric, leak.metric)
     pairs = [(x.value, y.value) for points in series.values() for x, y in points]
     rho = rank_correlation(*zip(*pairs, strict=True))
     return panels.scatter(
-        f"Attack ({contrast}) and {axis.removesuffix(' (%)').lower()}",
+        f"Leakage ({leak.metric.contrast}) and {axis.removesuffix(' (%)').lower()}",
         series,
         subtitle=f"rank correlation {text.number(rho, 2, signed=True)} over {len(pairs)} points",
         x_axis=axis,
-        y_axis="Loss attack accuracy (%)",
+        y_axis=f"{leak.title} (%)",
         x_scale=1 if metric == RANK else 100,
         styles=method_styles(means),
     )

@@ -5,6 +5,7 @@ from itertools import product
 
 from jaxdgp.config.attacks import BEST_ROUNDED
 from jaxdgp.reports import names
+from jaxdgp.reports.access import further_access
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.estimates import spoken
 from jaxdgp.reports.study.contests import Contest, contest_finding
@@ -77,6 +78,15 @@ def _strongest(study: StudyResults) -> Iterator[Finding]:
     name = "The share found" if leak.metric.rate else f"The {leak.title}"
     contest = Contest(leak.metric, "lower", name, f"leaks least to {leak.attack_within}")
     yield from contest_finding(study, contest, "")
+    for who, metric in further_access(means.metrics, leak.metric.statistic):
+        field, what = means.having(metric, leak.metric), "finds" if metric.rate else "has an AUC of"
+        more = _above(means, metric, field, leak.metric)
+        yield (
+            f"{who} {what} {ends(means, metric)}.",
+            f"That is more than from one output for {share(means, more, field)}."
+            if more
+            else "That is not shown to be more than from one output.",
+        )
     if (rounded := leakage("iid", BEST_ROUNDED, leak.metric.statistic)) in means.metrics:
         field, what = means.having(rounded), "finds" if rounded.rate else "has an AUC of"
         leaking = _above(means, rounded, field, leak.chance)

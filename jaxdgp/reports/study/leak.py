@@ -34,6 +34,13 @@ class Leak(NamedTuple):
         return self.metric.attack == "loss"
 
 
+def leaks_by_contrast(means: Means) -> dict[str, Leak]:
+    """What to set against accuracy: the headline where there is one, or else the papers' attack."""
+    if (leak := headline_leak(means)) and not leak.is_weak:
+        return {"iid": leak}
+    return {name: Leak(leakage(name), 0.5, "The loss attack") for name in ("ood", "iid")}
+
+
 def has_references(means: Means) -> bool:
     return any(metric.attack in (BEST, "lira_offline") for metric in means.metrics)
 

@@ -130,6 +130,7 @@ def _membership(study: StudyResults) -> Section | None:
             "The attacker sees a model's outputs on a labelled example, and must say which of two "
             "sets it came from. The papers use the first contrast; the other two are its controls.",
             Bullets([names.explain_contrast(name) for name in present]),
+            tables.access(study),
             figures.curves(study),
             figures.contrasts(means),
             Details("Accuracy of every attack", found["accuracy"]),

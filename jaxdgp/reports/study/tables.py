@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 
 from jaxdgp.reports import names
-from jaxdgp.reports.canaries import ONE_RUN, STATISTICS
+from jaxdgp.reports.access import access_table
+from jaxdgp.reports.canaries import GAUSSIAN, ONE_RUN, STATISTICS
 from jaxdgp.reports.papers import BASELINE
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.estimates import cell, flagged_cell
@@ -82,6 +83,14 @@ def accuracy(means: Means) -> Iterator[ReportTable | None]:
         yield _table(means, kind, f"{title} in percent. {names.SPLITS_EXPLAINED}", columns)
 
 
+def access(study: StudyResults) -> ReportTable | None:
+    means, models = study.means.headline, {}
+    for key, label in names.labels(means).items():
+        own = (study.means.estimates[run.candidate] for run in study.runs_of(key))
+        models[label] = means.estimates[key], [metric for each in own for metric in each]
+    return access_table(models)
+
+
 def membership(means: Means, statistic: str) -> Iterator[ReportTable | None]:
     attacks = names.attacks(means.metrics)
     for contrast, (meaning, _) in names.CONTRASTS.items():
@@ -103,7 +112,8 @@ def canaries(means: Means) -> ReportTable | None:
         f"mean of the models' lower bounds on epsilon. {names.FLAG} marks a rate that rests on too "
         "few canaries to trust."
     )
-    return _table(means, "canaries", caption, columns | {ONE_RUN: "Epsilon is at least"})
+    bounds = {ONE_RUN: "Epsilon is at least", GAUSSIAN: "If the noise is Gaussian"}
+    return _table(means, "canaries", caption, columns | bounds)
 
 
 def attributes(means: Means) -> Iterator[ReportTable | None]:

@@ -9,17 +9,14 @@ from jaxdgp.reports.render.figures import Figure, Panel
 from jaxdgp.reports.render.page import Section
 from jaxdgp.reports.render.tables import Cell, ReportTable
 from jaxdgp.reports.study.figures import by_method, method_styles
+from jaxdgp.reports.study.leak import Leak, leaks_by_contrast
 from jaxdgp.reports.study.phrases import counted
 from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import ACCURACY, Metric, leakage
 from jaxdgp.results.statistics.estimate import Estimate
 from jaxdgp.results.study import StudyResults
 
-_CONTRASTS = ("ood", "iid")
-_AXES = {
-    ACCURACY: "Target accuracy (%)",
-    **{leakage(contrast): "Loss attack accuracy (%)" for contrast in _CONTRASTS},
-}
+_ACCURACY_AXIS = "Target accuracy (%)"
 # The accuracy and the attack of each candidate on a front.
 Front = dict[Candidate, tuple[float, float]]
 
@@ -43,10 +40,8 @@ def tradeoff_section(study: StudyResults) -> Section | None:
         return None
     sweep = _sweep_figure(study, key, positions) if positions else None
     # Settings with different data solve different problems, and share no front.
-    fronts = {
-        name: front_of(means, leakage(name)) for name in _CONTRASTS if len(study.by_data) == 1
-    }
-    fronts = {name: front for name, front in fronts.items() if front}
+    leaks = leaks_by_contrast(means).values() if len(study.by_data) == 1 else ()
+    fronts = {leak: front for leak in leaks if (front := front_of(means, leak.metric))}
     if not fronts:
         return Section("Trade-off", [sweep])
     labels, along = (_trial_labels(study), {}) if every_trial else (names.labels(means), positions)
@@ -83,14 +78,14 @@ def front_of(means: Means, leak: Metric) -> Front:
     return {keys[index]: places[index] for index in pareto_front(places)}
 
 
-def _panel(means: Means, along: Mapping[Candidate, float], contrast: str, front: Front) -> Panel:
+def _panel(means: Means, along: Mapping[Candidate, float], leak: Leak, front: Front) -> Panel:
     ordered = means.only(sorted(means.candidates, key=lambda key: along.get(key, 0)))
     return panels.scatter(
-        names.titled_contrast(contrast),
-        by_method(ordered, ACCURACY, leakage(contrast)),
+        names.titled_contrast(leak.metric.contrast),
+        by_method(ordered, ACCURACY, leak.metric),
         subtitle="lines follow the swept value" if along else "",
-        x_axis=_AXES[ACCURACY],
-        y_axis=_AXES[leakage(contrast)],
+        x_axis=_ACCURACY_AXIS,
+        y_axis=f"{leak.title} (%)",
         styles=method_styles(means),
         joined=bool(along),
         front=list(front.values()),
@@ -98,12 +93,12 @@ def _panel(means: Means, along: Mapping[Candidate, float], contrast: str, front:
 
 
 def _front_table(
-    means: Means, labels: dict[Candidate, str], fronts: dict[str, Front]
+    means: Means, labels: dict[Candidate, str], fronts: dict[Leak, Front]
 ) -> ReportTable:
     def row(key: Candidate) -> list[str | Cell]:
         attacks = [
-            flagged_cell(means.estimates[key], leakage(name))._replace(strong=key in front)
-            for name, front in fronts.items()
+            flagged_cell(means.estimates[key], leak.metric)._replace(strong=key in front)
+            for leak, front in fronts.items()
         ]
         accuracy = flagged_cell(means.estimates[key], ACCURACY)
         return [labels[key], str(means.seed_count(key)), accuracy, *attacks]
@@ -116,7 +111,7 @@ def _front_table(
             "Method",
             counted(means).title(),
             "Target accuracy",
-            *(f"Attack, {name}" for name in fronts),
+            *(f"{leak.title}, {leak.metric.contrast}" for leak in fronts),
         ],
         [row(key) for key in sorted(listed, key=lambda key: -means.value(key, ACCURACY))],
     )
@@ -141,11 +136,12 @@ def _sweep(study: StudyResults) -> tuple[str, dict[Candidate, float]]:
 def _sweep_figure(study: StudyResults, key: str, positions: Mapping[Candidate, float]) -> Figure:
     means = study.means.headline
     steps = sorted(set(positions.values()))
-    titles = {ACCURACY: "Target accuracy"} | {
-        leakage(contrast): names.titled_contrast(contrast) for contrast in _CONTRASTS
+    panels_of = {ACCURACY: ("Target accuracy", _ACCURACY_AXIS)} | {
+        leak.metric: (names.titled_contrast(name), f"{leak.title} (%)")
+        for name, leak in leaks_by_contrast(means).items()
     }
     found = []
-    for metric, title in titles.items():
+    for metric, (title, axis) in panels_of.items():
         series: dict[str, list[Estimate | None]] = {}
         levels = {}
         for candidate in means.having(metric):
@@ -162,7 +158,7 @@ def _sweep_figure(study: StudyResults, key: str, positions: Mapping[Candidate, f
                     series,
                     levels,
                     x_axis=text.shorten(key, 36),
-                    y_axis=_AXES[metric],
+                    y_axis=axis,
                     styles=method_styles(means),
                 )
             )

@@ -107,7 +107,7 @@ def _drop_incomparable(
         for run in record.runs
         if any(row.metric.startswith("mi/") for row in results.get(run.name, ()))
     }
-    if all(marked.values()):
+    if len({tuple(parts) for parts in marked.values()}) < 2:
         return
     for name, parts in marked.items():
         results[name] = [row for row in results[name] if not any(p in row.metric for p in parts)]
