@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from jaxdgp.attacks.core.panel import Panel
+from jaxdgp.attacks.core.references import in_pool
 from jaxdgp.attacks.core.rows import scaled_margins
 from jaxdgp.config.attacks import BEST_BY_ACCESS
 from jaxdgp.evaluation.attackers import Attack
@@ -50,9 +51,10 @@ class Panels:
         units: np.ndarray | None = None,
         splits: np.ndarray | None = None,
     ) -> None:
-        margins = np.stack([scaled_margins(each, labels).astype("f4") for each in logits])
+        pool = in_pool(member)
+        margins = np.stack([scaled_margins(each, labels, pool).astype("f4") for each in logits])
         if labels.ndim == 1:
-            margins = _without_bias(margins, labels)
+            margins = _without_bias(margins, labels, pool)
         self._signals = {"outputs": margins[None]} | {
             name: each.astype("f4").swapaxes(0, 1) for name, each in signals.items()
         }
@@ -77,7 +79,7 @@ class Panels:
             if means := design.home.whole.means_if_unlike(1 / np.bincount(pooled)[pooled], 0.01):
                 notes.append(
                     "The rows of a patient or object are not pooled: members have "
-                    f"{1 / means[0]:.1f} each and others {1 / means[1]:.1f}, which alone would tell."
+                    f"{1 / means[0]:.1f} each and others {1 / means[1]:.1f}. That alone tells."
                 )
             units = units if means else pooled
         signals = {
@@ -150,10 +152,10 @@ def pooled_units(units: np.ndarray, inside: np.ndarray) -> np.ndarray:
     return np.unique(np.where(inside, units, alone), return_inverse=True)[1]
 
 
-def _without_bias(margins: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _without_bias(margins: np.ndarray, labels: np.ndarray, pool: np.ndarray) -> np.ndarray:
     """Takes out what each model adds to a whole class, which says nothing of any one row."""
-    counts = np.maximum(np.bincount(labels), 1)
-    means = np.stack([np.bincount(labels, each) for each in margins]) / counts
+    counts = np.maximum(np.bincount(labels, pool), 1)
+    means = np.stack([np.bincount(labels, each * pool) for each in margins]) / counts
     # A small class's mean is mostly its own few rows' leak.
     biases = (means - means.mean(0)) * counts / (counts + 50)
     return margins - biases.astype("f4")[:, labels]

@@ -53,7 +53,7 @@ def compare(
       pooled: `pooled_sums` over all rows, if these are only a block of them.
     """
     xp, (centre, inside, outside) = namespace(margins, member), _sums(margins, member, chosen)
-    pooled = _pooled(inside, outside, 1) if pooled is None else pooled
+    pooled = _pooled(inside, outside, in_pool(member)) if pooled is None else pooled
     gap = pooled[5] / xp.maximum(pooled[4], 1)
 
     def answers(own: _Sums, other: _Sums, gap: Array, squares: Array, freedom: Array) -> Answers:
@@ -72,6 +72,14 @@ def compare_all(margins: Array, member: Array) -> tuple[Answers, Answers]:
     xp = namespace(margins, member)
     inside, outside = compare(1.0 * xp.asarray(margins), xp.asarray(member), xp.ones((1, 1), bool))
     return Answers(*(each[0] for each in inside)), Answers(*(each[0] for each in outside))
+
+
+def in_pool(member: Array) -> Array:
+    """The rows that some model was trained on, or all if there are none.
+
+    What is pooled over rows comes from these, so a target domain moves no source row's score.
+    """
+    return member.any(0) | ~member.any()
 
 
 def pooled_sums(margins: Array, member: Array, chosen: Array, real: Array) -> Array:

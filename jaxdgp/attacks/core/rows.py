@@ -52,9 +52,14 @@ def margins(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return in_blocks(margin if labels.ndim == 1 else _joint_margin, logits, labels).round(11)
 
 
-def scaled_margins(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """`margins` at one standard sharpness: multiplying all logits by a number changes nothing."""
-    leads = np.abs(in_blocks(_lead, logits, labels))
+def scaled_margins(
+    logits: np.ndarray, labels: np.ndarray, rows: np.ndarray | slice = slice(None)
+) -> np.ndarray:
+    """`margins` at one standard sharpness, which is judged on ``rows``.
+
+    Multiplying all logits by a number changes nothing.
+    """
+    leads = np.abs(in_blocks(_lead, logits[rows], labels[rows]))
     # A few huge logits must not set the scale, and nor must a mass of ties.
     typical = np.minimum(leads, np.quantile(leads, 0.9)).mean() or leads.mean() or 1.0
     return margins(logits * (_TYPICAL_LEAD / typical), labels)

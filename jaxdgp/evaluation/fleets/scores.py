@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array
 
 from jaxdgp import cores
-from jaxdgp.attacks.core.references import compare, pooled_sums
+from jaxdgp.attacks.core.references import compare, in_pool, pooled_sums
 from jaxdgp.attacks.core.scores import margin
 from jaxdgp.config.attacks import CONTRASTS
 from jaxdgp.evaluation.attackers import OFFLINE_CONTRASTS, Attack
@@ -87,12 +87,15 @@ class WithReferences:
         cells = _CPU_CELLS if jax.default_backend() == "cpu" else _CELLS_PER_BLOCK
         size = min(max(cells // len(margins), 1), 1 << (margins.shape[1] - 1).bit_length())
 
+        pool = in_pool(member)
+
         def block(start: int) -> tuple[slice, Any]:
             rows = slice(start, start + size)
-            real = np.arange(start, start + size) < margins.shape[1]
-            extra = 0, size - int(real.sum())
+            extra = 0, size - len(pool[rows])
             models = (np.pad(each[:, rows], ((0, 0), extra)) for each in (margins, member))
-            return rows, jax.device_put((*models, np.pad(labels[rows], extra), real))
+            return rows, jax.device_put(
+                (*models, *(np.pad(e[rows], extra) for e in (labels, pool)))
+            )
 
         self._blocks = [block(start) for start in range(0, margins.shape[1], size)]
 

@@ -168,7 +168,9 @@ class Study:
             config, stored = self.config.to_dict(), StudyResults(self.folder)
             if (self.folder / FILE).exists() and _same(stored.config, config):
                 with contextlib.suppress(InputError):
-                    if _same(stored.record.to_json(), self.record.to_json()):
+                    # Advice follows today's methods, and is no reason to touch a folder.
+                    record = dataclasses.replace(stored.record, advice=self.record.advice)
+                    if _same(record.to_json(), self.record.to_json()):
                         return
             files.write_json(self.folder / "config.json", config)
             write_record(self.folder, self.record)
