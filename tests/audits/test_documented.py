@@ -41,7 +41,7 @@ def metrics(folder):
 
 def test_no_example_goes_untested():
     counts = [len(blocks(page, kind)) for page in PAGES for kind in ("python", "bash")]
-    assert counts == [2, 2, 0, 1]
+    assert counts == [4, 2, 0, 1]
 
 
 def test_a_scikit_learn_pipeline_is_audited_in_five_lines(example, capsys):
@@ -51,6 +51,33 @@ def test_a_scikit_learn_pipeline_is_audited_in_five_lines(example, capsys):
     assert metrics("audits/forest")["mi/all/lira/auc"] > 0.9
     assert "LiRA" in Path("audits/forest/report.html").read_text()
     assert len(list(Path("audits/forest/references").iterdir())) == 16
+
+
+def test_a_regression_is_audited_in_five_lines(example):
+    code, _ = example("auditing.md", "Regressor")
+    assert len(code.splitlines()) <= 5
+    found = metrics("audits/regression")
+    assert found["verdict/memorisation"] == 1
+    assert found["ai/sex/query/members"] > found["ai/sex/query/others"]
+
+
+@pytest.mark.slow
+def test_a_language_model_is_audited_by_its_losses(example):
+    rng = np.random.default_rng(0)
+    signs = ["cough", "fever", "rash", "nausea", "fatigue", "dizziness", "headache"]
+    signs += ["swelling", "chills", "insomnia"]
+    places = ["Oslo", "Lima", "Cairo", "Delhi", "Perth", "Quito", "Accra", "Hanoi"]
+    places += ["Turin", "Leeds", "Osaka", "Dakar"]
+    notes = (
+        f"Patient {rng.integers(10**4)} of {rng.choice(places)}, aged {rng.integers(20, 90)}, has "
+        f"{' and '.join(rng.choice(signs, 2, replace=False))}.\n"
+        for _ in range(200)
+    )
+    Path("notes.txt").write_text("".join(notes))
+    result = example("auditing.md", "distilgpt2")[1]["result"]
+    print({name: value for name, value in result.metrics.items() if name.endswith("/auc")})
+    assert (result.verdict, result.strong, result.misread) == ("memorisation", True, None)
+    assert min(result.metrics[f"mi/iid/{attack}/auc"] for attack in ("loss", "rmia")) > 0.65
 
 
 def test_a_pytorch_model_is_audited_in_twenty(example, capsys):
