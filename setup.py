@@ -21,6 +21,7 @@ EXTRAS = {
     ],
     "pretrained": ["huggingface-hub>=0.30", "safetensors>=0.4"],
     "onnx": ["onnx>=1.16", "onnxruntime>=1.18"],
+    "stats": ["pyreadstat>=1.3.2"],
     "bench": ["opacus>=1.5.3", "torch>=2.6"],
 }
 EXTRAS["dev"] = [
@@ -30,11 +31,13 @@ EXTRAS["dev"] = [
     *EXTRAS["gcs"],
     *EXTRAS["pretrained"],
     *EXTRAS["onnx"],
+    *EXTRAS["stats"],
     *EXTRAS["bench"],
     "hypothesis",
     "import-linter",
     "mypy",
     "openpyxl",
+    "polars>=1.3",
     "pytest>=8",
     "pytest-xdist",
     "ruff",

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Container, Sequence
 
 import numpy as np
+import pandas as pd
 from ml_collections import ConfigDict
 
 from jaxdgp.errors import InputError, require_choice, require_range, some
@@ -13,6 +14,11 @@ from jaxdgp.types import PERMUTED, TARGET_SPLITS, TEST, TRAIN, VAL, Dataset
 _LOG = logging.getLogger(__name__)
 LARGEST_SIDE = 4096
 NO_TARGET = "none"
+QUANTITY = (
+    "The label looks like a quantity, and jaxdgp predicts classes. Cut it into a few ranges, such "
+    "as under and over 65."
+)
+_MOST_GRADES = 20
 
 
 @functools.lru_cache(256)
@@ -20,6 +26,13 @@ def warn_once(message: str) -> str:
     """Warns, and returns the message. A study loads its data for every seed and target."""
     _LOG.warning("%s", message)
     return message
+
+
+def looks_like_a_quantity(class_names: Sequence[str]) -> bool:
+    """Whether the classes are many numbers, and not just numbered from 0 or 1."""
+    numbers = np.sort(pd.to_numeric(np.array(class_names, object), errors="coerce"))
+    is_numbered = numbers[0] in (0, 1) and (np.diff(numbers) == 1).all()
+    return len(numbers) > _MOST_GRADES and bool(np.isfinite(numbers).all()) and not is_numbered
 
 
 def named_targets(config: ConfigDict, found: Container[str] = ()) -> tuple[str, ...]:
@@ -142,12 +155,16 @@ def _check_rows(dataset: Dataset) -> None:
             "rows, and more than one group (patient) in a class."
         )
     in_sources = np.isin(dataset.domains, dataset.sources)
+    is_quantity = looks_like_a_quantity(dataset.class_names)
     if unseen := np.setdiff1d(dataset.labels[~in_sources], dataset.labels[in_sources]).tolist():
         names = some(f"'{dataset.class_names[label]}'" for label in unseen)
+        advice = "Check its spelling, remove its rows or choose another target."
         raise InputError(
             f"The class {names} is seen only in the target ({', '.join(dataset.targets)}), so no "
-            "model could learn it. Check its spelling, remove its rows or choose another target."
+            f"model could learn it. {QUANTITY if is_quantity else advice}"
         )
+    if is_quantity:
+        warn_once(f"Each of {len(dataset.class_names)} numbers counts as a class. {QUANTITY}")
     trained = dataset.source_rows(TRAIN)
     held_out = np.flatnonzero(in_sources & (dataset.splits != TRAIN))
     if dataset.objects is not None:

@@ -22,6 +22,8 @@ from jaxdgp.types import CANARY, PERMUTED, TEST, TRAIN, VAL, Dataset
 _KEPT_BYTES = 512 << 20
 _KEPT_DATASETS = 16
 _SHOWN_CLASSES = 12
+_SHOWN_COLUMNS = 100
+_LONGEST_NAME = 30
 _kept: collections.OrderedDict[object, Dataset] = collections.OrderedDict()
 
 
@@ -71,7 +73,7 @@ def domain_names(config: ConfigDict) -> tuple[str, ...]:
 
 
 def describe(dataset: Dataset) -> str:
-    """What was found: a table of domains by splits and by classes."""
+    """What was found: how columns are read, and a table of domains by splits and by classes."""
     shape = " x ".join(map(str, dataset.inputs.shape[1:]))
     kind = f"rows of {shape} features" if dataset.image is None else f"images of {shape}"
     classes = dataset.class_names[:_SHOWN_CLASSES]
@@ -97,4 +99,15 @@ def describe(dataset: Dataset) -> str:
     heading = f"{dataset.title or 'Data'}: {len(dataset.labels):,} {kind}, by split and by class"
     if canaries := np.count_nonzero(np.isin(dataset.splits, CANARY)):
         lines.append(f"{canaries:,} rows of canaries are in none of these splits.")
-    return "\n  ".join([heading, *lines])
+    return "\n".join([*describe_readings(dataset), "\n  ".join([heading, *lines])])
+
+
+def describe_readings(dataset: Dataset) -> list[str]:
+    """A line for each column of a table, under a heading."""
+    shown = [(" ".join(name.split()), said) for name, said in dataset.readings.items()]
+    shown, more = shown[:_SHOWN_COLUMNS], len(shown) - _SHOWN_COLUMNS
+    width = min(max((len(name) for name, _ in shown), default=0), _LONGEST_NAME)
+    lines = [f"  {name:{width}}  {said}" for name, said in shown]
+    if more > 0:
+        lines.append(f"  and {more:,} more, which the report lists")
+    return ["The columns are read as follows.", *lines] if lines else []

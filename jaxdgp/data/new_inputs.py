@@ -15,11 +15,12 @@ from jaxdgp.data.images import pixels
 from jaxdgp.data.images.decoding import decode_each
 from jaxdgp.data.images.scans import stored_window
 from jaxdgp.data.readers import tfds_data
-from jaxdgp.data.readers.collection import Pictures, memory_table, picture_files
+from jaxdgp.data.readers.collection import Pictures, picture_files
 from jaxdgp.data.readers.forms import local_path, read_collection
 from jaxdgp.data.readers.npz import array_pictures, as_features
 from jaxdgp.data.readers.tree import find_images
 from jaxdgp.data.tables.table import Table
+from jaxdgp.data.tables.typed import as_column, frame_columns
 from jaxdgp.data.tabular import drift, features, ids, kinds
 from jaxdgp.data.tabular.raw import Columns, columns_for
 from jaxdgp.errors import InputError, some
@@ -143,19 +144,16 @@ def _features(
             str(x), tuple(columns or ())[:2], None, usual=encoding.get("input"), encoding=charset
         )
         x = collection.table if collection.features is None else collection.features
-    elif isinstance(x, Mapping) or hasattr(x, "columns"):
-        x = _named_rows(
-            {
-                str(key): np.atleast_1d(np.asarray(x[key], object))
-                for key in getattr(x, "columns", x)
-            }
-        )
+    elif hasattr(x, "columns"):
+        x = _named_rows(frame_columns(x))
+    elif isinstance(x, Mapping):
+        x = _named_rows({str(key): values for key, values in x.items()})
     elif isinstance(x, list | tuple) and all(isinstance(row, Mapping) for row in x):
         keys = dict.fromkeys(key for row in x for key in row)
-        x = _named_rows({str(key): np.array([row.get(key) for row in x], object) for key in keys})
+        x = _named_rows({str(key): [row.get(key) for row in x] for key in keys})
+    width = len(columns or encoding.get("numbers", {}).get("mean", ())) or spec.stored_shape[0]
     if not isinstance(x, Table):
         x = np.atleast_2d(_as_array(x))
-        width = len(columns) if columns else spec.stored_shape[0]
         if x.shape[1:] != (width,):
             order = f", in the order {some(columns, 40)}" if columns else ""
             raise InputError(f"This model takes [n, {width}] values{order}, not {list(x.shape)}.")
@@ -163,9 +161,9 @@ def _features(
             return np.arange(len(x)), _plain(as_features(x, _ARRAY), encoding)
         x = _named_rows(dict(zip(columns, x.T, strict=True)))
     if not columns:
-        if len(x.columns) != spec.stored_shape[0]:
+        if len(x.columns) != width:
             raise InputError(
-                f"This model was trained on an array of {spec.stored_shape[0]} features without "
+                f"This model was trained on an array of {width} features without "
                 f"names, and {x.path} has {len(x.columns)} columns. Give just those, in order."
             )
         values = np.stack([x.numbers(column, blanks=True) for column in x.columns], 1)
@@ -188,11 +186,12 @@ def _encoded(columns: Columns, encoding: Mapping[str, Any]) -> np.ndarray:
     return features.encode(columns, encoding)
 
 
-def _named_rows(columns: Mapping[str, np.ndarray]) -> Table:
-    lengths = {len(values) for values in columns.values()}
+def _named_rows(given: Mapping[str, Any]) -> Table:
+    columns = {name: as_column(values) for name, values in given.items()}
+    lengths = {len(column.values) for column in columns.values()}
     if len(lengths) != 1 or 0 in lengths:
         raise InputError("The columns to predict from must have one length, of 1 or more.")
-    return memory_table("the rows given", columns)
+    return Table("the rows given", columns)
 
 
 def _plain(values: np.ndarray, encoding: Mapping[str, Any]) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from jaxdgp.data.tabular.leaky_rows import equal_rows
 from jaxdgp.data.tabular.raw import Columns
 from jaxdgp.types import Dataset
 
@@ -27,9 +28,7 @@ class Copies(NamedTuple):
 def find_copies(columns: Iterable[np.ndarray], count: int) -> Copies:
     """Rows that are equal in all of the ``columns``."""
     keys, chance = np.zeros(count, np.int64), 1.0
-    for column in columns:
-        codes = pd.factorize(column, use_na_sentinel=False)[0]
-        keys = pd.factorize(keys * count + codes)[0]
+    for codes, keys in equal_rows(columns, count):
         if keys.max() + 1 == count:
             return Copies(keys, False)
         sizes = np.bincount(codes).astype(float)

@@ -1,13 +1,17 @@
 """Made-up inputs on which an exported model must agree with ours. A run stores no real ones."""
 
+import datetime
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from jaxdgp.data.tabular import blank_codes, dates, ticks
 from jaxdgp.data.tabular.features import EXACT, SHORT, SHORT_DIGITS
-from jaxdgp.export.columns import FEATURES, Numbers
+from jaxdgp.data.tabular.kinds import FLAG_OF, FLAGS
+from jaxdgp.export.columns import FEATURES, Numbers, dated
 from jaxdgp.export.images import IMAGE
 from jaxdgp.types import DataSpec
 
@@ -51,6 +55,9 @@ def _rows(
         values = rng.standard_normal((count, *spec.stored_shape), np.float32)
         return values, {FEATURES: values}
     values = _numbers(rng, count, encoding["numbers"], plan.precision)
+    if (codes := blank_codes.code_table(encoding)).size:
+        drawn = codes[np.arange(len(codes)), rng.integers(codes.shape[1], size=values.shape)]
+        values = np.where((rng.random(values.shape) < 0.1) & ~np.isnan(drawn), drawn, values)
     # `predict` refuses infinity, which the file takes for a number beyond all others.
     fed = np.where(np.abs(values) == _HUGE, np.copysign(np.inf, values), values)
     types = [np.float64 if wide else np.float32 for wide in plan.wide]
@@ -59,13 +66,32 @@ def _rows(
     names = encoding["numbers"]["columns"]
     given = dict(zip(names, values.T, strict=True))
     feed = {name: fed[:, [at]].astype(types[at]) for at, name in enumerate(names)}
+    for column, kind in dated(encoding).items():
+        cells = np.array([_date(rng, days, kind) for days in given[column]], object)
+        given[column], feed[column] = cells, cells[:, None]
     for column, levels in encoding["categories"].items():
+        kind = encoding.get("kinds", {}).get(column)
         known = [style(level) for level in levels for style in (str, str.upper, str.title)] or [""]
+        known += list(FLAG_OF) if kind == FLAGS else []
+        if kind in ticks.MARKS:
+            known += [ticks.MARKS[kind].join(rng.choice(known, 3)) for _ in known]
         cells = np.array(known, object)[rng.integers(len(known), size=count)]
         cells[rng.random(count) < 0.05] = _NEW_CATEGORY
         cells[rng.random(count) < 0.05] = ""
         given[column], feed[column] = cells, cells[:, None]
     return given, feed
+
+
+def _date(rng: np.random.Generator, days: float, kind: str) -> str:
+    if not -719162 <= days < 2932897:  # The years 1 to 9999.
+        return ""
+    moment = datetime.datetime(1970, 1, 1) + datetime.timedelta(days)
+    if kind == dates.TIMES:
+        clock = f"{moment:%H:%M:%S}"
+        return clock if 0 <= days < 1 else f"{math.floor(days) % 99_999} days {clock}"
+    own = {dates.DAY_FIRST: "%d.%m.{:04}", dates.MONTH_FIRST: "%m/%d/{:04}"}.get(kind)
+    day = own if own and rng.random() < 0.8 else "{:04}-%m-%d"
+    return moment.strftime(day.format(moment.year) + rng.choice(["", " %H:%M", "T%H:%M:%S+02:00"]))
 
 
 def _numbers(

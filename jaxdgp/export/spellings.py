@@ -62,20 +62,26 @@ def _text(text: str) -> str:
     return _either(ways) if ways else ""
 
 
-def _padded(pattern: str) -> str:
+def padded(pattern: str) -> str:
+    """With any spaces around it."""
     return f"(?:{_piece(' ')})?{pattern}(?:{_piece(' ')})?"
 
 
-def category_pattern(level: str) -> str:
+def category_pattern(level: str, exact: bool = False) -> str:
     """Matches the whole of each cell whose spelling is ``level``."""
     point = _text(".")
-    if re.fullmatch(r"-?\d+", level):
+    if not exact and re.fullmatch(r"-?\d+", level):
         ending = f"(?:{point}{_text('0')}*)?"
     else:
-        ending = point + ("?" if spelling(level) == level else "")
-    return _padded(_text(level) + ending)
+        ending = point + ("?" if spelling(level, exact) == level else "")
+    return padded(_text(level) + ending)
+
+
+def box_pattern(level: str, mark: str) -> str:
+    """Matches each cell that has the box among its ticks, which ``mark`` separates."""
+    return f"(?s:.*{_escaped(mark)})?{category_pattern(level)}(?s:{_escaped(mark)}.*)?"
 
 
 def exact_pattern(cells: list[str]) -> str:
     """Matches these cells as they are typed, with any spaces around them."""
-    return _padded(_either(["".join(map(_escaped, cell)) for cell in cells]))
+    return padded(_either(["".join(map(_escaped, cell)) for cell in cells]))

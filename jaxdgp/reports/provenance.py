@@ -71,8 +71,17 @@ def data_section(runs: Sequence[RunResults], *, in_turn: bool = False) -> Sectio
             ),
             _gallery(run, labels),
             Details("Sizes of the splits", [counts]),
+            _readings(dataset.get("readings", {})),
         ],
     )
+
+
+def _readings(readings: Mapping[str, str]) -> Details | None:
+    caption = "Counts are of the training rows."
+    table = ReportTable(
+        "columns", caption, ["Column", "Read as"], list(map(list, readings.items()))
+    )
+    return Details("How each column was read", [table]) if readings else None
 
 
 def _gallery(run: RunResults, labels: Mapping[str, str]) -> Gallery | None:

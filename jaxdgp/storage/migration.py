@@ -27,7 +27,10 @@ _BEFORE: dict[str, Any] = {
 _BEFORE_BY_NAME: dict[tuple[str, str], dict[str, Any]] = {
     ("data", "chest_xray"): {"shift_share": 1.0},
     ("data", "pneumonia_sites"): {"shift_share": 1.0},
-    ("data", "custom"): {"encoding": None, "split": None, "window": [], "keep_copies": True},
+    ("data", "custom"): {
+        **{"encoding": None, "split": None, "window": [], "keep_copies": True},
+        **{"numeric": [], "ticks": [], "blanks": [], "dates": "none"},
+    },
     ("method", "dp_sgd"): {"accountant": "rdp", "settings": "given"},
     ("method", "irm"): {"penalty_start_step": None},
     ("method", "vrex"): {"penalty_start_step": None},

@@ -39,8 +39,10 @@ def test_no_figure_of_the_encoding_is_exact_and_the_console_prints_epsilon(capsy
     name, value = capsys.readouterr().out.split()[:2]
     assert (name, float(value)) == ("privacy/epsilon", pytest.approx(8, abs=0.02))
     first, second = stored
-    assert first.keys() == {"id", "columns", "numbers", "categories", "width"}
-    for key in first["numbers"].keys() - {"columns"}:
+    public = {"id", "columns", "kinds", "width", "blanks", "far_codes"}
+    assert first.keys() == public | {"numbers", "categories", "codes"}
+    assert first["numbers"]["limit"] == [10, 10]
+    for key in first["numbers"].keys() - {"columns", "limit"}:
         assert not set(first["numbers"][key]) & set(second["numbers"][key])
     np.testing.assert_allclose(first["numbers"]["mean"], [5, 80], rtol=0.05)
     predicted, kept = jaxdgp.load_model("one").predict("sites.csv"), np.load("one/predictions.npz")

@@ -65,6 +65,11 @@ SAVED = {
     "write.table with tabs, unquoted": "".join(
         f"{n or ''}{',' * bool(n)}{line}\n" for n, line in enumerate(CLEAN.splitlines())
     ).replace(",", "\t"),
+    "units": CLEAN.replace("\n", "\n,,,mg/m2\n", 1),
+    "dashes for units": CLEAN.replace("\n", "\n,,-,-\n", 1),
+    "questions and their ids": CLEAN.replace(
+        "\n", "\nWho?,Where?,In?,How high?\nq,QID1,QID2,QID3\n", 1
+    ),
     "total and mean": CLEAN + "Total:,,2,-1.22\nMean,,0.67,-0.41\n",
     "per cent": CLEAN.replace("0.25", "25%").replace("-1.5", "-150 %").replace("3e-2", "3%"),
     "currency": CLEAN.replace("0.25", "$0.25").replace("-1.5", "-$1.50"),
@@ -168,6 +173,11 @@ def test_only_a_row_that_sums_up_is_left_out(table):
     assert "Left out line 4" in table("a,b\nx,1\ny,2\nTotal,3\n").notes[0]
     assert len(table("hip,age\ntotal,61\npartial,70\ntotal,55\n")) == 3
     assert len(table("hip,site\npartial,Leeds\ntotal,York\n")) == 2
+
+
+@pytest.mark.parametrize("row", ["p1,refused,", ",<5,<5", "p1,-,-", ",NA,NA"])
+def test_an_odd_first_record_is_no_row_of_units(table, row):
+    assert len(table(f"id,x,y\n{row}\np2,4,5\np3,6,7\n")) == 3
 
 
 def test_one_long_cell_does_not_widen_every_row(table):

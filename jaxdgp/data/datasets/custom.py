@@ -4,7 +4,7 @@ See docs/own-data.md and docs/own-images.md.
 """
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from jaxdgp.data.readers.tfds_data import PREFIX
 from jaxdgp.data.roles import choose_roles, in_order, rows_in_use
 from jaxdgp.data.splits import link, split_rows
 from jaxdgp.data.tabular import columns, custom_features
+from jaxdgp.data.tabular.kinds import NO_DATES, Keys
 from jaxdgp.data.tabular.leaky_columns import is_named_as_id
 from jaxdgp.data.tabular.patients import find_groups
 from jaxdgp.errors import InputError, require_choice, require_range
@@ -46,6 +47,10 @@ def default_config() -> ConfigDict:
             "attributes": (),
             "ignore": (),
             "categorical": (),
+            "numeric": (),
+            "ticks": (),
+            "blanks": (),
+            "dates": placeholder(str),
             "negative": (),
             "sources": (),
             "targets": (),
@@ -116,7 +121,11 @@ def _check(collection: Collection, config: ConfigDict) -> None:
         columns.find_column(collection, "ignore", name)
     idle = dict.fromkeys(_IMAGE_KEYS * (collection.pictures is None), "the data has no images")
     if collection.pictures is not None or collection.features is not None:
-        idle["categorical"] = "the data is not a table of features"
+        keys = [key for key in Keys._fields if key != "blanks" or collection.features is None]
+        idle |= dict.fromkeys(keys, "the data is not a table of features")
+        # `none` asks for nothing.
+        if config.dates == NO_DATES:
+            del idle["dates"]
     if collection.input_name is None:
         idle["image"] = "a folder tree or a list has no other inputs"
     if config.rotations:
@@ -178,6 +187,7 @@ def load(config: ConfigDict) -> Dataset:
         named = objects if groups is None else groups
         roles = custom_features.Roles(labels, rows.domains, splits, used, sources, named, copies)
         used, details = custom_features.table_inputs(collection, config, chosen, roles, notes)
+        details["readings"] = _readings(collection, config, split, details["readings"])
     else:
         details = image_inputs(collection, config, images, rows, used)
     dataset = Dataset(
@@ -195,6 +205,16 @@ def load(config: ConfigDict) -> Dataset:
     )
     target_objects = _target_objects(dataset, config, group, notes)
     return dataclasses.replace(dataset, target_objects=target_objects, notes=tuple(notes))
+
+
+def _readings(
+    collection: Collection, config: ConfigDict, split: str | None, features: Mapping[str, str]
+) -> dict[str, str]:
+    """What became of every column, in the table's order."""
+    others = dict.fromkeys(columns.named(collection, config, "ignore"), "left out: in data.ignore")
+    roles = columns.roles_of(collection, config) | ({split: "split"} if split else {})
+    known = others | {name: f"the {role}" for name, role in roles.items()} | dict(features)
+    return {name: known[name] for name in (*collection.table.columns, *features) if name in known}
 
 
 def _target_objects(

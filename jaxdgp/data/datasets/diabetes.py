@@ -18,7 +18,9 @@ from jaxdgp.data.tables.read import read_table
 from jaxdgp.data.tables.table import Table
 from jaxdgp.data.tabular.features import encode, fit_encoding
 from jaxdgp.data.tabular.ids import distinct_ids
+from jaxdgp.data.tabular.kinds import Keys
 from jaxdgp.data.tabular.raw import find_columns
+from jaxdgp.data.tabular.readings import describe_columns
 from jaxdgp.errors import InputError, require_choice, require_range, unknown
 from jaxdgp.types import TRAIN, VAL, Dataset
 
@@ -85,8 +87,9 @@ def load(config: ConfigDict) -> Dataset:
     for name in config.attributes:
         require_choice("column in data.attributes", name, columns)
     trained, kept = used[in_source[used] & (splits[used] == TRAIN)], rows[used]
-    raw, _ = find_columns(table, columns, list(map(table.column, _CODES)), rows[trained])
-    encoding, _ = fit_encoding(raw.take(rows[trained]), patients[trained], domains[trained])
+    raw, _ = find_columns(table, columns, Keys(list(map(table.column, _CODES))), rows[trained])
+    training = raw.take(rows[trained])
+    encoding, _ = fit_encoding(training, patients[trained], domains[trained])
     raw = raw.take(kept)
     return Dataset(
         inputs=encode(raw, encoding),
@@ -104,6 +107,7 @@ def load(config: ConfigDict) -> Dataset:
         },
         encoding=encoding | {"id": _STAY},
         columns=raw,
+        readings=describe_columns(training, encoding),
         title="Diabetes readmission",
         public=True,
         notes=(

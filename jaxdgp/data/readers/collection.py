@@ -2,13 +2,13 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from jaxdgp.data.images.pixels import Picture
-from jaxdgp.data.tables.table import TEXT, Table
+from jaxdgp.data.tables.table import Table
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -60,20 +60,3 @@ class Collection:
     pictures: Pictures | None = None
     features: np.ndarray | None = None
     input_name: str | None = None
-
-
-def memory_table(name: object, columns: Mapping[str, np.ndarray]) -> Table:
-    """Arrays as a table of text, spelt as a file would have them: 2.0 as 2, and None as blank."""
-
-    def text(value: object) -> str:
-        if isinstance(value, bytes):
-            return value.decode(errors="replace")
-        if isinstance(value, float | np.floating):
-            return str(value).removesuffix(".0")
-        return "" if value is None else str(value)
-
-    cells = {
-        key: values if values.dtype.kind in "biuU" else np.array(list(map(text, values)), TEXT)
-        for key, values in columns.items()
-    }
-    return Table(name, cells)

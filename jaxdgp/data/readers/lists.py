@@ -9,11 +9,12 @@ import numpy as np
 
 from jaxdgp.data.checks import warn_once
 from jaxdgp.data.images import pixels
-from jaxdgp.data.readers.collection import Collection, memory_table, picture_files, printable
+from jaxdgp.data.readers.collection import Collection, picture_files, printable
 from jaxdgp.data.readers.image_folder import locate
 from jaxdgp.data.splits import SPLIT_WORDS
 from jaxdgp.data.tables.limits import require_within
 from jaxdgp.data.tables.read import decode
+from jaxdgp.data.tables.table import Table
 from jaxdgp.errors import InputError, some
 from jaxdgp.types import TEST, TRAIN, VAL
 
@@ -74,7 +75,7 @@ def read_lists(files: Sequence[Path], image_path: Path | None, encoding: str | N
         ids = tuple(f"{domain}/{name}" for domain, name in zip(domains, ids, strict=True))
     columns = {"domain": domains, "label": classes} | ({"split": splits} if any(splits) else {})
     return Collection(
-        table=memory_table(files[0].parent, {k: np.array(v) for k, v in columns.items()}),
+        table=Table(files[0].parent, {k: np.array(v) for k, v in columns.items()}),
         where=places.__getitem__,
         files=[*files, *paths],
         pictures=picture_files(some(files, 3), ids, paths),

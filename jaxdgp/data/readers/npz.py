@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from jaxdgp.data.images.scans import to_bytes
-from jaxdgp.data.readers.collection import Collection, Pictures, memory_table
+from jaxdgp.data.readers.collection import Collection, Pictures
 from jaxdgp.data.tables.limits import require_within
+from jaxdgp.data.tables.table import Table
 from jaxdgp.errors import InputError, require_choice
 from jaxdgp.storage.files import read_array_header
 
@@ -90,7 +91,7 @@ def read_npz(path: Path, inputs: str | None, usual: str | None) -> Collection:
     else:
         pictures = array_pictures(lambda: _blocks(path, name), shape, origin, [path])
     return Collection(
-        table=memory_table(path, columns),
+        table=Table(path, columns),
         where=lambda row: f"index {row} of {path}",
         files=[path],
         pictures=pictures,

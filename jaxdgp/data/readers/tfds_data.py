@@ -11,7 +11,8 @@ import numpy as np
 
 from jaxdgp.data.checks import warn_once
 from jaxdgp.data.folders import data_folder, stamp
-from jaxdgp.data.readers.collection import Collection, Pictures, memory_table
+from jaxdgp.data.readers.collection import Collection, Pictures
+from jaxdgp.data.tables.table import Table
 from jaxdgp.errors import InputError, require_choice
 from jaxdgp.progress import progress
 
@@ -128,7 +129,7 @@ def _read(
             files=files,
         )
     return Collection(
-        table=memory_table(folder, columns),
+        table=Table(folder, columns),
         where=lambda row: f"example {names[row]} of {folder}",
         files=files,
         pictures=pictures,

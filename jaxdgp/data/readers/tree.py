@@ -8,8 +8,9 @@ import numpy as np
 
 from jaxdgp.data.checks import warn_once
 from jaxdgp.data.images import pixels
-from jaxdgp.data.readers.collection import Collection, memory_table, picture_files, printable
+from jaxdgp.data.readers.collection import Collection, picture_files, printable
 from jaxdgp.data.splits import SPLIT_WORDS
+from jaxdgp.data.tables.table import Table
 from jaxdgp.errors import InputError, some
 
 
@@ -78,7 +79,7 @@ def read_tree(root: Path) -> Collection:
     } | ({"split": splits} if any(splits) else {})
     files = [root / name for name in names]
     return Collection(
-        table=memory_table(root, {key: np.array(values) for key, values in columns.items()}),
+        table=Table(root, {key: np.array(values) for key, values in columns.items()}),
         where=lambda row: str(files[row]),
         files=files,
         pictures=picture_files(root, names, files),

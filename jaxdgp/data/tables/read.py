@@ -1,6 +1,6 @@
 """The one reader of users' tables. It takes files as people, R and spreadsheets save them.
 
-No row is ever dropped or retyped in silence: cells stay text until a caller asks for numbers, and
+No row is ever dropped or retyped in silence: text stays text until a caller asks for numbers, and
 a file that could be read in two ways is refused with the line that makes it so.
 """
 
@@ -18,23 +18,24 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-import pyarrow.parquet
 from bs4 import UnicodeDammit
 from python_calamine import CalamineError
 
+from jaxdgp.data.tables import typed_files
 from jaxdgp.data.tables.limits import LIMITS, require_within
-from jaxdgp.data.tables.table import Table, fold
+from jaxdgp.data.tables.table import Table, fold, is_blank
+from jaxdgp.data.tables.typed import Column
 from jaxdgp.errors import InputError
 from jaxdgp.storage import files
 
 _LOG = logging.getLogger(__name__)
 _DAMAGE = gzip.BadGzipFile, EOFError, zlib.error, zipfile.BadZipFile, pa.ArrowException
 _TOTAL = re.compile(r"(grand )?(totals?|sum(me)?|gesamt(ergebnis)?|итого|合计|average|mean):?")
-_AS_TYPED = {"engine": "calamine", "na_filter": False}
+# A number, a date or a bound such as <5. Units hold digits too, as m2 and 10^9/L do.
+_FIGURES = r"[^\w^]*\d(?:[^\w^]|[\deET])*"
 _ADVICE = "Name another encoding with --encoding or, to train, data.encoding: windows-1251, say."
 
 
@@ -48,7 +49,7 @@ class _Row(NamedTuple):
 def read_table(
     path: files.PathLike, expect: Sequence[str] = (), encoding: str | None = None
 ) -> Table:
-    """Reads delimited text, plain or gzipped, a workbook or a Parquet file.
+    """Reads delimited text, plain or gzipped, a workbook, or a file of `typed_files`.
 
     Args:
       expect: names of columns that help to find the header under a title. They may be absent.
@@ -56,59 +57,68 @@ def read_table(
     """
     notes: list[str] = []
     try:
-        data, is_text = _read(path, names := set(map(fold, expect)), encoding, notes)
-        header = _find_header(path, data, names, ",;\t| " if is_text else ",", notes)
-        cells, lines = _read_rows(path, data, header)
+        header, cells, lines = _read(path, set(map(fold, expect)), encoding, notes)
     except (*_DAMAGE, CalamineError) as error:
         raise InputError(f"{path} is cut off, or no table: {error}. Save it again.") from error
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
-    del data
     kept = np.zeros(len(lines), bool)
-    for place, column in enumerate(cells):
-        cells[place] = pc.utf8_trim_whitespace(column)
-        kept |= pc.not_equal(cells[place], "").to_numpy()
+    for column in cells:
+        kept |= column.filled()
     for row in _totals(cells, np.flatnonzero(kept)):
         kept[row] = False
         notes.append(f"Left out line {lines[row]} of {path}, which sums up the rows above.")
+    if header.last_line:
+        for row in _subheads(cells, np.flatnonzero(kept)):
+            kept[row] = False
+            notes.append(f"Left out line {lines[row]} of {path}, which has units or captions.")
     if not kept.any():
         raise InputError(f"{path} has a header and no rows.")
     cells = cells if kept.all() else [column.filter(kept) for column in cells]
     named = _name_columns(path, header.cells, cells, notes)
     for note in notes:
         _LOG.log(logging.WARNING if _ADVICE in note else logging.INFO, "%s", note)
-    return Table(path, named, lines[kept], notes, header.delimiter * is_text)
+    return Table(path, named, lines[kept], notes, header.delimiter)
 
 
 def _read(
     path: files.PathLike, expect: set[str], encoding: str | None, notes: list[str]
-) -> tuple[bytes, bool]:
-    """Any table as delimited text in UTF-8, and whether the file itself is text."""
+) -> tuple[_Row, list[Column], np.ndarray]:
+    """The header, the columns, and the line on which each row starts."""
     require_within(path, (file := files.as_path(path)).stat().length, "bytes as a table")
     if (data := file.read_bytes()).startswith(b"\x1f\x8b"):
         # The size that a gzip file states can be wrong, so count before anything is kept.
         size = gzip.GzipFile(fileobj=io.BytesIO(data)).seek(LIMITS["bytes as a table"][0] + 1)
         require_within(path, size, "bytes as a table")
         data = gzip.decompress(data)
-    if data.startswith(b"PAR1\x15"):
-        parquet, text = pyarrow.parquet.ParquetFile(pa.BufferReader(data)), io.BytesIO()
-        require_within(path, parquet.metadata.num_rows * parquet.metadata.num_columns, "cells")
-        nested = [field.name for field in parquet.schema_arrow if pa.types.is_nested(field.type)]
-        notes += [f"Left out '{name}' of {path}, whose cells hold lists." for name in nested]
-        names = [n for n in parquet.schema_arrow.names if n not in [*nested, "__index_level_0__"]]
-        pyarrow.csv.write_csv(parquet.read(names), text)
-        return text.getvalue(), False
+    if (columns := typed_files.read_columns(path, data, encoding, notes)) is not None:
+        count = max((len(column.values) for column in columns.values()), default=0)
+        return _Row("", 0, 0, list(columns)), list(columns.values()), np.arange(count) + 1
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        entries = zipfile.ZipFile(io.BytesIO(data)).infolist() if data[:2] == b"PK" else []
-        require_within(path, sum(entry.file_size for entry in entries), "bytes as a table")
-        book = pd.read_excel(io.BytesIO(data), None, header=None, dtype=object, **_AS_TYPED)
-        sheets = {k: v.to_csv(header=False, index=False) for k, v in book.items() if v.size}
-        heads = {k: set(map(fold, re.split("[,\n]", v[:100_000]))) for k, v in sheets.items()}
-        name = max(sheets, key=lambda name: len(heads[name] & expect), default="")
-        if len(sheets) > 1:
-            notes.append(f"Read the sheet '{name}' of {path}, and no other.")
-        return sheets.get(name, "").encode(), False
-    return decode(path, data, encoding, notes).encode(), True
+        return _read_sheet(path, typed_files.read_sheet(path, data, expect, notes), expect, notes)
+    data = decode(path, data, encoding, notes).encode()
+    header = _find_header(path, data, expect, notes)
+    cells, lines = _read_rows(path, data, header)
+    del data
+    for place, column in enumerate(cells):
+        cells[place] = pc.utf8_trim_whitespace(column)
+    return header, list(map(Column, cells)), lines
+
+
+def _read_sheet(
+    path: object, sheet: np.ndarray, expect: set[str], notes: list[str]
+) -> tuple[_Row, list[Column], np.ndarray]:
+    head = ([str(cell).strip() for cell in row] for row in sheet[:100])
+    if not (rows := [_Row("", n, n + 1, cells) for n, cells in enumerate(head) if any(cells)]):
+        raise InputError(f"{path} is empty, or has no header in its first 100 lines.")
+    if (header := _best_header(rows, " " * 100, expect)[1]) != rows[0]:
+        notes.append(f"Took line {header.last_line} of {path} as the header, under a title.")
+    below = sheet[header.last_line :]
+    return (
+        header,
+        list(map(typed_files.sheet_column, below.T)),
+        np.arange(header.last_line, len(sheet)) + 1,
+    )
 
 
 def decode(path: object, data: bytes, encoding: str | None, notes: list[str]) -> str:
@@ -130,13 +140,11 @@ def _lines(path: object, data: bytes) -> Iterator[str]:
         yield line
 
 
-def _find_header(
-    path: object, data: bytes, expect: set[str], delimiters: str, notes: list[str]
-) -> _Row:
+def _find_header(path: object, data: bytes, expect: set[str], notes: list[str]) -> _Row:
     """Tries each delimiter on the first lines, and takes the one whose header fits best."""
     head = list(itertools.islice(_lines(path, data), 100))
     ranked: list[tuple[tuple[int, ...], _Row]] = []
-    for delimiter in delimiters:
+    for delimiter in ",;\t| ":
         reader, rows, above = csv.reader(head, delimiter=delimiter, skipinitialspace=True), [], 0
         with contextlib.suppress(csv.Error):
             for row in reader:
@@ -242,24 +250,49 @@ def _tidy(path: object, data: bytes, header: _Row) -> tuple[bytes, list[int]]:
     return buffer.getvalue(), lines
 
 
-def _totals(cells: Sequence[pa.ChunkedArray], rows: np.ndarray) -> Iterator[int]:
+def _texts(cells: Sequence[Column], row: int) -> list[tuple[Column, str]]:
+    """The cells of a row that hold anything, each with its column."""
+    return [(column, text) for column in cells if (text := column.cells(row)[0])]
+
+
+def _totals(cells: Sequence[Column], rows: np.ndarray) -> Iterator[int]:
     """The last rows, while each is the only one called Total or the like, and has no other word."""
     for row in map(int, rows[:0:-1]):
-        (column, name), *rest = ((c, text) for c in cells if (text := c[row].as_py()))
-        is_total = _TOTAL.fullmatch(fold(name)) and column.index(name).as_py() == row
+        (column, name), *rest = _texts(cells, row)
+        is_total = _TOTAL.fullmatch(fold(name)) and column.text.index(name).as_py() == row
         if not is_total or any(re.search(r"[^\W\deE]", text) for _, text in rest):
             return
         yield row
 
 
+def _subheads(cells: Sequence[Column], rows: np.ndarray) -> Iterator[int]:
+    """The first rows, while each has units, captions or dashes, and nothing that a record has."""
+    for row in map(int, rows[:-1][:2]):
+        texts = _texts(cells, row)
+        if any(re.fullmatch(_FIGURES, text) for _, text in texts):
+            return
+        above_numbers = []
+        for column, text in texts:
+            if not is_blank(text):
+                if text in (others := [each for each in column.cells(row + 1, 100) if each]):
+                    return
+                figures = sum(bool(re.fullmatch(_FIGURES, each)) for each in others)
+                above_numbers.append(2 * figures > len(others))
+        # An id beside one odd cell is a record.
+        has_units = above_numbers == [True] or sum(above_numbers) > 1
+        if not has_units and any(text.strip("-\N{EN DASH}\N{EM DASH}") for _, text in texts):
+            return
+        yield row
+
+
 def _name_columns(
-    path: object, header: Sequence[str], cells: Sequence[pa.ChunkedArray], notes: list[str]
-) -> dict[str, pa.ChunkedArray]:
-    columns: dict[str, pa.ChunkedArray] = {}
+    path: object, header: Sequence[str], cells: Sequence[Column], notes: list[str]
+) -> dict[str, Column]:
+    columns: dict[str, Column] = {}
     places: dict[str, int] = {}
     for place, (name, column) in enumerate(zip(header, cells, strict=True), 1):
         unnamed = not name or re.fullmatch(r"unnamed: \d+(\.\d+)?", fold(name))
-        if unnamed and not pc.max(column).as_py():
+        if unnamed and not column.filled().any():
             continue
         if unnamed and not columns:
             notes.append(f"Left out column {place} of {path}, an index without a name.")

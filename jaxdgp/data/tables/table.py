@@ -1,18 +1,18 @@
-"""A user's table: cells as they were typed, read as numbers or flags on request."""
+"""A user's table: cells as they were typed or declared, read as numbers or flags on request."""
 
 import contextlib
 import functools
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from jaxdgp.data.tables.typed import Column, as_column
 from jaxdgp.errors import InputError, unknown
-
-TEXT = np.dtypes.StringDType()
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "NULL", "<NA>", "?")
 # Blanks as SAS, Stata, SPSS, Excel, SQL, Python and people write them among numbers.
@@ -37,7 +37,7 @@ def fold(name: str) -> str:
 
 
 class Table:
-    """Named columns of text.
+    """Named columns, of anything that `as_column` takes.
 
     Attributes:
       path: the file, or what to call the table in a message.
@@ -51,15 +51,15 @@ class Table:
     def __init__(
         self,
         path: object,
-        cells: Mapping[str, np.ndarray | pa.ChunkedArray],
+        cells: Mapping[str, Any],
         lines: np.ndarray | None = None,
         notes: Sequence[str] = (),
         delimiter: str = "",
     ) -> None:
         self.path, self.columns, self.notes = str(path), tuple(cells), list(notes)
-        self._cells = {name: _as_text(column) for name, column in cells.items()}
+        self._cells = {name: as_column(column) for name, column in cells.items()}
         self._by_fold, self._delimiter = {fold(name): name for name in cells}, delimiter
-        count = len(next(iter(cells.values()), ()))
+        count = max((len(column.values) for column in self._cells.values()), default=0)
         self.lines = np.arange(1, count + 1) if lines is None else lines
 
     def __len__(self) -> int:
@@ -80,6 +80,10 @@ class Table:
             raise InputError(f"{self.path}: {unknown('column', name, self.columns)}")
         return found
 
+    def typed(self, name: str) -> Column:
+        """The column with its declared type."""
+        return self._cells[self.column(name)]
+
     def where(self, row: int | np.integer, column: str | None = None) -> str:
         """Names a row, or a cell, for a message."""
         cell = "" if column is None else f", column '{self.find(column) or column}'"
@@ -87,13 +91,13 @@ class Table:
 
     def distinct(self, name: str) -> tuple[list[str], np.ndarray]:
         """The different cells in the order of their first rows, and each row's place among them."""
-        coded = self._cells[self.column(name)].dictionary_encode().combine_chunks()
+        coded = self.typed(name).text.dictionary_encode().combine_chunks()
         return coded.dictionary.to_pylist(), coded.indices.to_numpy()
 
     def text(self, name: str) -> np.ndarray:
         """The cells as typed. NumPy pads all to the longest, so an outsized one ends in a hash."""
         cells, codes = self.distinct(name)
-        room = max(2**26, 32 * self._cells[self.column(name)].nbytes)
+        room = max(2**26, 32 * self.typed(name).text.nbytes)
         if 4 * len(self) * max(map(len, cells), default=0) > room:
             cells = [
                 c if len(c) < 256 else c[:40] + hashlib.sha1(c.encode()).hexdigest() for c in cells
@@ -102,14 +106,20 @@ class Table:
 
     def missing(self, name: str) -> np.ndarray:
         """Which cells are blank, or say so: ``NA``, ``NaN``, ``null``, ``?``."""
-        return pc.is_in(self._cells[self.column(name)], pa.array(MISSING)).to_numpy()
+        if (column := self.typed(name)).has_numbers:
+            return ~column.filled()
+        return pc.is_in(column.text, pa.array(MISSING)).to_numpy()
 
     def blank_numbers(self, name: str) -> np.ndarray:
         """As `missing`, and what stands for a blank only among numbers: ``.``, ``-``, ``None``."""
-        return self.missing(name) | self._match(name, _PLACEHOLDER)
+        if self.typed(name).has_numbers:
+            return self.missing(name)
+        return self.missing(name) | self.matches(name, _PLACEHOLDER)
 
     def looks_numeric(self, name: str, units: bool = False) -> np.ndarray:
         """Which cells are a number. With ``units``, it may have a per cent or currency sign."""
+        if self.typed(name).has_numbers:
+            return ~self.missing(name)
         cells, codes = self.distinct(name)
         return np.array([bool(_marks(_bare(c) if units else c)) for c in cells], bool)[codes]
 
@@ -121,7 +131,11 @@ class Table:
     def numbers(self, name: str, blanks: bool | np.ndarray = False) -> np.ndarray:
         """The column as finite float64 numbers. NaN is for ``blanks``: any, or the rows marked."""
         present = ~(self.blank_numbers(name) if blanks is True else np.full(len(self), blanks))
-        cells, values = self._cells[self.column(name)].filter(present), np.full(len(self), np.nan)
+        if (column := self.typed(name)).has_numbers:
+            values = np.where(present, column.values.to_numpy().astype(float), np.nan)
+            if np.isfinite(values[present]).all():
+                return values
+        cells, values = column.text.filter(present), np.full(len(self), np.nan)
         if self._usual == {"."} or not pc.any(pc.match_substring(cells, ".")).as_py():
             with contextlib.suppress(pa.ArrowInvalid):
                 plain = pc.replace_substring(cells, ",", ".") if self._usual == {","} else cells
@@ -132,28 +146,33 @@ class Table:
 
     def flags(self, name: str) -> np.ndarray:
         """The column as booleans, from 1/0, true/false or yes/no."""
-        yes = self._match(name, r"1([.,]0*)?(e[+-]?0+)?|true|yes|t|y")
-        for row in np.flatnonzero(~yes & ~self._match(name, r"0([.,]0*)?(e[+-]?0+)?|false|no|f|n")):
+        yes = self.matches(name, r"1([.,]0*)?(e[+-]?0+)?|true|yes|t|y")
+        for row in np.flatnonzero(
+            ~yes & ~self.matches(name, r"0([.,]0*)?(e[+-]?0+)?|false|no|f|n")
+        ):
             place, cell = self.where(row, name), shown(str(self.text(name)[row]))
             raise InputError(f"Expected 1/0, true/false or yes/no on {place}, but found {cell}.")
         return yes
 
-    def _match(self, name: str, pattern: str) -> np.ndarray:
-        cells = self._cells[self.column(name)]
-        return pc.match_substring_regex(cells, f"(?i)^({pattern})$").to_numpy()
+    def matches(self, name: str, pattern: str) -> np.ndarray:
+        """Which cells are, in any letter case, just what a regular expression describes."""
+        coded = self.typed(name).text.dictionary_encode().combine_chunks()
+        found = pc.match_substring_regex(coded.dictionary, f"(?i)^({pattern})$")
+        return found.take(coded.indices).to_numpy(zero_copy_only=False)
 
     @functools.cached_property
     def _usual(self) -> set[str]:
         """The decimal marks of cells that can be read in only one way, among the first rows."""
         rows = max(50_000 // len(self.columns), 1)
-        cells = {cell for column in self._cells.values() for cell in column[:rows].to_pylist()}
+        texts = (column.text for column in self._cells.values() if not column.has_numbers)
+        cells = {cell for text in texts for cell in text[:rows].to_pylist()}
         return {marks for marks in map(_marks, cells) if len(marks) == 1}
 
     def _spelt_numbers(self, name: str, cells: pa.ChunkedArray) -> np.ndarray:
         """Numbers with separators or units. One that could be read in two ways is refused."""
 
         def refuse(cell: str, why: str = "A finite number is needed there.") -> InputError:
-            row = self._cells[self.column(name)].index(cell).as_py()
+            row = self.typed(name).text.index(cell).as_py()
             return InputError(f"Found {shown(cell)} on {self.where(row, name)}. {why}")
 
         coded = cells.dictionary_encode().combine_chunks()
@@ -188,15 +207,14 @@ class Table:
         return min(used) if used == self._usual or (used == {"."} and plain) else ""
 
 
+def is_blank(cell: str) -> bool:
+    """Whether a cell would be blank among numbers."""
+    return cell in MISSING or pc.match_substring_regex(cell, f"(?i)^({_PLACEHOLDER})$").as_py()
+
+
 def shown(cell: str) -> str:
     """A cell as a message quotes it."""
     return repr(cell if len(cell) <= 40 else cell[:40] + "...") if cell else "a blank"
-
-
-def _as_text(column: np.ndarray | pa.ChunkedArray) -> pa.ChunkedArray:
-    if isinstance(column, np.ndarray):
-        return pa.chunked_array([np.strings.strip(column.astype(TEXT)).tolist()], pa.string())
-    return column
 
 
 def _marks(cell: str) -> str:

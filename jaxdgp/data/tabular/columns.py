@@ -6,10 +6,18 @@ from collections.abc import Sequence
 import numpy as np
 from ml_collections import ConfigDict
 
-from jaxdgp.data.checks import warn_once
+from jaxdgp.data.checks import QUANTITY, looks_like_a_quantity, warn_once
 from jaxdgp.data.readers.collection import Collection
 from jaxdgp.data.roles import in_order
-from jaxdgp.data.tabular.kinds import FEW_NUMBERS, as_numbers, spelling
+from jaxdgp.data.tables.typed import CATEGORIES
+from jaxdgp.data.tabular.kinds import (
+    COLUMN_KEYS,
+    FEW_NUMBERS,
+    Keys,
+    as_numbers,
+    has_leading_zeros,
+    spelling,
+)
 from jaxdgp.errors import InputError, require_choice, some, unknown
 
 # As ``data.group``: the rows have no patients, whatever their columns suggest.
@@ -31,12 +39,22 @@ def named(collection: Collection, config: ConfigDict, key: str) -> list[str]:
     return [find_column(collection, key, name) for name in config[key]]
 
 
-def without_role(collection: Collection, config: ConfigDict) -> list[str]:
-    """The columns that are neither the label, the domain, the group nor the object."""
+def keys_of(collection: Collection, config: ConfigDict) -> Keys:
+    """What the keys say of how columns are read."""
+    lists = {key: named(collection, config, key) for key in COLUMN_KEYS}
+    return Keys(**lists, blanks=config.blanks, dates=config.dates)
+
+
+def roles_of(collection: Collection, config: ConfigDict) -> dict[str, str]:
+    """The label, the domain, the group and the object: the key of each such column."""
     keys = ["label", "object"] if config.rotations else ["label", "object", "domain"]
     if config.group != NO_GROUP:
         keys.append("group")
-    taken = [find_column(collection, key, config[key]) for key in keys if config[key]]
+    return {find_column(collection, key, config[key]): key for key in keys if config[key]}
+
+
+def without_role(collection: Collection, config: ConfigDict) -> list[str]:
+    taken = roles_of(collection, config)
     return [name for name in collection.table.columns if name not in taken]
 
 
@@ -97,6 +115,7 @@ def read_labels(collection: Collection, config: ConfigDict) -> tuple[np.ndarray,
         raise InputError(
             f"The label '{config.label}' has {len(names)} values in {len(cells)} rows "
             f"({some(names)}). data.label must name a column of classes."
+            + (f" {QUANTITY}" if looks_like_a_quantity(names) else "")
         )
     index = {name: position for position, name in enumerate(names)}
     return np.array([index[cell] for cell in cells.tolist()], np.int32), names
@@ -110,13 +129,16 @@ def read_attributes(collection: Collection, config: ConfigDict) -> dict[str, np.
     """The columns that an attacker may try to infer. The domain is one without being named."""
     table, attributes = collection.table, {}
     domain = None if config.rotations else find_column(collection, "domain", config.domain)
+    coded = named(collection, config, "categorical")
     for name in config.attributes:
         column = find_column(collection, "attributes", name)
         if column == domain:
             continue
         values = as_numbers(table, column)
         measured = values is not None and len(np.unique(values)) > FEW_NUMBERS
-        if measured or table.is_numeric(column):
+        is_coded = table.typed(column).declared == CATEGORIES or column in coded
+        is_coded = is_coded or has_leading_zeros(table, column, np.arange(len(table)))
+        if (measured or table.is_numeric(column)) and not is_coded:
             attributes[column] = table.numbers(column, blanks=True)
         else:
             attributes[column] = np.where(table.missing(column), "", table.text(column))

@@ -11,6 +11,7 @@ from jaxdgp.data.readers.collection import Collection
 from jaxdgp.data.tables.table import Table
 from jaxdgp.data.tabular import columns, drift, features, ids, kinds, leaky_columns, leaky_rows
 from jaxdgp.data.tabular.raw import Columns, find_columns
+from jaxdgp.data.tabular.readings import describe_columns
 from jaxdgp.data.units import table_units
 from jaxdgp.errors import InputError
 from jaxdgp.types import TRAIN
@@ -40,10 +41,11 @@ class Roles(NamedTuple):
 
 
 class Features(NamedTuple):
-    """The columns that a model may learn from, and the one that names the rows."""
+    """The columns that a model may learn from, the one that names the rows, and all ids."""
 
     names: list[str]
     id_column: str | None
+    ids: Sequence[str] = ()
 
 
 def choose_features(
@@ -54,19 +56,25 @@ def choose_features(
     notes: list[str],
 ) -> Features:
     """Only the sources' ``rows`` decide."""
-    table, kept, id_columns = collection.table, [], []
+    table, kept, id_columns, left_out = collection.table, [], [], []
     notes += table.notes
     if collection.features is not None:
         return Features([], None)
-    ignored, coded = (columns.named(collection, config, key) for key in ("ignore", "categorical"))
+    ignored, keys = columns.named(collection, config, "ignore"), columns.keys_of(collection, config)
+    coded = {*keys.categorical, *keys.numeric, *keys.ticks}
     for name in columns.without_role(collection, config):
         is_id = name not in coded and leaky_columns.is_id(table, name, rows)
+        if is_id and name not in ignored and not leaky_columns.is_named_as_id(name):
+            # Dates, ticks and free text may differ in every row too.
+            is_text = kinds.is_free_text(table, name, rows)
+            is_id = not (kinds.structured_kind(table, name, rows, keys) or is_text)
         if is_id and (ids.are_ids(table, name) or leaky_columns.is_named_as_id(name)):
             id_columns.append(name)
         if name in ignored:
             continue
         if is_id:
             notes.append(warn_once(f"The column '{name}' looks like an id, and is left out."))
+            left_out.append(name)
             continue
         kept.append(name)
         if leaky_columns.gives_label_away(table, name, labels, rows):
@@ -77,7 +85,8 @@ def choose_features(
             continue
         advice = "It is used as a feature: add it to data.ignore if it should not be."
         notes.append(warn_once(f"The column '{name}' {doubt}. {advice}"))
-    return Features(kept, min(id_columns, key=lambda n: not ids.are_ids(table, n), default=None))
+    id_column = min(id_columns, key=lambda name: not ids.are_ids(table, name), default=None)
+    return Features(kept, id_column, left_out)
 
 
 def copies_of(collection: Collection, chosen: Features, labels: np.ndarray) -> np.ndarray:
@@ -96,16 +105,16 @@ def _values(table: Table, names: Sequence[str]) -> Iterator[np.ndarray]:
 def table_inputs(
     collection: Collection, config: ConfigDict, chosen: Features, roles: Roles, notes: list[str]
 ) -> tuple[np.ndarray, dict[str, Any]]:
-    """The rows that stay, and their ``inputs``, ``ids``, ``columns`` and ``encoding``."""
+    """The rows that stay, and their ``inputs``, ``ids``, ``encoding`` and the like."""
     table, found = collection.table, list[str]()
     roles = roles._replace(used=_without_copies(collection, config, roles, found))
     trained, _, unseen = roles.sides()
     if collection.features is None:
-        coded = columns.named(collection, config, "categorical")
-        raw, remarks = find_columns(table, chosen.names, coded, trained)
+        keys = columns.keys_of(collection, config)
+        raw, remarks = find_columns(table, chosen.names, keys, trained)
         source, names = {"id": chosen.id_column}, ids.distinct_ids(table, chosen.id_column)
     else:
-        raw, remarks = Columns.of_array(collection.features), []
+        raw, remarks = Columns.of_array(collection.features, config.blanks), []
         source, names = {"input": collection.input_name}, np.arange(len(table))
     training = raw.take(trained)
     named = None if roles.units is None else roles.units[trained]
@@ -114,13 +123,17 @@ def table_inputs(
     # A site that spells its categories its own way would otherwise lose them in silence.
     owners = unseen if roles.units is None else roles.units[unseen]
     unknown = drift.unknown_categories(raw.take(unseen), encoding, 0.1, owners)
-    notes += map(warn_once, [*found, *remarks, *rare, *unknown])
     raw = raw.take(roles.used)
+    notes += map(
+        warn_once, [*found, *remarks, *rare, *unknown, *drift.unknown_codes(raw, encoding)]
+    )
+    readings = dict.fromkeys(chosen.ids, "left out: an id") | describe_columns(training, encoding)
     return roles.used, {
         "inputs": features.encode(raw, encoding),
         "ids": names[roles.used],
         "columns": raw,
         "encoding": encoding | source,
+        "readings": readings,
     }
 
 

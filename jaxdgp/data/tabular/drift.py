@@ -3,15 +3,18 @@
 Sites differ, so a warning takes more than a shift: values where training had next to none.
 """
 
+import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import bdtr
 
+from jaxdgp.data.tabular import blank_codes, dates
 from jaxdgp.data.tabular.kinds import FEWEST_UNITS, LIMIT
 from jaxdgp.data.tabular.rare import PerUnit, coarse, common_levels
 from jaxdgp.data.tabular.raw import Columns
+from jaxdgp.data.tabular.ticks import boxes
 from jaxdgp.errors import some
 
 # The entry of an encoding. A private one has none, and is judged by the mean and the deviation.
@@ -22,6 +25,8 @@ _UNITS_FOR_A_RANGE = 10 * FEWEST_UNITS
 _FEW_ROWS = 5
 _BY_CHANCE = 1e-3
 _MOST_WARNINGS = 10
+# In deviations. Training's dates end within two if they are spread evenly.
+_FAR_DATE = 4
 
 
 class Usual(NamedTuple):
@@ -68,8 +73,7 @@ def describe_rows(columns: Columns, per_unit: PerUnit, sites: np.ndarray) -> dic
 def _each(columns: Columns) -> Iterator[tuple[str, np.ndarray]]:
     """Numbers, and then categories as 0. A blank is NaN."""
     for index, values in enumerate(columns.numbers.T):
-        name = columns.number_names[index] if columns.names else f"column {index}"
-        yield name, values.astype(float)
+        yield columns.number_name(index), values.astype(float)
     for name, cells in columns.categories.items():
         yield name, np.where(cells == "", np.nan, 0.0)
 
@@ -87,10 +91,11 @@ def unknown_categories(
     """
     found = []
     for name, levels in encoding.get("categories", {}).items():
-        cells = columns.categories[name]
+        rows, cells = boxes(columns.categories[name])
         new = ~cells.isin(["", *levels])
         if new.sum() > share * len(cells):
-            named = cells[new].unique() if units is None else common_levels(cells[new], units[new])
+            unknown = cells[new]
+            named = unknown.unique() if units is None else common_levels(unknown, units[rows[new]])
             values = some(value[:40] for value in sorted(named)) or "rare ones"
             found.append(
                 f"In '{name}', values that the model does not know count as blank: {values}."
@@ -98,16 +103,35 @@ def unknown_categories(
     return found
 
 
+def unknown_codes(columns: Columns, encoding: Mapping[str, Any]) -> list[str]:
+    """A warning for each column with a code for a blank that has no feature, and was not named."""
+    known = blank_codes.blanked(columns.numbers, blank_codes.own_codes(encoding))
+    new = np.isnan(blank_codes.without_codes(known, encoding)) & ~np.isnan(known)
+    return [
+        f"In '{columns.number_name(place)}', codes far from all else count as blank: "
+        f"{some(columns.show(place, code) for code in np.unique(known[new[:, place], place]))}."
+        for place in np.flatnonzero(new.any(0)).tolist()
+    ]
+
+
 def unlike_training(columns: Columns, encoding: Mapping[str, Any]) -> list[str]:
     """A warning for each column of new rows that the model is likely to misread."""
-    found, numbers = unknown_categories(columns, encoding), encoding["numbers"]
+    found = unknown_categories(columns, encoding) + unknown_codes(columns, encoding)
+    numbers, values = encoding["numbers"], blank_codes.without_codes(columns.numbers, encoding)
+    columns = dataclasses.replace(columns, numbers=values)
     for index, (name, values) in enumerate(_each(columns)):
         usual = Usual(*encoding[KEY][name]) if KEY in encoding else None
         # A column that was constant has no bearing on the model.
         if index < len(numbers["scale"]) and not numbers["scale"][index]:
             continue
         warning = _lost(name, values, usual)
-        if not warning and index < len(numbers["scale"]):
+        if columns.kinds.get(name) in dates.LAYOUTS:
+            scores = np.abs(values - numbers["mean"][index]) * numbers["scale"][index]
+            if 2 * np.sum(scores > _FAR_DATE) > np.sum(scores >= 0):
+                warning = (
+                    f"Most of '{name}' lies far outside the time that the model was trained on."
+                )
+        elif not warning and index < len(numbers["scale"]):
             moments = (numbers[key][index] for key in ("median", "mean", "scale"))
             warning = _other_unit(name, values[~np.isnan(values)], usual, *moments)
         found += [warning] if warning else []

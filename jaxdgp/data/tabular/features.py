@@ -1,7 +1,8 @@
 """Turns a table's columns into features, by an encoding that is fitted once and stored as JSON.
 
 Numbers come first: a blank takes the median, and each column is standardised. Then each category
-has a column of its own, and a blank or unknown category is all zeros.
+or box has a column of its own, and a blank or unknown category is all zeros. Last, so has each of
+a column's `blank_codes`.
 
 An encoding leaves with the model, so nothing in it may rest on fewer than `FEWEST_UNITS` units:
 patients, objects or distinct rows.
@@ -15,10 +16,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxdgp.data.tabular import drift
+from jaxdgp.data.tabular import blank_codes, drift
 from jaxdgp.data.tabular.kinds import FEWEST_UNITS, LIMIT
 from jaxdgp.data.tabular.rare import PerUnit, coarse, common_levels
 from jaxdgp.data.tabular.raw import MOST_CATEGORIES, Columns
+from jaxdgp.data.tabular.ticks import boxes
 from jaxdgp.errors import InputError, some
 from jaxdgp.types import Dataset
 
@@ -28,6 +30,9 @@ EXACT, SHORT, LONG = "float32", "short", "float64"
 SHORT_DIGITS = 6
 # A number counts as at most so many times as far from the median as the tenth farthest unit's.
 _REACH = 3
+# A column that under this share of the units fill is sparse. It is cut off at so many deviations,
+# and has its full weight only from so many units on.
+_SPARSE, _SPARSE_LIMIT, _SPARSE_UNITS = 0.25, 2, 100
 _ROWS_AT_ONCE = 1 << 14
 
 
@@ -42,7 +47,10 @@ def fit_encoding(
             f"scaled to fewer than {FEWEST_UNITS} gives their values away. Add data; or, if its "
             "groups are not people, set data.group=none."
         )
-    numbers, notes = _fit_numbers(columns.numbers, per_unit), []
+    codes = blank_codes.fit_codes(columns.numbers, per_unit, columns.blanks)
+    values = blank_codes.blanked(columns.numbers, blank_codes.own_codes(codes))
+    columns = dataclasses.replace(columns, numbers=values)
+    numbers, notes = _fit_numbers(values, per_unit), []
     encoding: dict[str, Any] = {"numbers": numbers}
     if columns.names:
         levels = {name: common_levels(each, units) for name, each in columns.categories.items()}
@@ -50,6 +58,7 @@ def fit_encoding(
             "columns": list(columns.names),
             "numbers": {"columns": list(columns.number_names), **numbers},
             "categories": {name: sorted(each[:MOST_CATEGORIES]) for name, each in levels.items()},
+            "kinds": dict(columns.kinds),
         }
         notes = _rare_notes(columns, encoding) + [
             f"The column '{name}' has over {MOST_CATEGORIES} categories. Only the "
@@ -62,11 +71,24 @@ def fit_encoding(
                 f"No value of {some(columns.names)} is shared by {FEWEST_UNITS} training records, "
                 "so there is nothing that a model may learn from. Add data, or other columns."
             )
+    notes += [
+        f"In '{columns.number_name(place)}', {columns.show(place, code)} stands far from the rest. "
+        "It counts as a code for a blank or a cap, and has a feature of its own."
+        for place, code in codes["codes"]
+        if (place, code) not in columns.blanks
+    ]
+    encoding |= codes | {"far_codes": list(blank_codes.FAR_CODES)}
     return encoding | {drift.KEY: drift.describe_rows(columns, per_unit, sites)}, notes
 
 
 def _fit_numbers(values: np.ndarray, per_unit: PerUnit) -> dict[str, list[Any]]:
-    fitted: dict[str, list[Any]] = {"median": [], "mean": [], "scale": [], "precision": []}
+    fitted: dict[str, list[Any]] = {
+        "median": [],
+        "mean": [],
+        "scale": [],
+        "precision": [],
+        "limit": [],
+    }
     for start in range(0, values.shape[1], 32):
         part = values[:, start : start + 32].astype(np.float64)
         fitted["precision"] += _precisions(np.nan_to_num(part), per_unit)
@@ -75,14 +97,28 @@ def _fit_numbers(values: np.ndarray, per_unit: PerUnit) -> dict[str, list[Any]]:
             reach = _REACH * per_unit.tenth_largest(np.nan_to_num(np.abs(part - median)))
             part = np.clip(part, median - reach, median + reach)
             # As it stands, a median is one record's own value.
-            median = coarse(median, np.nan_to_num(np.nanstd(part, 0)))
+            median = coarse(median, spread := np.nan_to_num(np.nanstd(part, 0)))
+        filled = per_unit.holders(~np.isnan(part))
         part = np.where(np.isnan(part), median, part)
         # A column in which too few units stand out is silenced, for all rows.
         varies = reach > 0
-        scale = 1 / np.where(varies, part.std(0), np.inf)
+        spread = np.where(filled < _SPARSE * per_unit.count, spread, part.std(0))
+        scale, limit = scale_and_limit(np.where(varies, spread, np.inf), filled, per_unit.count)
         for key, each in (("median", median), ("mean", part.mean(0)), ("scale", scale)):
             fitted[key] += np.where(varies, each, 0.0).tolist()
+        fitted["limit"] += np.where(varies, limit, LIMIT).tolist()
     return fitted
+
+
+def scale_and_limit(spread: Any, filled: Any, units: int) -> tuple[np.ndarray, np.ndarray]:
+    """Of columns that ``filled`` of the units fill.
+
+    What a few values teach is mostly chance, and at a site that fills the column it bears on
+    every row. So a sparse column is kept small.
+    """
+    is_sparse = filled < _SPARSE * units
+    weight = np.where(is_sparse, np.minimum(filled / _SPARSE_UNITS, 1), 1)
+    return weight / spread, np.where(is_sparse, _SPARSE_LIMIT * weight, LIMIT)
 
 
 def _precisions(values: np.ndarray, per_unit: PerUnit) -> list[str]:
@@ -102,7 +138,8 @@ def _rare_notes(columns: Columns, encoding: Mapping[str, Any]) -> list[str]:
     rare += [
         name
         for name, levels in encoding["categories"].items()
-        if len(levels) < MOST_CATEGORIES and not columns.categories[name].isin(["", *levels]).all()
+        if len(levels) < MOST_CATEGORIES
+        and not boxes(columns.categories[name])[1].isin(["", *levels]).all()
     ]
     if not rare:
         return []
@@ -112,30 +149,42 @@ def _rare_notes(columns: Columns, encoding: Mapping[str, Any]) -> list[str]:
     ]
 
 
-def encode_numbers(values: np.ndarray, encoding: Mapping[str, Any]) -> np.ndarray:
-    median, mean, scale = (np.array(encoding[key]) for key in ("median", "mean", "scale"))
+def limits(numbers: Mapping[str, Any]) -> np.ndarray:
+    """Where each column's feature is cut off."""
+    return np.array(numbers.get("limit", LIMIT), float)
+
+
+def _encode_numbers(values: np.ndarray, encoding: Mapping[str, Any]) -> np.ndarray:
+    median, mean, scale = (
+        np.array(encoding["numbers"][key]) for key in ("median", "mean", "scale")
+    )
+    limit = limits(encoding["numbers"])
     features = np.empty(values.shape, np.float32)
     for start in range(0, len(values), _ROWS_AT_ONCE):
-        part = values[start : start + _ROWS_AT_ONCE]
+        part = blank_codes.without_codes(values[start : start + _ROWS_AT_ONCE], encoding)
         part = (np.where(np.isnan(part), median, part) - mean) * scale
-        features[start : start + _ROWS_AT_ONCE] = np.clip(part, -LIMIT, LIMIT)
+        features[start : start + _ROWS_AT_ONCE] = np.clip(part, -limit, limit)
     return features
 
 
 def encode(columns: Columns, encoding: Mapping[str, Any]) -> np.ndarray:
-    """``float32`` ``[rows, features]``. Zeros fill up the ``width`` of an encoding that has one."""
-    parts = [encode_numbers(columns.numbers, encoding["numbers"])]
+    """``float32`` ``[rows, features]``, cut or filled up to any ``width`` of the encoding."""
+    parts = [_encode_numbers(columns.numbers, encoding)]
     for name, levels in encoding.get("categories", {}).items():
-        cells = columns.categories[name]
-        parts.append(
-            (cells.categories.to_numpy(object)[:, None] == np.array(levels, object))[cells.codes]
-        )
+        rows, cells = boxes(columns.categories[name])
+        parts.append(np.zeros((len(columns), len(levels)), bool))
+        for index, code in enumerate(cells.categories.get_indexer(levels)):
+            parts[-1][rows[cells.codes == code], index] = True
+    for place, code in encoding.get("codes", ()):
+        parts.append(blank_codes.single(columns.numbers[:, [place]]) == blank_codes.single(code))
     if (spare := encoding.get("width", 0) - sum(part.shape[1] for part in parts)) > 0:
         parts.append(np.zeros((len(columns), spare), bool))
-    return np.concatenate(parts, 1, dtype=np.float32) if len(parts) > 1 else parts[0]
+    features = np.concatenate(parts, 1, dtype=np.float32) if len(parts) > 1 else parts[0]
+    return np.ascontiguousarray(features[:, : encoding.get("width")])
 
 
 def reencoded(dataset: Dataset, encoding: Mapping[str, Any]) -> Dataset:
     """A table's dataset under another encoding of its columns."""
     assert dataset.columns is not None
-    return dataclasses.replace(dataset, inputs=encode(dataset.columns, encoding), encoding=encoding)
+    inputs = encode(dataset.columns.read_for(encoding), encoding)
+    return dataclasses.replace(dataset, inputs=inputs, encoding=encoding)

@@ -32,5 +32,4 @@ def given_ids(table: Table, encoding: Mapping[str, Any]) -> np.ndarray:
     column = table.find(encoding.get("id") or "") or next(others, None)
     if column is None:
         return np.arange(1, len(table) + 1)
-    # A data frame's blank arrives as `nan`.
-    return np.where((cells := table.text(column)) == "nan", "", cells)
+    return table.text(column)

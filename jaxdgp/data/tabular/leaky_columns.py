@@ -38,8 +38,10 @@ def repeats_like_an_id(table: Table, column: str, rows: np.ndarray) -> bool:
     numbers = as_numbers(table, column)
     if numbers is None or np.isnan(values := numbers[rows]).any() or (values % 1).any():
         return False
-    distinct = np.unique(values)
+    distinct, counts = np.unique(values, return_counts=True)
+    # No patient has a quarter of the rows, as an amount of 0 may.
     recur = max(_ENOUGH_ROWS, len(rows) / 20) <= len(distinct) <= 0.8 * len(rows)
+    recur = recur and 4 * counts.max() < len(rows)
     # Gaps by their median, since amounts crowd at the low end; and amounts are often round.
     return bool(recur and np.median(np.diff(distinct)) > 20 and np.mean(distinct % 5 > 0) > 0.6)
 

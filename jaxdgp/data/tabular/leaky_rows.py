@@ -1,7 +1,7 @@
 """Spots rows that are held out in name only, since they are copies of others."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -10,15 +10,27 @@ import pandas as pd
 _MOST_COPIES = 5
 
 
+def equal_rows(
+    columns: Iterable[np.ndarray], count: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each column, a number that equal cells share, and one for rows that are equal so far.
+
+    It stops once all rows differ.
+    """
+    keys = np.zeros(count, np.int64)
+    for column in columns:
+        codes = pd.factorize(column, use_na_sentinel=False)[0]
+        keys = pd.factorize(keys * count + codes)[0]
+        yield codes, keys
+        if keys.max() + 1 == count:
+            return
+
+
 def copied_rows(labels: np.ndarray, columns: Iterable[np.ndarray]) -> np.ndarray:
     """A number for each row, shared only by rows too unusual to be equal by chance."""
     count = len(labels)
-    keys, surprise = np.zeros(count, np.int64), np.zeros(count)
-    for column in itertools.chain([labels], columns):
-        codes = pd.factorize(column, use_na_sentinel=False)[0]
-        keys = pd.factorize(keys * count + codes)[0]
-        if keys.max() + 1 == count:
-            break
+    surprise = np.zeros(count)
+    for codes, keys in equal_rows(itertools.chain([labels], columns), count):  # noqa: B007
         surprise -= np.log(np.bincount(codes)[codes] / count)
     if _is_oversampled(keys, labels):
         return keys

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from jaxdgp.data.tabular.kinds import FEWEST_UNITS
+from jaxdgp.data.tabular.ticks import boxes
 
 
 class PerUnit:
@@ -21,9 +22,16 @@ class PerUnit:
 
     def tenth_largest(self, values: np.ndarray) -> np.ndarray:
         """Of ``[rows, ...]`` values, the largest that `FEWEST_UNITS` different units reach."""
-        if self.count < len(values):
-            values = np.maximum.reduceat(values[self._order], self._starts)
-        return np.partition(values, -FEWEST_UNITS, 0)[-FEWEST_UNITS]
+        return np.partition(self._largest(values), -FEWEST_UNITS, 0)[-FEWEST_UNITS]
+
+    def holders(self, marked: np.ndarray) -> np.ndarray:
+        """Of ``[rows, ...]`` flags, how many units have one."""
+        return self._largest(marked).sum(0)
+
+    def _largest(self, values: np.ndarray) -> np.ndarray:
+        if self.count == len(values):
+            return values
+        return np.maximum.reduceat(values[self._order], self._starts)
 
 
 def coarse(values: np.ndarray, spreads: np.ndarray) -> np.ndarray:
@@ -33,7 +41,8 @@ def coarse(values: np.ndarray, spreads: np.ndarray) -> np.ndarray:
 
 
 def common_levels(cells: pd.Categorical, units: np.ndarray) -> list[str]:
-    """The categories that enough units have, the commonest first."""
-    holders = pd.DataFrame({"level": cells, "unit": units}).drop_duplicates()["level"]
+    """The categories or boxes that enough units have, the commonest first."""
+    rows, levels = boxes(cells)
+    holders = pd.DataFrame({"level": levels, "unit": units[rows]}).drop_duplicates()["level"]
     counts = holders.value_counts(sort=False).sort_values(ascending=False, kind="stable")
     return [level for level, count in counts.items() if level and count >= FEWEST_UNITS]

@@ -5,14 +5,16 @@ length of at most 1, and Gaussian noise hides that.
 """
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from jaxdgp.data.tabular.kinds import FEWEST_UNITS
+from jaxdgp.data.tabular import blank_codes, ticks
+from jaxdgp.data.tabular.features import scale_and_limit
+from jaxdgp.data.tabular.kinds import FEWEST_UNITS, LIMIT
 from jaxdgp.data.tabular.raw import Columns
 
 # The bins of the first histogram: the powers of two that measurements have, of either sign.
@@ -37,18 +39,33 @@ def table_encoding(
     """The whole encoding, of ``width`` features. Of the ``exact`` one it takes only the names."""
     numbers, levels = private_encoding(
         table.numbers,
-        table.categories,
-        slots=width - table.numbers.shape[1],
+        {name: _one_box_each(cells, rng) for name, cells in table.categories.items()},
+        slots=width - table.numbers.shape[1] - table.room_for_codes,
         fewest=FEWEST_UNITS,
         mu=mu,
         delta=delta,
         rng=rng,
+        named=table.blanks,
     )
-    names = {key: exact[key] for key in ("id", "input", "columns") if key in exact}
+    codes = numbers.pop("codes")
+    encoding = {key: exact[key] for key in ("id", "input", "columns") if key in exact} | {
+        "numbers": numbers,
+        "codes": codes,
+        "blanks": [[place, code] for place, code in table.blanks if [place, code] not in codes],
+        "far_codes": list(blank_codes.FAR_CODES),
+        "width": width,
+    }
     if not table.names:
-        return {**names, "numbers": numbers}
+        return encoding
     named = {"columns": list(table.number_names), **numbers}
-    return {**names, "numbers": named, "categories": levels, "width": width}
+    return encoding | {"numbers": named, "categories": levels, "kinds": dict(table.kinds)}
+
+
+def _one_box_each(cells: pd.Categorical, rng: np.random.Generator) -> pd.Categorical:
+    """One of each unit's ticks, drawn at random, so that a unit adds 1 to one count."""
+    rows, boxes = ticks.boxes(cells)
+    counts = np.bincount(rows)
+    return boxes if len(boxes) == len(cells) else boxes[counts.cumsum() - 1 - rng.integers(counts)]
 
 
 def private_encoding(
@@ -60,17 +77,24 @@ def private_encoding(
     mu: float,
     delta: float,
     rng: np.random.Generator,
-) -> tuple[dict[str, list[float]], dict[str, list[str]]]:
-    """The encoding of the ``[units, columns]`` numbers, and the levels of each category.
+    named: Sequence[tuple[int, float]] = (),
+) -> tuple[dict[str, list[Any]], dict[str, list[str]]]:
+    """The encoding of the ``[units, columns]`` numbers with their codes, and categories' levels.
 
     Args:
       slots: the most levels, of all columns together.
       fewest: the units that a level or a range needs, whatever the noise.
       delta: the chance that one unit's presence decides whether some level can appear at all.
+      named: the pairs of a column's place and a code for a blank that the user gave.
     """
     noise = math.sqrt(numbers.shape[1] + len(categories)) / mu
-    fitted = [_centre_and_scale(each[~np.isnan(each)], noise, fewest, rng) for each in numbers.T]
-    centres, scales = ([each[at] for each in fitted] for at in (0, 1))
+    fitted = [
+        _fit_column(each, [code for at, code in named if at == place], noise, fewest, rng)
+        for place, each in enumerate(numbers.T)
+    ]
+    centres = [each.centre for each in fitted]
+    scales = {"scale": [each.scale for each in fitted], "limit": [each.limit for each in fitted]}
+    codes = [[place, code] for place, each in enumerate(fitted) for code in each.codes]
     # The Gaussian sparse histogram of Wilkins, Kifer, Zhang and Karrer, 2024.
     threshold = fewest - noise * special.ndtri(delta / max(len(categories), 1))
     found = []
@@ -81,36 +105,70 @@ def private_encoding(
         found += [(count, name, level) for level, count in noisy.items() if count >= threshold]
     kept = sorted(found, reverse=True)[:slots]
     levels = {name: sorted(level for _, own, level in kept if own == name) for name in categories}
-    return {"median": centres, "mean": centres, "scale": scales}, levels
+    return {"median": centres, "mean": centres, **scales, "codes": codes}, levels
 
 
-def _centre_and_scale(
-    values: np.ndarray, noise: float, fewest: int, rng: np.random.Generator
-) -> tuple[float, float]:
-    """Zeros if too few units have a value. No bounds are known, so histograms find some first."""
-    values = values.astype(np.float64)
+class _Fitted(NamedTuple):
+    """The centre and the scale are 0 if too few units have a value."""
 
-    def histogram(edges: np.ndarray, share: float) -> tuple[np.ndarray, float]:
-        counts = np.histogram(values.clip(edges[0], edges[-1]), edges)[0]
-        deviation = noise / math.sqrt(share)
-        return counts + rng.normal(0, deviation, len(counts)), deviation
+    codes: list[float]
+    centre: float = 0.0
+    scale: float = 0.0
+    limit: float = LIMIT
+
+
+def _first_look(
+    values: np.ndarray, named: list[float], least: float, deviation: float, rng: np.random.Generator
+) -> tuple[np.ndarray, list[float]]:
+    """Noisy counts between the `_EDGES`, and the codes for a blank, which are left out of them.
+
+    Every number that could be a code has a bin of its own, so a unit still adds 1 to one count.
+    ``least`` is the count that fills a bin.
+    """
+    candidates = list(map(float, dict.fromkeys([*blank_codes.CANDIDATES, *named])))
+    own, matches = blank_codes.single(candidates), blank_codes.single(values)
+    bins = np.searchsorted(_EDGES[1:-1], values, "right")
+    for place in np.flatnonzero(np.isin(own, matches)):
+        bins[matches == own[place]] = len(_EDGES) - 1 + place
+    size = len(_EDGES) - 1 + len(candidates)
+    noisy = np.bincount(bins, minlength=size) + rng.normal(0, deviation, size)
+    counts, extra = np.split(noisy, [len(_EDGES) - 1])
+    held = {code: count for code, count in zip(candidates, extra, strict=True) if count >= least}
+    codes = [code for code in held if code in named]
+    if len(full := np.flatnonzero(counts >= min(least, max(counts.max(), least - deviation)))):
+        low, high = _EDGES[[full[0], full[-1] + 1]].round(8)
+        others, step = [code for code in held if code not in named], min(high - low, 1)
+        codes += blank_codes.standing_apart(others, low, high, np.array([step]))
+    for code in held.keys() - codes:
+        counts[np.searchsorted(_EDGES[1:-1], code, "right")] += held[code]
+    return counts, codes
+
+
+def _fit_column(
+    column: np.ndarray, named: list[float], noise: float, fewest: int, rng: np.random.Generator
+) -> _Fitted:
+    """No bounds are known, so histograms find some first."""
 
     def full_bins(counts: np.ndarray, deviation: float) -> np.ndarray:
         if counts.max() < fewest + _FULLEST * deviation:
             return np.zeros(0, int)
         return np.flatnonzero(counts >= min(counts.max(), fewest + _FULL * deviation))
 
-    counts, deviation = histogram(_EDGES, _FIRST)
+    values, deviation = column[~np.isnan(column)].astype(np.float64), noise / math.sqrt(_FIRST)
+    counts, codes = _first_look(values, named, fewest + _FULL * deviation, deviation, rng)
+    values = values[~np.isin(blank_codes.single(values), blank_codes.single([*codes, *named]))]
     if not len(full := full_bins(counts, deviation)):
-        return 0.0, 0.0
+        return _Fitted(codes)
     total = counts[full].sum()
     low, high = _EDGES[full[0]], _EDGES[full[-1] + 1]
     if max(-low, high) == _OCTAVES[0]:  # All that shows is 0, as in a flag that is seldom set.
-        return 0.0, 0.0
+        return _Fitted(codes)
     low, high = low - (high - low) / 4, high + (high - low) / 2
     for share in _CLOSER:
         edges = np.linspace(low, high, _CLOSER_BINS + 1)
-        counts, deviation = histogram(edges, share)
+        deviation = noise / math.sqrt(share)
+        counts = np.histogram(values.clip(low, high), edges)[0]
+        counts = counts + rng.normal(0, deviation, len(counts))
         full = full_bins(counts, deviation)
         if len(full) and counts[full].sum() >= 0.9 * total:
             low, high = edges[max(full[0] - 1, 0)], edges[min(full[-1] + 2, _CLOSER_BINS)]
@@ -122,4 +180,5 @@ def _centre_and_scale(
     mean = float(np.clip(sums[1] / count, -1, 1))
     # A spread below the noise cannot be told, and too small a one would blow the column up.
     variance = float(np.clip(sums[2] / count - mean**2, min(deviation / count, 1), 1))
-    return float(middle + reach * mean), float(1 / (reach * math.sqrt(variance)))
+    scale, limit = scale_and_limit(reach * math.sqrt(variance), count, len(column))
+    return _Fitted(codes, float(middle + reach * mean), float(scale), float(limit))

@@ -7,33 +7,33 @@ import numpy as np
 import pandas as pd
 from ml_collections import ConfigDict
 
-from jaxdgp.data.checks import LARGEST_SIDE
+from jaxdgp.data.checks import LARGEST_SIDE, QUANTITY, looks_like_a_quantity
 from jaxdgp.data.images import pixels
 from jaxdgp.data.images.custom_images import SIDES
 from jaxdgp.data.images.decoding import decode_each
-from jaxdgp.data.readers.collection import memory_table
+from jaxdgp.data.load import describe_readings
 from jaxdgp.data.readers.npz import array_pictures, as_features
 from jaxdgp.data.roles import in_order
-from jaxdgp.data.tabular import features
+from jaxdgp.data.tables.table import Table
+from jaxdgp.data.tables.typed import frame_columns
+from jaxdgp.data.tabular import drift, features
+from jaxdgp.data.tabular.kinds import COLUMN_KEYS, Keys
 from jaxdgp.data.tabular.raw import Columns, find_columns
+from jaxdgp.data.tabular.readings import describe_columns
 from jaxdgp.data.units import table_units
 from jaxdgp.errors import InputError, require_choice, require_range
 from jaxdgp.types import TRAIN, Dataset
 
 _LOG = logging.getLogger(__name__)
-_KEYS = ("domain", "group", "ignore", "categorical", "val_fraction", "seed", "image_size", "flip")
+_KEYS = ("domain", "group", "ignore", *Keys._fields, "val_fraction", "seed", "image_size", "flip")
 DATA_KEYS = tuple(f"data.{key}" for key in _KEYS)
 
 
-def named_columns(X: Any) -> dict[str, np.ndarray]:
-    """The columns of a DataFrame, or of an array as ``x0``, ``x1``, ... A blank is NaN."""
-    if not hasattr(X, "columns"):
-        return {f"x{index}": column for index, column in enumerate(X.T)}
-    names = [str(name) for name in X.columns]
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise InputError(f"X has two columns called '{twice[0]}'. Rename one.")
-    cells = (np.asarray(X[name], object) for name in X.columns)
-    return {n: np.where(pd.isna(each), np.nan, each) for n, each in zip(names, cells, strict=True)}
+def named_columns(X: Any) -> dict[str, Any]:
+    """The columns of a DataFrame, or of an array as ``x0``, ``x1``, ..."""
+    if hasattr(X, "columns"):
+        return frame_columns(X)
+    return {f"x{index}": column for index, column in enumerate(X.T)}
 
 
 def make_dataset(
@@ -48,9 +48,11 @@ def make_dataset(
     require_range("data.val_fraction", config.val_fraction, 0.001, 0.9)
     count, is_frame = len(labels), hasattr(X, "columns")
     roles = [each for each in (domains, groups) if isinstance(each, str)]
-    has_names = is_frame or (X.ndim == 2 and (X.dtype == object or config.categorical))
+    keys = Keys(*(config[key] for key in Keys._fields))
+    listed = [name for key in COLUMN_KEYS for name in config[key]]
+    has_names = is_frame or (X.ndim == 2 and (X.dtype == object or listed or keys.blanks))
     columns = named_columns(X) if has_names else {}
-    for name in (*roles, *config.ignore, *config.categorical):
+    for name in (*roles, *config.ignore, *listed):
         if not columns:
             raise InputError(f"X is no DataFrame, so it has no column '{name}'.")
         require_choice("column of X", name, columns)
@@ -59,19 +61,18 @@ def make_dataset(
     objects = None if groups is None else _text("groups", groups, columns, count)
     if columns:
         kept = {k: each for k, each in columns.items() if k not in (*roles, *config.ignore)}
-        kinds = X.dtypes.items() if isinstance(X, pd.DataFrame) else ()
-        coded = [str(name) for name, kind in kinds if isinstance(kind, pd.CategoricalDtype)]
         if not kept:
             raise InputError("X has no column left to learn from.")
-        table, every = memory_table("X", kept), np.arange(count)
-        raw, notes = find_columns(table, list(kept), [*config.categorical, *coded], every)
+        raw, notes = find_columns(Table("X", kept), list(kept), keys, np.arange(count))
         details = _encoded(raw, table_units(raw, labels, objects), sites, notes)
     elif X.ndim == 2:
         raw = Columns.of_array(as_features(X, "X"))
         details = _encoded(raw, table_units(raw, labels, objects), sites, [])
     else:
         details = _images(X, config)
-    return Dataset(
+    if looks_like_a_quantity(class_names):
+        _LOG.warning("Each of %d numbers counts as a class. %s", len(class_names), QUANTITY)
+    dataset = Dataset(
         labels=labels.astype(np.int32),
         domains=sites,
         splits=np.full(count, TRAIN),
@@ -82,10 +83,13 @@ def make_dataset(
         targets=(),
         **details,
     )
+    for line in describe_readings(dataset):
+        _LOG.info("%s", line)
+    return dataset
 
 
-def _text(what: str, given: Any, columns: dict[str, np.ndarray], count: int) -> np.ndarray:
-    values = columns[given] if isinstance(given, str) else np.asarray(given, object)
+def _text(what: str, given: Any, columns: dict[str, Any], count: int) -> np.ndarray:
+    values = np.asarray(columns[given] if isinstance(given, str) else given, object)
     if values.shape not in ((count,), (count, 1)):
         raise InputError(f"X has {count:,} rows, but {what} has the shape {list(values.shape)}.")
     if len(blank := np.flatnonzero(pd.isna(values))):
@@ -97,10 +101,16 @@ def _encoded(
     raw: Columns, units: np.ndarray, sites: np.ndarray, notes: list[str]
 ) -> dict[str, Any]:
     encoding, rare = features.fit_encoding(raw, units, sites)
-    for note in (*notes, *rare):
+    notes = [*notes, *rare, *drift.unknown_codes(raw, encoding)]
+    for note in notes:
         _LOG.warning("%s", note)
-    inputs = features.encode(raw, encoding)
-    return {"inputs": inputs, "columns": raw, "encoding": encoding, "notes": (*notes, *rare)}
+    return {
+        "inputs": features.encode(raw, encoding),
+        "columns": raw,
+        "encoding": encoding,
+        "readings": describe_columns(raw, encoding),
+        "notes": tuple(notes),
+    }
 
 
 def _images(X: np.ndarray, config: ConfigDict) -> dict[str, Any]:
