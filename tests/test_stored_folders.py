@@ -165,9 +165,9 @@ def test_an_audits_references_are_reused(stored):
     assert audit.metrics["mi/all/lira/auc"] == pytest.approx(values["mi/all/lira/auc", ""])
 
 
-def test_the_first_releases_rmia_is_marked_as_unlike_todays(stored):
+def test_each_releases_rmia_is_marked_as_unlike_the_others(stored):
     first, later = (
         RunResults(stored(name)) for name in ("faef88e/own_split", "515f60c/choice/final")
     )
     assert "/rmia/" in first.record["not_comparable"]
-    assert "not_comparable" not in later.record
+    assert "/rmia/" in later.record["not_comparable"] != first.record["not_comparable"]

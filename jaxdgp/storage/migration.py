@@ -12,9 +12,9 @@ from jaxdgp.errors import InputError
 from jaxdgp.storage import files
 from jaxdgp.storage.digests import CHECKED, RISKS, digests
 
+_ATTACKS_BEFORE = {"attacks.extra": [], "attacks.image_views": 0, "attacks.weights": False}
 # What a run did before a key existed: for all runs, and for one dataset's or method's.
 _BEFORE: dict[str, Any] = {
-    "attacks.extra": [],
     "data.canaries": 0,
     "model.freeze": "none",
     "model.neck": [],
@@ -61,6 +61,10 @@ _TIED_RMIA = (
     "An earlier jaxdgp ran this RMIA. Its highest scores tied, so it finds too few members at low "
     "false-positive rates. To attack the model again, delete results.csv and run its command."
 )
+_FOOLED = (
+    "An earlier jaxdgp ran these attacks. They depend on the scale of the logits, and may find too "
+    "few members. To attack again, delete results.csv in this run's folder and run its command."
+)
 
 
 def is_marked(config: Any) -> bool:
@@ -73,8 +77,8 @@ def is_marked(config: Any) -> bool:
 def config(stored: dict[str, Any]) -> dict[str, Any]:
     """A run's or a study's config."""
     if "run" not in stored:
-        return _nested(_keys(_flat(stored), _BEFORE))
-    run = _keys(_flat(stored["run"]), _BEFORE)
+        return _nested(_keys(_flat(stored), _BEFORE | _ATTACKS_BEFORE))
+    run = _keys(_flat(stored["run"]), _BEFORE | _ATTACKS_BEFORE)
     per_method = {}
     for name, section in stored["per_method"].items():
         own = _flat(section)
@@ -89,10 +93,9 @@ def run_record(stored: dict[str, Any], folder: files.Path) -> dict[str, Any]:
     if "identity" not in stored:
         return stored
     identity, evaluation = stored["identity"], stored["evaluation"]
-    weights = {key: value for key, value in _BEFORE.items() if key != "attacks.extra"}
     record = stored | {
-        "identity": _keys(identity, weights),
-        "evaluation": {"attacks.extra": [], **evaluation},
+        "identity": _keys(identity, _BEFORE),
+        "evaluation": _ATTACKS_BEFORE | evaluation,
         "keeps_encoding": identity["data.name"] in _ENCODED_TABLES,
     }
     notes = []
@@ -101,9 +104,11 @@ def run_record(stored: dict[str, Any], folder: files.Path) -> dict[str, Any]:
     if identity["method.name"] == "dp_sgd":
         record["closed"] = f"{_WEAK_NOISE} {_START_ANEW}"
         notes.append(_WEAK_NOISE)
-    if evaluation["attacks.reference_models"] and "the attacks with references" not in evaluation:
-        notes.append(_TIED_RMIA)
-        record["not_comparable"] = ["/rmia/", "/best/", "/epsilon_lower_bound"]
+    if evaluation["attacks.reference_models"] or stored.get("fleet"):
+        tied = not stored.get("fleet") and "the attacks with references" not in evaluation
+        notes.append(_TIED_RMIA if tied else _FOOLED)
+        parts = ["/rmia/", "/best", "/epsilon_lower_bound"]
+        record["not_comparable"] = parts if tied else [*parts, "exposure/"]
     # A folder of weights was known by its path alone.
     if (path := identity["model.pretrained"]) and not path.startswith("sha256:"):
         record["unchecked"] = ["model.pretrained"] if files.as_path(path).is_dir() else []
