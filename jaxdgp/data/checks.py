@@ -53,6 +53,11 @@ def listed_targets(config: ConfigDict) -> tuple[str, ...]:
     return named_targets(config)
 
 
+def holds_nothing_out(config: ConfigDict) -> bool:
+    """Whether a ``data`` section asks to train on every row."""
+    return config.get("val_fraction") == config.get("test_fraction") == 0
+
+
 def check_roles(sources: Sequence[str], targets: Sequence[str]) -> None:
     """Refuses lists of domains that lack a source, repeat a name or overlap."""
     if not sources:
@@ -69,7 +74,7 @@ def check_roles(sources: Sequence[str], targets: Sequence[str]) -> None:
             )
 
 
-def check_dataset(dataset: Dataset, name: str) -> None:
+def check_dataset(dataset: Dataset, name: str, validates: bool = True) -> None:
     """Refuses a dataset that training or evaluation would fail on, or misread."""
     if not isinstance(dataset, Dataset):
         raise InputError(
@@ -83,7 +88,7 @@ def check_dataset(dataset: Dataset, name: str) -> None:
     require_choice("target_objects", dataset.target_objects, TARGET_SPLITS)
     if dataset.image is not None and dataset.image.size is not None:
         require_range("data.image_size", dataset.image.size, 1, LARGEST_SIDE)
-    _check_rows(dataset)
+    _check_rows(dataset, validates)
 
 
 def _input_fault(dataset: Dataset) -> str | None:
@@ -141,7 +146,7 @@ def _value_fault(dataset: Dataset) -> str | None:
     return None
 
 
-def _check_rows(dataset: Dataset) -> None:
+def _check_rows(dataset: Dataset, validates: bool) -> None:
     for source in dataset.sources:
         if not len(dataset.rows(source, TRAIN)):
             raise InputError(f"The source '{source}' has no training rows. Add some, or drop it.")
@@ -149,7 +154,7 @@ def _check_rows(dataset: Dataset) -> None:
     for target in dataset.targets:
         if not any(len(dataset.rows(target, split)) for split in scored):
             raise InputError(f"The target '{target}' has no rows to score. Add some, or drop it.")
-    if not len(dataset.source_rows(VAL)):
+    if validates and not len(dataset.source_rows(VAL)):
         raise InputError(
             "The sources have no validation rows, so no epoch could be chosen. They need more "
             "rows, and more than one group (patient) in a class."

@@ -15,7 +15,7 @@ from ml_collections import ConfigDict
 
 from jaxdgp import registry
 from jaxdgp.data.canaries import plant_canaries
-from jaxdgp.data.checks import check_dataset, named_targets
+from jaxdgp.data.checks import check_dataset, holds_nothing_out, named_targets
 from jaxdgp.data.folders import data_folder, stamp
 from jaxdgp.types import CANARY, PERMUTED, TEST, TRAIN, VAL, Dataset
 
@@ -38,7 +38,7 @@ def load_dataset(config: ConfigDict) -> Dataset:
     )
     if key not in _kept:
         dataset = module.load(config)
-        check_dataset(dataset, config.name)
+        check_dataset(dataset, config.name, validates=not holds_nothing_out(config))
         # A user's dataset may have an option of this name, with a meaning of its own.
         if config.get("canaries") and "canaries" not in module.default_config():
             dataset = plant_canaries(dataset, config.canaries, config.seed)

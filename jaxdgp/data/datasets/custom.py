@@ -12,7 +12,7 @@ import numpy as np
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from jaxdgp.data.checks import LARGEST_SIDE, warn_once
+from jaxdgp.data.checks import LARGEST_SIDE, holds_nothing_out, warn_once
 from jaxdgp.data.given_splits import complete_split, find_split, read_split
 from jaxdgp.data.images.custom_images import Rows, image_inputs, image_rows
 from jaxdgp.data.images.rotations import parse_angles
@@ -27,7 +27,7 @@ from jaxdgp.data.tabular.kinds import NO_DATES, Keys
 from jaxdgp.data.tabular.leaky_columns import is_named_as_id
 from jaxdgp.data.tabular.patients import find_groups
 from jaxdgp.errors import InputError, require_choice, require_range
-from jaxdgp.types import Dataset
+from jaxdgp.types import TRAIN, Dataset
 
 _IMAGE_KEYS = ("image_size", "flip", "rotations", "window", "image_path")
 
@@ -112,8 +112,9 @@ def _domains(collection: Collection, config: ConfigDict) -> np.ndarray:
 
 def _check(collection: Collection, config: ConfigDict) -> None:
     """Refuses values out of range, and keys that this form of data would ignore."""
-    require_range("data.val_fraction", config.val_fraction, 0.001, 0.9)
-    require_range("data.test_fraction", config.test_fraction, 0.001, 0.95 - config.val_fraction)
+    if not holds_nothing_out(config):
+        require_range("data.val_fraction", config.val_fraction, 0.001, 0.9)
+        require_range("data.test_fraction", config.test_fraction, 0.001, 0.95 - config.val_fraction)
     require_choice("data.target_objects", config.target_objects, ("fresh", "same"))
     if config.image_size is not None:
         require_range("data.image_size", config.image_size, 1, LARGEST_SIDE)
@@ -151,7 +152,9 @@ def load(config: ConfigDict) -> Dataset:
 
     notes: list[str] = []
     split = find_split(collection, config, notes)
-    given = None if split is None else read_split(collection, split, notes)
+    given = (
+        None if split is None or holds_nothing_out(config) else read_split(collection, split, notes)
+    )
     if split is not None:
         config = ConfigDict({**config, "ignore": (*config.ignore, split)})
     group, groups = find_groups(collection, config, found, sources, notes)
@@ -174,7 +177,9 @@ def load(config: ConfigDict) -> Dataset:
     labels = row_labels[rows.origins]
     groups, objects = (None if each is None else each[rows.origins] for each in (groups, objects))
     units = link(len(labels), [groups, objects, rows.twins])
-    if given is None:
+    if holds_nothing_out(config):
+        splits = np.full(len(labels), TRAIN)
+    elif given is None:
         shares = config.val_fraction, config.test_fraction
         splits = split_rows(rows.domains, labels, units, config.seed, *shares)
     else:
