@@ -46,7 +46,8 @@ def access_table(
 
 
 def _winners(metrics: Iterable[Metric], prefix: str) -> str:
-    won = {each.removeprefix(prefix): None for each in metrics if each.startswith(prefix)}
+    whole = (each for each in metrics if not each.slice)
+    won = {each.removeprefix(prefix): None for each in whole if each.startswith(prefix)}
     return " or ".join(map(names.attack, won))
 
 

@@ -2,11 +2,10 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 from jaxdgp.results.means import Candidate, Means
-from jaxdgp.results.metrics import ACCURACY, ATTRIBUTE_ATTACKS, HOLDOUT, RANK, Metric
-from jaxdgp.results.record import PlannedRun
+from jaxdgp.results.metrics import ATTRIBUTE_ATTACKS, HOLDOUT, RANK, Metric
+from jaxdgp.results.record import PlannedRun, data_by_setting
 from jaxdgp.results.rows import ComparisonRow
 from jaxdgp.results.statistics.verdicts import Verdict
 
@@ -21,7 +20,9 @@ def is_compared(metric: Metric) -> bool:
         return by_loss or metric.statistic in ("auc", "tpr@0.01")
     if metric.attribute:
         return metric.statistic in ATTRIBUTE_ATTACKS
-    on_targets = metric.split_name in (ACCURACY.split_name, "ood_permuted") and not metric.domain
+    on_targets = (
+        metric.split_name.partition("@")[0] in ("ood", "ood_permuted") and not metric.domain
+    )
     return on_targets or metric in (HOLDOUT, RANK)
 
 
@@ -33,7 +34,7 @@ def rivals(
     A method that lacks a swept key stands in every variant of that key. Methods on different data
     are no rivals.
     """
-    data = _data_by_setting(runs)
+    data = data_by_setting(runs)
     parts = {key: set(key.variant.split(",")) - {""} for key in candidates}
     for target, variant in dict.fromkeys((key.target, key.variant) for key in candidates):
         fitting = [
@@ -49,16 +50,6 @@ def rivals(
             alike = data.get((one.method, one.setting)) == data.get((other.method, other.setting))
             if alike and variant in (one.variant, other.variant):
                 yield variant, one, other
-
-
-def _data_by_setting(runs: Sequence[PlannedRun]) -> dict[tuple[str, str], dict[str, Any]]:
-    """The ``data`` keys that all runs of a method and setting share."""
-    shared: dict[tuple[str, str], dict[str, Any]] = {}
-    for run in runs:
-        own = {key: repr(value) for key, value in run.overrides.items() if key.startswith("data.")}
-        so_far = shared.get((run.method, run.setting), own)
-        shared[run.method, run.setting] = {k: v for k, v in so_far.items() if own.get(k) == v}
-    return shared
 
 
 def comparison_rows(

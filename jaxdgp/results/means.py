@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxdgp.results.errors import StoredErrors
+from jaxdgp.results.frontier import budget_metrics, snapshots_in, within_budget
 from jaxdgp.results.margins import Margins
-from jaxdgp.results.metrics import Metric, on_split
-from jaxdgp.results.record import PlannedRun
-from jaxdgp.results.rows import MEAN_TARGET, ResultRow, SummaryRow
+from jaxdgp.results.metrics import ACCURACY, STEP, Metric, on_split
+from jaxdgp.results.record import PlannedRun, data_by_setting
+from jaxdgp.results.rows import MEAN_TARGET, FrontierRow, ResultRow, SummaryRow
 from jaxdgp.results.statistics import comparisons
 from jaxdgp.results.statistics.draws import Draw, Draws, blend, draws_of
 from jaxdgp.results.statistics.estimate import Estimate
@@ -44,6 +45,7 @@ class Candidate(NamedTuple):
 
 
 ByCandidate = dict[Candidate, dict[Metric, dict[int, Draw]]]
+Picks = dict[tuple[Candidate, Metric], tuple[Candidate, str]]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -52,6 +54,7 @@ class Means:
 
     Attributes:
       fleet: whether a draw is a pair of a fleet's models, and not a seed.
+      picks: the candidate and the snapshot behind an accuracy within a limit on leakage.
     """
 
     estimates: dict[Candidate, dict[Metric, Estimate]]
@@ -59,6 +62,7 @@ class Means:
     all_draws: ByCandidate
     fleet: bool = False
     margins: Margins = dataclasses.field(default_factory=Margins)
+    picks: Picks = dataclasses.field(default_factory=dict)
 
     @staticmethod
     def of_rows(rows: Iterable[SummaryRow], results: Iterable[ResultRow] = ()) -> "Means":
@@ -176,6 +180,7 @@ def average(
     results: Mapping[str, Sequence[ResultRow]],
     errors: Mapping[str, StoredErrors],
     margins: Margins,
+    budgets: Sequence[float] = (),
 ) -> Means:
     """The means of ``results``. They and ``errors`` are by run name. ``runs`` holds all runs."""
     stored = {name: errors.get(name, StoredErrors()) for name in results}
@@ -185,10 +190,34 @@ def average(
         if (rows := results.get(run.name))
     )
     fleet = any(each.paired for each in stored.values())
+    picks = _picks(runs, draws, budgets)
+    for (key, metric), (picked, part) in picks.items():
+        draws[key][metric] = draws[picked][Metric(ACCURACY, part)]
+        counts[key][metric] = counts[picked][Metric(ACCURACY, part)]
     overall = _over_targets(runs, draws)
     for key, own in overall.items():
         counts[key] = {metric: (2 if fleet else 1) * len(each) for metric, each in own.items()}
-    return dataclasses.replace(_of_draws(draws | overall, counts), fleet=fleet, margins=margins)
+    means = _of_draws(draws | overall, counts)
+    return dataclasses.replace(means, fleet=fleet, margins=margins, picks=picks)
+
+
+def _picks(runs: Sequence[PlannedRun], draws: ByCandidate, budgets: Sequence[float]) -> Picks:
+    """A method's variants on the same data share one.
+
+    Each target has its own, since one fold's validation rows are of another's target.
+    """
+    data = data_by_setting(runs)
+    picks: Picks = {}
+    groups: dict[tuple[str, ...], dict[Candidate, dict[Metric, float]]] = {}
+    for key, own in draws.items():
+        group = key.method, key.target, repr(data.get((key.method, key.setting)))
+        values = {m: statistics.fmean(d.value for d in each.values()) for m, each in own.items()}
+        groups.setdefault(group, {})[key] = values
+    for variants in groups.values():
+        for metric, budget in budget_metrics(budgets).items():
+            if pick := within_budget(variants, budget):
+                picks |= {(key, metric): pick for key in variants}
+    return picks
 
 
 def _of_draws(draws: ByCandidate, counts: dict[Candidate, dict[Metric, int]]) -> Means:
@@ -231,6 +260,17 @@ def summarise(
             shown = Estimate(estimate.value) if n == 1 and key in in_turn else estimate
             if not metric.slice:
                 yield SummaryRow(*labels, metric.name, *shown, n)
+
+
+def frontier_rows(means: Means, datasets: Mapping[tuple[str, str], str]) -> Iterator[FrontierRow]:
+    """The rows of ``frontier.csv``. A mean over targets has the mean of their steps."""
+    for key, values in means.estimates.items():
+        labels = datasets[key.method, key.setting], key.target, key.method, key.variant
+        for part in snapshots_in(values):
+            step = round(values[Metric(STEP, part)].value)
+            for metric, estimate in values.items():
+                if metric.slice == part and metric.family != STEP.family:
+                    yield FrontierRow(*labels, step, metric.name, *estimate)
 
 
 def _regroup(

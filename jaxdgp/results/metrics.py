@@ -35,7 +35,7 @@ class Metric(str):
         rest = name[len(self.family) + 1 :]
         # The names of domains and attributes are the user's, and may hold a slash. `sensitivity/`
         # also holds a learner's sensitivity to one row, which is of no split.
-        if self.family in _ON_SPLITS and rest.partition("/")[0] in _SPLITS:
+        if self.family in _ON_SPLITS and rest.partition("/")[0].partition("@")[0] in _SPLITS:
             self.split_name, _, self.domain = rest.partition("/")
         elif self.family == "mi":
             self.contrast, _, rest = rest.partition("/")
@@ -83,6 +83,8 @@ class Metric(str):
 ACCURACY, HOLDOUT, PERMUTED = (Metric(f"accuracy/{s}") for s in ("ood", "holdout", "ood_permuted"))
 EPSILON = Metric("privacy/epsilon")
 THRESHOLD = Metric("decision/threshold")
+# Of a fleet's snapshot, whose number is the slice: its step, and whether any penalty has started.
+STEP, HAS_PENALTY = Metric("snapshot/step"), Metric("snapshot/has_penalty")
 RANK, CHANCE_RANK = Metric("match/mean_rank"), Metric("match/chance_rank")
 
 

@@ -1,7 +1,7 @@
 """``study.json``: the runs that a study consists of."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jaxdgp.errors import InputError
@@ -113,3 +113,13 @@ def read_record(folder: files.Path) -> Record:
             f"{folder / FILE} is damaged ({error!r}). Delete it and run the study again: "
             "finished runs are kept."
         ) from error
+
+
+def data_by_setting(runs: Sequence[PlannedRun]) -> dict[tuple[str, str], dict[str, Any]]:
+    """The ``data`` keys that all runs of a method and setting share."""
+    shared: dict[tuple[str, str], dict[str, Any]] = {}
+    for run in runs:
+        own = {key: repr(value) for key, value in run.overrides.items() if key.startswith("data.")}
+        so_far = shared.get((run.method, run.setting), own)
+        shared[run.method, run.setting] = {k: v for k, v in so_far.items() if own.get(k) == v}
+    return shared

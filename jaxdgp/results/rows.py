@@ -48,6 +48,20 @@ class SummaryRow(NamedTuple):
     n: int
 
 
+class FrontierRow(NamedTuple):
+    """The mean of one metric over a fleet's snapshots at one step."""
+
+    dataset: str
+    target: str
+    method: str
+    variant: str
+    step: int
+    metric: str
+    mean: float
+    ci_low: float | None
+    ci_high: float | None
+
+
 class ComparisonRow(NamedTuple):
     """``method`` minus ``other`` on one metric. The verdict is of this row, taken alone."""
 

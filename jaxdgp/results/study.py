@@ -71,6 +71,10 @@ class StudyResults:
         return self.record.selection == rows.TARGET_ORACLE
 
     @property
+    def budgets(self) -> list[float]:
+        return self.config.get("budgets", [])
+
+    @property
     def in_turn(self) -> bool:
         """Whether it leaves each domain out in turn."""
         return any(run.target is not None for run in self.record.runs)
@@ -116,7 +120,8 @@ class StudyResults:
     @functools.cached_property
     def means(self) -> Means:
         results = {run.plan.name: self._rows[run.plan.name] for run in self.selected}
-        return average(self.record.runs, results, self._errors, Margins.of_config(self.config))
+        margins = Margins.of_config(self.config)
+        return average(self.record.runs, results, self._errors, margins, self.budgets)
 
     @functools.cached_property
     def trials(self) -> Trials:

@@ -5,7 +5,7 @@ import functools
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import jax
 
@@ -47,6 +47,13 @@ class InMemory:
     def wait(self) -> None: ...
 
 
+class Watch(NamedTuple):
+    """Steps within the last phase, at each of which every run is shown to ``look``."""
+
+    steps: Sequence[int]
+    look: Callable[[RunState], None]
+
+
 class _Alarm:
     """Says when to checkpoint and when to stop, with the same answer on every host."""
 
@@ -65,13 +72,15 @@ class _Alarm:
         return self.ringing
 
 
-def train_together(savers: Sequence[Saver], layout: Layout, title: str) -> None:
+def train_together(
+    savers: Sequence[Saver], layout: Layout, title: str, watch: Watch | None = None
+) -> None:
     """Trains until each run is done or has an error. A signal saves all, and raises.
 
     Runs that do not fit on the devices together go on in two halves.
     """
     try:
-        _train_group(savers, layout, title)
+        _train_group(savers, layout, title, watch)
         return
     except jax.errors.JaxRuntimeError as error:
         if not any(words in str(error) for words in ("RESOURCE_EXHAUSTED", "Out of memory")):
@@ -90,10 +99,10 @@ def train_together(savers: Sequence[Saver], layout: Layout, title: str) -> None:
         middle,
     )
     for half in (savers[:middle], savers[middle:]):
-        train_together(half, make_layout(half[0].run.setup, len(half)), title)
+        train_together(half, make_layout(half[0].run.setup, len(half)), title, watch)
 
 
-def _train_group(savers: Sequence[Saver], layout: Layout, title: str) -> None:
+def _train_group(savers: Sequence[Saver], layout: Layout, title: str, watch: Watch | None) -> None:
     """Runs that resume at different steps catch up with each other first.
 
     Their places in the program are the same either way, so the result is too.
@@ -122,8 +131,16 @@ def _train_group(savers: Sequence[Saver], layout: Layout, title: str) -> None:
                 due = (step // every + 1) * every if every else sizes[phase]
                 group = RunGroup([saver.run for saver in level], feed(), *layout)
                 tick = advance if level == live else lambda _: None
+                until = min(sizes[phase], due, *ahead)
+                looks = watch.steps if watch and phase == len(sizes) - 1 else ()
+                stop = min([until, *(each for each in looks if each > step)])
                 with _undone_by_a_fault(group.runs):
-                    _train_until(group, level, min(sizes[phase], due, *ahead), alarm, tick)
+                    _train_until(group, level, stop, alarm, tick)
+                for run in group.runs:
+                    if watch and run.error is None and not run.done and run.step in looks:
+                        watch.look(run)
+                if stop < until and not alarm.ringing:
+                    continue
             for saver in level:
                 if saver.run.error is None:
                     saver.save()

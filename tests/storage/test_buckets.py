@@ -105,7 +105,7 @@ def test_a_group_waits_for_its_leases_all_at_once(bucket, monkeypatch, keys, tog
         "jaxdgp.workflows.runs.jobs._make", lambda group: sizes.append(len(group)) or ()
     )
     monkeypatch.setattr(
-        "jaxdgp.workflows.fleets.folder._train_group", lambda _, s, p: sizes.append(len(s))
+        "jaxdgp.workflows.fleets.folder._train_group", lambda _, s, *rest: sizes.append(len(s))
     )
     overrides = {
         "methods": "erm",

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -10,11 +11,12 @@ from ml_collections import ConfigDict
 from jaxdgp import cores
 from jaxdgp.config.attacks import BEST, BEST_ROUNDED
 from jaxdgp.evaluation import intervals
+from jaxdgp.evaluation.accuracy import accuracy_measures
 from jaxdgp.evaluation.attackers import Attack, load_attacks, trusted
 from jaxdgp.evaluation.attributes import categorise
 from jaxdgp.evaluation.canaries import add_canaries, canary_rows, one_score_each
 from jaxdgp.evaluation.columns import record_groups
-from jaxdgp.evaluation.contrasts import Design, design_contrasts
+from jaxdgp.evaluation.contrasts import Contrast, Design, design_contrasts
 from jaxdgp.evaluation.fleets.contrasts import FleetContrast, fitting_half
 from jaxdgp.evaluation.fleets.exposure import Risks, group_measures, record_risks
 from jaxdgp.evaluation.fleets.fleet import Fleet
@@ -32,11 +34,12 @@ from jaxdgp.evaluation.membership import (
 )
 from jaxdgp.progress import progress
 from jaxdgp.results.curves import Curve
-from jaxdgp.types import Errors, Measure
+from jaxdgp.types import VAL, Errors, Measure
 
 # Each holds a model's evidence, and more would wait for Python's lock.
 _MOST_THREADS = 4
 _RANKED = ("auc", *(f"tpr@{rate}" for rate in RATES))
+_ON_PATHS = ("accuracy/val", "auc/val", "accuracy/ood", "auc/ood")
 _Measurer = Callable[..., Iterator[Ranked]]
 
 
@@ -72,17 +75,44 @@ def attack_fleet(fleet: Fleet, config: ConfigDict) -> Attacked:
     ranked = [each for name in attack.sides for each in attack.all_models(name)]
     attack.found.left_out = left_out_means(attack.scores, ranked)
     if "iid" in attack.sides and attack.sides["iid"].example.has_halves:
-        scores = FleetScores(fleet.rounded(), [a for a in attack.attacks if a.access == "outputs"])
-        attack.found.left_out |= left_out_means(scores, list(attack.after_rounding(scores)))
+        scores = FleetScores(fleet.rounded(), attack.attacks, brief=True)
+        attack.found.left_out |= left_out_means(scores, attack.best_of(scores, BEST_ROUNDED))
+    return attack.found
+
+
+def measure_snapshot(fleet: Fleet, config: ConfigDict) -> Attacked:
+    """Only what a path needs: validation and target accuracy, and the best attack on ``iid``."""
+    attack, pool = _FleetAttack(fleet, config, brief=True), fleet.pool
+    roles: dict[str, Any] = pool.roles | {"targets": ()}
+    for place, own in enumerate(attack.found.measures):
+        predictions = fleet.predictions(place)
+        design = design_contrasts(
+            predictions,
+            **roles,
+            size=config.size,
+            seed=place,
+            fitting=attack.fitting,
+        )
+        if "iid" in design.contrasts:
+            attack.enter_sides(place, design.contrasts["iid"])
+        # The sources' other splits are given a name that nothing measures.
+        wanted = (predictions.splits == VAL) | np.isin(np.asarray(pool.rows.domains), pool.targets)
+        few = dataclasses.replace(
+            predictions, splits=np.where(wanted, np.asarray(predictions.splits), "")
+        )
+        own += [each for each in accuracy_measures(few, **pool.roles) if each.metric in _ON_PATHS]
+    if (sides := attack.sides.get("iid")) and sides.example.has_halves:
+        sides.close(pool.units, attack.canaries)
+        attack.found.left_out = left_out_means(attack.scores, attack.best_of(attack.scores, BEST))
     return attack.found
 
 
 class _FleetAttack:
-    def __init__(self, fleet: Fleet, config: ConfigDict) -> None:
+    def __init__(self, fleet: Fleet, config: ConfigDict, brief: bool = False) -> None:
         self.fleet, self.config, pool = fleet, config, fleet.pool
         self.found = Attacked([[] for _ in fleet.models], [[] for _ in fleet.models])
         self.attacks = load_attacks(config, audit=False)
-        self.scores = FleetScores(fleet, self.attacks)
+        self.scores = FleetScores(fleet, self.attacks, brief)
         self.fitting, self.groups = fitting_half(pool), record_groups(pool.rows)
         self.attributes = categorise(pool.rows, self.found.notes[0])
         self.canaries = canary_rows(pool.rows, pool.sources)
@@ -129,12 +159,7 @@ class _FleetAttack:
         """Keeps what `fit_to` found, and adds the model's cuts and its bounds on epsilon."""
         fleet, rows = self.fleet, len(self.fitting)
         for name, contrast in design.contrasts.items():
-            if name not in self.sides:
-                self.sides[name], self.from_host[name] = (
-                    FleetContrast.empty(contrast, len(fleet), rows),
-                    {},
-                )
-            self.sides[name].enter(place, contrast)
+            self.enter_sides(place, contrast)
             for attack, values in scores[name].items():
                 if attack not in self.from_host[name]:
                     self.from_host[name][attack] = np.zeros((len(fleet), rows), np.float32)
@@ -155,6 +180,12 @@ class _FleetAttack:
             *measures,
             *epsilon_measures(design, scores, False, delta, place),
         ]
+
+    def enter_sides(self, place: int, contrast: Contrast) -> None:
+        if contrast.name not in self.sides:
+            empty = FleetContrast.empty(contrast, len(self.fleet), len(self.fitting))
+            self.sides[contrast.name], self.from_host[contrast.name] = empty, {}
+        self.sides[contrast.name].enter(place, contrast)
 
     def _scores(self, contrast: str) -> dict[Attack, np.ndarray]:
         found = self.scores.on(contrast) | self.from_host[contrast]
@@ -179,11 +210,11 @@ class _FleetAttack:
                 fair = self.scores.out_of_sample(best["tpr@0.01"], scores[best["tpr@0.01"]])
                 self._expose(sides, sides.take(fair, "whole"))
 
-    def after_rounding(self, seen: FleetScores) -> Iterator[Ranked]:
-        """The best attack on ``iid`` again, among those that need no loop over the models."""
+    def best_of(self, seen: FleetScores, title: str) -> list[Ranked]:
+        """The best attack on ``iid`` alone, among those that need no loop over the models."""
         sides, scores = self.sides["iid"], trusted(seen.on("iid"), biased=False)
         best = strongest(self._summaries(sides, scores), sides.example, len(self.fleet))
-        yield from self._measure_best("iid", BEST_ROUNDED, best, self._measurer(sides, scores))
+        return list(self._measure_best("iid", title, best, self._measurer(sides, scores)))
 
     def _measure_best(
         self, name: str, title: str, best: Mapping[str, Attack], measure: _Measurer

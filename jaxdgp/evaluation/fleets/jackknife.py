@@ -53,7 +53,7 @@ def left_out_means(scores: FleetScores, ranked: Sequence[Ranked]) -> dict[str, n
 
     def measured(without: int | None) -> list[np.ndarray]:
         done: dict[tuple[Attack, FleetContrast, str], np.ndarray] = {}
-        compared = scores.compared(count, without)
+        compared = {} if all(e.attack.on_panel for e in ranked) else scores.compared(count, without)
         for each in ranked:
             if (key := (each.attack, each.sides, each.part)) not in done:
                 mode = each.attack.name, is_online(each.attack, each.sides.example.name)

@@ -128,9 +128,13 @@ class WithReferences:
 
 
 class FleetScores(WithReferences):
-    """The attacks on one fleet. Scores are ``[models, rows]``, and higher for members."""
+    """The attacks on one fleet. Scores are ``[models, rows]``, and higher for members.
 
-    def __init__(self, fleet: Fleet, attacks: Sequence[Attack]) -> None:
+    ``brief`` keeps to one output a row, and to ``iid``.
+    """
+
+    def __init__(self, fleet: Fleet, attacks: Sequence[Attack], brief: bool = False) -> None:
+        attacks = [attack for attack in attacks if not brief or attack.access == "outputs"]
         self.attacks = [attack for attack in attacks if attack.row_by_row or attack.on_panel]
         alone = tuple(attack for attack in self.attacks if "references" not in attack.needs)
         labels, parts = fleet.pool.rows.labels, []
@@ -142,7 +146,7 @@ class FleetScores(WithReferences):
         self._panels = _panels_of(fleet)
         self._whole = self.compared(len(fleet))
         for attack in (attack for attack in self.attacks if attack.on_panel):
-            for online in _modes(attack):
+            for online in (is_online(attack, "iid"),) if brief else _modes(attack):
                 self._whole[attack.name, online] = self.on_panel(attack, online, len(fleet))
         for attack in self.attacks:
             for scores in (self._own.get(attack.name), on_contrast(self._whole, attack, "iid")):

@@ -15,13 +15,16 @@ from jaxdgp.reports.study.figures import by_method, method_styles
 from jaxdgp.reports.study.leak import Leak, headline_leak
 from jaxdgp.reports.study.phrases import named
 from jaxdgp.reports.study.tradeoff import Front, front_of
+from jaxdgp.results.frontier import snapshots_in
 from jaxdgp.results.means import Candidate, Means
-from jaxdgp.results.metrics import ACCURACY
+from jaxdgp.results.metrics import ACCURACY, Metric
 from jaxdgp.results.study import StudyResults
 
 _MOST_PANELS, _MOST_NAMED = 6, 20
 # Past so many times chance, the axis of leakage is logarithmic.
 _WIDEST_LINEAR = 25
+# The points of accuracy, below the least accurate kept model, in which paths are still shown.
+_LEAD_IN = 8
 # The width of a letter and the height of a line, as shares of the axes.
 _LETTER, _LINE = 0.021, 0.05
 
@@ -46,6 +49,11 @@ def answer_section(study: StudyResults) -> Section | None:
         f"Target accuracy against leakage to {leak.attack_within} on `iid`, with 95% intervals. "
         "The lower right is best."
     )
+    if any(_path(means, key, leak) for key in means.candidates):
+        caption += (
+            " A line follows a method through its training, with a dot at each snapshot. The large "
+            "mark is the model that was kept."
+        )
     if best := [key for front in fronts for key in front]:
         caption += (
             f" Rings mark the best trade-offs, {named(means, best)}: by the means, nothing else is "
@@ -87,6 +95,14 @@ def answer_panel(
         base.draw(axes)
         xs, ys = (np.array([point[side].span(100) for point in points]) for side in (0, 1))
         ys = np.append(ys, 100 * leak.chance)
+        least = xs.min() - max(np.ptp(xs), _LEAD_IN)
+        for key in means.candidates:
+            if path := _path(means, key, leak):
+                x, y = 100 * np.array(path).T
+                colour = styles[names.method(key.method)].colour
+                axes.plot(x, y, color=colour, lw=0.9, marker=".", ms=4, alpha=0.7, zorder=1.5)
+                # A barely trained model would squeeze all the others into a corner.
+                xs, ys = np.append(xs, x.clip(least)), np.append(ys, y)
         axes.set(xlim=_limits(xs), ylim=_limits(ys))
         if ys.max() > _WIDEST_LINEAR * 100 * leak.chance:
             axes.set(yscale="log", ylim=np.exp(_limits(np.log(ys.clip(50 * leak.chance)))))
@@ -101,6 +117,13 @@ def answer_panel(
             _name_points(axes, dict(zip(names.labels(means).values(), places, strict=True)))
 
     return dataclasses.replace(base, draw=draw, height=2.7)
+
+
+def _path(means: Means, key: Candidate, leak: Leak) -> list[tuple[float, float]]:
+    """The accuracy and the leakage of each snapshot."""
+    values = means.estimates[key]
+    pairs = ([Metric(m, part) for m in (ACCURACY, leak.metric)] for part in snapshots_in(values))
+    return [(values[x].value, values[y].value) for x, y in pairs if x in values and y in values]
 
 
 def _limits(values: np.ndarray) -> tuple[float, float]:

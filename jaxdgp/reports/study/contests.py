@@ -38,8 +38,12 @@ def against_baseline(study: StudyResults, metric: Metric) -> dict[Candidate, Dif
     return {own: each for own in study.means.candidates if (each := found.get(own))}
 
 
-def contest_finding(study: StudyResults, contest: Contest, remark: str) -> Iterator[Finding]:
+def contest_finding(
+    study: StudyResults, contest: Contest, remark: str, among: Sequence[Candidate] | None = None
+) -> Iterator[Finding]:
+    """``among`` stand for their methods, where all of a method's variants have one figure."""
     means, metric = study.means.headline, contest.metric
+    means = means if among is None else means.only(among)
     field, labels = means.having(metric), names.labels(means)
     if len(field) == 1:
         value = spoken(means.estimates[field[0]][metric], "%" if metric.is_fraction else "")
@@ -47,7 +51,7 @@ def contest_finding(study: StudyResults, contest: Contest, remark: str) -> Itera
     if len(field) < 2:
         return
     detail = f"{contest.name} {runs(means, metric)}.{remark}"
-    groups = [each.having(metric) for each in study.by_data]
+    groups = [[key for key in each.candidates if key in field] for each in study.by_data]
     constant = [key for key in field if metric.attack and means.is_constant(key)]
     if constant and len(field) - len(constant) > 1:
         groups = [[key for key in rivals if key not in constant] for rivals in groups]
@@ -71,7 +75,7 @@ def contest_finding(study: StudyResults, contest: Contest, remark: str) -> Itera
         detail += more
     if metric == ACCURACY and any(noun(rivals) == "setting" for rivals in groups):
         detail += " To choose a setting by these figures is to tune on the target."
-    verdicts = judge(against_baseline(study, metric))
+    verdicts = judge({k: v for k, v in against_baseline(study, metric).items() if k in field})
     sides = {
         "higher": "Above {} beyond the noise",
         "lower": "Below {} beyond the noise",

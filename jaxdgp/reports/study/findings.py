@@ -8,6 +8,7 @@ from jaxdgp.reports import names
 from jaxdgp.reports.access import further_access
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.estimates import spoken
+from jaxdgp.reports.study.budgets import budget_findings
 from jaxdgp.reports.study.contests import Contest, contest_finding
 from jaxdgp.reports.study.leak import Leak, has_references, headline_leak
 from jaxdgp.reports.study.phrases import Finding, ends, named, noun, runs, share, span
@@ -46,6 +47,7 @@ def findings(study: StudyResults) -> list[Finding]:
     means = study.means.headline
     sides = " It tells training examples from target ones; chance is 50%."
     found = [
+        *budget_findings(study),
         *_strongest(study),
         *contest_finding(study, _ACCURACY, _accuracy_caveats(means)),
         *contest_finding(study, _PAPERS, sides),

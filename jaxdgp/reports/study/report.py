@@ -12,6 +12,7 @@ from jaxdgp.reports.render.page import Block, Bullets, Details, Findings, Sectio
 from jaxdgp.reports.render.tables import ReportTable
 from jaxdgp.reports.study import coverage, figures, tables, target_tables
 from jaxdgp.reports.study.answer import answer_section
+from jaxdgp.reports.study.budgets import budgets_section
 from jaxdgp.reports.study.exposure import exposure_section
 from jaxdgp.reports.study.findings import findings
 from jaxdgp.reports.study.notes import notes_section
@@ -68,6 +69,7 @@ def _sections(study: StudyResults) -> list[Section | None]:
         return [first, coverage.unfinished_section(study), *layout[1], *closing]
     results = [
         answer_section(study),
+        budgets_section(study),
         Section(
             "Overview",
             [
@@ -106,9 +108,9 @@ def _sections(study: StudyResults) -> list[Section | None]:
     return [
         Section("Findings", opening),
         coverage.unfinished_section(study),
-        results[0],
+        *results[:2],
         provenance.data_section(runs, in_turn=study.in_turn),
-        *results[1:],
+        *results[2:],
         *closing,
     ]
 

@@ -5,37 +5,35 @@ finds all of the models there attacks them.
 """
 
 import contextlib
-import json
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from jaxdgp.errors import InputError, RunFailed
-from jaxdgp.evaluation.fleets.attack import attack_fleet
-from jaxdgp.evaluation.fleets.fleet import Fleet, FleetModel, Pool
+from jaxdgp.evaluation.fleets.attack import attack_fleet, measure_snapshot
+from jaxdgp.evaluation.fleets.fleet import Fleet, Pool
 from jaxdgp.evaluation.predictions import row_arrays
 from jaxdgp.progress import progress
 from jaxdgp.reports.study.notes import merge_seeds
+from jaxdgp.results.metrics import HAS_PENALTY, STEP, Metric
 from jaxdgp.storage import files
 from jaxdgp.storage.digests import RISKS, ROWS
 from jaxdgp.storage.locks import lock_for
 from jaxdgp.storage.tables import write_columns
 from jaxdgp.training.layout import groups_of, make_layout, runs_at_once
-from jaxdgp.training.loop import train_together
+from jaxdgp.training.loop import Watch, train_together
 from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.training.runtime import hosts
 from jaxdgp.training.runtime.cache import enable_compilation_cache
-from jaxdgp.types import Errors, Measure
+from jaxdgp.types import Measure
+from jaxdgp.workflows.fleets.models import ModelFiles
 from jaxdgp.workflows.fleets.training import keep, model_setups
-from jaxdgp.workflows.runs.extra_models import UntilDone, is_whole, store
+from jaxdgp.workflows.runs.extra_models import UntilDone
 from jaxdgp.workflows.runs.folder import write_history
 from jaxdgp.workflows.runs.jobs import Outcome, failed
 from jaxdgp.workflows.runs.notes import setting_notes
-from jaxdgp.workflows.runs.queries import queries
 from jaxdgp.workflows.runs.run import Job, Run
-
-_ARRAYS = ("logits", "half", "member")
 
 
 def execute_fleets(jobs: Sequence[Job]) -> Iterator[Outcome]:
@@ -63,8 +61,11 @@ def _make(job: Job) -> Outcome:
         if status == "skipped":
             return Outcome(job, status)
     started, error = time.monotonic(), None
+    stored = ModelFiles(job, begun.setup)
     try:
-        _train(job, begun.setup)
+        # A model that resumed past a newly wanted snapshot needs a second training, from the start.
+        for _ in range(2 if stored.steps else 1):
+            _train(job, begun.setup, stored)
     except KeyboardInterrupt:
         with contextlib.suppress(RunFailed):
             begun.mark("interrupted")
@@ -73,9 +74,7 @@ def _make(job: Job) -> Outcome:
         if hosts.is_lost_host(caught):
             raise
         error = caught
-    waits = job.trains_only or hosts.from_leader(
-        lambda: _missing(job, begun.setup, range(job.fleet))
-    )
+    waits = job.trains_only or hosts.from_leader(lambda: stored.missing(range(job.fleet)))
     if waits and not error:
         return Outcome(job, "busy")
     with _claimed(job) as (run, status):
@@ -86,26 +85,17 @@ def _make(job: Job) -> Outcome:
         runs = min(runs_at_once(run.setup), job.fleet)
         run.note_training(make_layout(run.setup, runs), runs, time.monotonic() - started)
         try:
-            hosts.from_leader(lambda: _finish(run))
+            hosts.from_leader(lambda: _finish(run, stored))
         except Exception as caught:
             return failed(run, caught)
     return Outcome(job, "finished")
 
 
-def _path(folder: files.Path, index: int) -> files.Path:
-    return folder / "models" / f"{index}.npz"
-
-
-def _missing(job: Job, setup: RunSetup, indices: Sequence[int]) -> list[int]:
-    wanted = queries(setup).values()
-    return [at for at in indices if not is_whole(job.folder, _path(job.folder, at), wanted)]
-
-
-def _train(job: Job, setup: RunSetup) -> None:
+def _train(job: Job, setup: RunSetup, stored: ModelFiles) -> None:
     """Trains the models of this worker's share that are missing, and that nobody else holds."""
     share, shares = job.shard
     own = [index for index in range(job.fleet) if index // 2 % shares == share]
-    if not (wanted := hosts.from_leader(lambda: _missing(job, setup, own))):
+    if not (wanted := hosts.from_leader(lambda: stored.missing(own))):
         return
     pool = Pool.of(setup.dataset, job.config.data.seed)
     indices = dict(zip(model_setups(setup, wanted), wanted, strict=True))
@@ -113,70 +103,61 @@ def _train(job: Job, setup: RunSetup) -> None:
     with progress(job.name, len(wanted), "model") as advance:
         for group in groups_of(sorted(indices, key=lambda each: each.lengths[-1].steps)):
             with contextlib.ExitStack() as held:
-                savers = _claim_models(job, {indices[each]: each for each in group}, held)
-                _train_group(job, savers, pool)
+                savers = _claim_models(stored, {indices[each]: each for each in group}, held)
+                _train_group(job, savers, pool, stored)
             advance(len(group))
 
 
 def _claim_models(
-    job: Job, setups: dict[int, RunSetup], held: contextlib.ExitStack
+    stored: ModelFiles, setups: dict[int, RunSetup], held: contextlib.ExitStack
 ) -> dict[int, UntilDone]:
-    folder = job.folder
-    locks = {index: lock_for(folder / "models", f".{index}.lock") for index in setups}
+    locks = {index: lock_for(stored.path(index).parent, f".{index}.lock") for index in setups}
 
     def claim() -> list[int]:
         for lock in locks.values():
             held.callback(lock.release)
             lock.request()
         # Another worker may have finished some in the meantime.
-        free = [index for index, lock in locks.items() if lock.acquire()]
-        return _missing(job, setups[min(setups)], free)
+        return stored.missing(index for index, lock in locks.items() if lock.acquire())
 
     return {
-        index: UntilDone(setups[index], _path(folder, index).with_suffix(""), locks[index])
+        index: UntilDone(setups[index], stored.path(index).with_suffix(""), locks[index])
         for index in hosts.from_leader(claim)
     }
 
 
-def _train_group(job: Job, savers: dict[int, UntilDone], pool: Pool) -> None:
+def _train_group(job: Job, savers: dict[int, UntilDone], pool: Pool, stored: ModelFiles) -> None:
     if not savers:
         return
     first = min(savers)
     layout = make_layout(savers[first].run.setup, len(savers))
-    train_together(list(savers.values()), layout, f"{job.name}, model {first + 1} of {job.fleet}")
+    indices = {saver.run: index for index, saver in savers.items()}
+    watch = Watch(stored.steps, lambda run: stored.write_snapshot(indices[run], run))
+    title = f"{job.name}, model {first + 1} of {job.fleet}"
+    train_together(list(savers.values()), layout, title, watch)
     for index, saver in savers.items():
         if not saver.run.error:
-            store(_path(job.folder, index), _to_arrays(keep(saver.run, pool), saver.run.setup))
+            stored.write(index, keep(saver.run, pool))
     for index, saver in savers.items():
         if saver.run.error:
             raise RunFailed(f"Model {index} of the fleet failed. {saver.run.error}")
 
 
-def _to_arrays(model: FleetModel, setup: RunSetup) -> dict[str, np.ndarray]:
-    rest = json.dumps([model.measures, model.notes, model.history], default=float).encode()
-    signals = {array: model.signals[name] for name, array in queries(setup).items()}
-    outputs = {name: getattr(model, name) for name in _ARRAYS}
-    return outputs | signals | {"rest": np.frombuffer(rest, np.uint8)}
-
-
-def read_model(folder: files.Path, index: int, asked: Mapping[str, str] = {}) -> FleetModel:
-    """``asked`` names the signals to read, as `queries` gives them."""
-    arrays = files.read_arrays(_path(folder, index))
-    rows, notes, history = json.loads(arrays["rest"].tobytes())
-    measures = [Measure(*row[:5], row[5] and Errors(*row[5])) for row in rows]  # type: ignore[call-arg]
-    signals = {name: arrays[array] for name, array in asked.items()}
-    outputs = arrays["logits"], arrays["half"], arrays["member"]
-    return FleetModel(*outputs, measures, notes, history, signals)
-
-
-def _finish(run: Run) -> None:
+def _finish(run: Run, stored: ModelFiles) -> None:
     job, started = run.job, time.monotonic()
-    asked = queries(run.setup)
-    models = [read_model(run.folder, index, asked) for index in range(job.fleet)]
+    models = [stored.read(index) for index in range(job.fleet)]
     fleet = Fleet(pool=Pool.of(run.dataset, job.config.data.seed), models=models)
     files.write_arrays(run.folder / ROWS, row_arrays(fleet.pool.rows))
     found = attack_fleet(fleet, job.config.attacks)
     by_seed = {at: [*each.measures, *found.measures[at]] for at, each in enumerate(models)}
+    for number, step in enumerate(stored.steps, 1):
+        then = [stored.read_snapshot(at, step, each.half) for at, each in enumerate(models)]
+        brief = measure_snapshot(Fleet(pool=fleet.pool, models=then), job.config.attacks)
+        part = f"snapshot={number}"
+        where = [Measure(STEP, step), Measure(HAS_PENALTY, float(step > stored.delay))]
+        for at, own in enumerate(brief.measures):
+            by_seed[at] += [each._replace(slice=part) for each in (*where, *own)]
+        found.left_out |= {Metric(name, part): each for name, each in brief.left_out.items()}
     run.write_measures(by_seed, found.curves, found.left_out)
     write_history(run.folder, models[0].history)
     if found.risks:

@@ -1,5 +1,6 @@
 """Trains a fleet's models, and takes from each what the fleet keeps."""
 
+import copy
 import dataclasses
 from collections.abc import Iterable
 
@@ -13,7 +14,7 @@ from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.training.run_state import RunState
 from jaxdgp.types import Measure
 from jaxdgp.workflows.runs.notes import exposure_notes
-from jaxdgp.workflows.runs.outputs import measure_stability, predict_all
+from jaxdgp.workflows.runs.outputs import all_logits, measure_stability, members, predict_all
 from jaxdgp.workflows.runs.queries import query
 
 
@@ -31,6 +32,20 @@ def model_setups(setup: RunSetup, seeds: Iterable[int]) -> list[RunSetup]:
     halves = reference_members(setup.original, count, setup.config.data.seed)
     starts = np.random.SeedSequence([setup.seed, 2]).generate_state(count) >> 1
     return [setup.on_rows(np.flatnonzero(halves[seed]), int(starts[seed])) for seed in seeds]
+
+
+def snapshot_steps(steps: int, count: int) -> list[int]:
+    """Spaced geometrically, from a 64th of the training to before its end. Six double each time."""
+    spaced = np.geomspace(steps / 64, steps, count + 1)[:-1].round().clip(1)
+    return sorted({int(step) for step in spaced if step < steps})
+
+
+def snapshot_of(run: RunState) -> dict[str, np.ndarray]:
+    """The outputs and the members of the model that a run would keep if it ended here."""
+    ended = copy.copy(run)
+    ended.kept_variables = run.state.average or run.state.variables()
+    ended.kept_seen = run.snapshot().arrays["seen"]
+    return {"logits": all_logits(ended), "member": members(ended)}
 
 
 def keep(run: RunState, pool: Pool) -> FleetModel:

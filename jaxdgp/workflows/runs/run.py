@@ -53,6 +53,7 @@ class Job:
       attack: False leaves out the attacks, which a later job in the same folder can add.
       needs_model: whether to train again if a finished run's model has been deleted.
       fleet: how many models to train on halves of the pool, in place of the one.
+      snapshots: how many points along their training are attacked too.
       shard: ``(i, n)`` to train only the i-th of n shares of a fleet's pairs.
       trains_only: leaves a fleet's attacks to another process.
     """
@@ -64,13 +65,14 @@ class Job:
     attack: bool = True
     needs_model: bool = False
     fleet: int = 0
+    snapshots: int = 0
     shard: tuple[int, int] = (0, 1)
     trains_only: bool = False
 
     @property
     def evaluation(self) -> dict[str, Any]:
         """What changes its results without changing a model."""
-        size = {"fleet": self.fleet} if self.fleet else {}
+        size = {"fleet": self.fleet, "snapshots": self.snapshots} if self.fleet else {}
         return evaluation_identity(self.config, self.variant) | size
 
 

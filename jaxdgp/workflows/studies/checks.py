@@ -10,9 +10,18 @@ from jaxdgp.workflows.studies.selection import RULES
 
 # With one pair alone, no model would have a reference.
 _SMALLEST_FLEET = 4
+_MOST_SNAPSHOTS = 32
 
 
 def check_fleet(config: ConfigDict) -> None:
+    require_range("snapshots", config.snapshots, 0, _MOST_SNAPSHOTS)
+    for budget in config.budgets:
+        if not isinstance(budget, float) or not 0 < budget < 1:
+            raise InputError(
+                f"budgets takes shares of the members between 0 and 1, not {budget}. 2% is 0.02."
+            )
+    if config.snapshots and not config.fleet:
+        raise InputError("snapshots are taken of a fleet's models. Add --config.fleet=16.")
     if not config.fleet:
         return
     if config.fleet < _SMALLEST_FLEET or config.fleet % 2:

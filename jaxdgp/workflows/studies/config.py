@@ -40,6 +40,10 @@ def _defaults() -> ConfigDict:
     config.seeds = (0, 1, 2)
     # So many models a method, on halves of one pool, in place of the seeds.
     config.fleet = 0
+    # So many points along each fleet model's training are attacked too.
+    config.snapshots = 0
+    # Limits on the share of members found. Each method's most accurate point within each is picked.
+    config.budgets = (0.02, 0.05)
     config.variants = ()
     config.sweep = ()
     config.leave_one_out = False

@@ -10,10 +10,11 @@ from jaxdgp.errors import InputError
 from jaxdgp.evaluation.predictions import read_predictions
 from jaxdgp.results.comparisons import comparison_rows
 from jaxdgp.results.margins import Margins
-from jaxdgp.results.means import average, datasets_of, summarise
+from jaxdgp.results.means import average, datasets_of, frontier_rows, summarise
 from jaxdgp.results.record import PlannedRun, Record, show
 from jaxdgp.results.rows import (
     ComparisonRow,
+    FrontierRow,
     ResultRow,
     SelectedRow,
     StatusRow,
@@ -139,12 +140,17 @@ def gather(folder: files.Path, record: Record) -> Gathered:
 
 
 def _write_means(folder: files.Path, record: Record, selected: dict[str, list[ResultRow]]) -> None:
-    runs, margins = record.runs, Margins.of_config(read_config(folder))
+    runs, config = record.runs, read_config(folder)
     errors = errors_of(folder, (run for run in runs if run.name in selected))
-    means, datasets = average(runs, selected, errors, margins), datasets_of(runs, selected)
+    means = average(runs, selected, errors, Margins.of_config(config), config.get("budgets", ()))
+    datasets = datasets_of(runs, selected)
     write_summary(folder / "summary.csv", summarise(means, runs, datasets, record.selection))
     compared = comparison_rows(means, runs, datasets)
     write_csv(folder / "comparisons.csv", ComparisonRow._fields, compared)
+    if frontier := list(frontier_rows(means, datasets)):
+        write_csv(folder / "frontier.csv", FrontierRow._fields, frontier)
+    else:
+        (folder / "frontier.csv").unlink(missing_ok=True)
 
 
 def warn_of_gaps(statuses: Mapping[str, RunStatus]) -> None:

@@ -82,6 +82,7 @@ class Study:
                 variant=run.stored_variant,
                 attack=attack,
                 fleet=run.fleet,
+                snapshots=self.config.snapshots,
             )
         return jobs
 
