@@ -60,6 +60,7 @@ OTHERS = {
     "match/top1": "Match ranked first (%)",
     "match/top10": "Match in the top 10 (%)",
     "decision/threshold": "Probability from which it names the second class",
+    "train/step": "Step of the kept model",
     "privacy/epsilon": "Epsilon, accounted",
     "privacy/delta": "Delta",
     "privacy/noise_multiplier": "Noise, in clip norms",

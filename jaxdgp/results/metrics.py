@@ -83,8 +83,8 @@ class Metric(str):
 ACCURACY, HOLDOUT, PERMUTED = (Metric(f"accuracy/{s}") for s in ("ood", "holdout", "ood_permuted"))
 EPSILON = Metric("privacy/epsilon")
 THRESHOLD = Metric("decision/threshold")
-# Of a fleet's snapshot, whose number is the slice: its step, and whether any penalty has started.
-STEP, HAS_PENALTY = Metric("snapshot/step"), Metric("snapshot/has_penalty")
+# Of a fleet's kept models, or of a snapshot, whose number is the slice.
+STEP, HAS_PENALTY = Metric("train/step"), Metric("train/has_penalty")
 RANK, CHANCE_RANK = Metric("match/mean_rank"), Metric("match/chance_rank")
 
 

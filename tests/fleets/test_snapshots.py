@@ -28,7 +28,7 @@ def write_sites(poison=False):
 def study(steps=256, **keys):
     shared = {"data.path": "sites.csv", "data.targets": "c", "attacks.steps": 0}
     shared |= {"train.steps": steps, "train.keep": "last", "optim.learning_rate": 0.01}
-    keys = {"methods": ("erm",), "fleet": 6, "snapshots": 3, "budgets": (0.03, 0.9), **keys}
+    keys = {"methods": ("erm",), "fleet": 6, "snapshots": 3, "budgets": (0.035, 0.9), **keys}
     return jaxdgp.get_study_config("custom", {f"run.{k}": v for k, v in shared.items()} | keys)
 
 
@@ -73,12 +73,12 @@ def test_poisoning_the_target_changes_no_pick(made):
     assert [one[step, FOUND] for step in (4, 16, 64)] == [other[s, FOUND] for s in (4, 16, 64)]
     (key,), metric = clean.candidates, Metric("accuracy/ood@0.9")
     assert clean.value(key, metric) > poisoned.value(key, metric) + 0.2
-    assert "With at most 3% found" in (made / "tables" / "budgets.md").read_text()
+    assert "With at most 3.5% found" in (made / "tables" / "budgets.md").read_text()
 
 
 def point(part, **values):
     names = {"val": "accuracy/val", "ood": "accuracy/ood", "found": FOUND}
-    names |= {"step": "snapshot/step", "penalty": "snapshot/has_penalty"}
+    names |= {"step": "train/step", "penalty": "train/has_penalty"}
     return {Metric(names[name], part): value for name, value in values.items()}
 
 

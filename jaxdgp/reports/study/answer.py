@@ -17,14 +17,14 @@ from jaxdgp.reports.study.phrases import named
 from jaxdgp.reports.study.tradeoff import Front, front_of
 from jaxdgp.results.frontier import snapshots_in
 from jaxdgp.results.means import Candidate, Means
-from jaxdgp.results.metrics import ACCURACY, Metric
+from jaxdgp.results.metrics import ACCURACY, STEP, Metric
 from jaxdgp.results.study import StudyResults
 
 _MOST_PANELS, _MOST_NAMED = 6, 20
 # Past so many times chance, the axis of leakage is logarithmic.
 _WIDEST_LINEAR = 25
 # The points of accuracy, below the least accurate kept model, in which paths are still shown.
-_LEAD_IN = 8
+_LEAD_IN = 12
 # The width of a letter and the height of a line, as shares of the axes.
 _LETTER, _LINE = 0.021, 0.05
 
@@ -120,9 +120,12 @@ def answer_panel(
 
 
 def _path(means: Means, key: Candidate, leak: Leak) -> list[tuple[float, float]]:
-    """The accuracy and the leakage of each snapshot."""
+    """The accuracy and the leakage of each snapshot, with the kept model in its place."""
     values = means.estimates[key]
-    pairs = ([Metric(m, part) for m in (ACCURACY, leak.metric)] for part in snapshots_in(values))
+    parts = list(snapshots_in(values))
+    if parts and STEP in values:
+        parts = sorted([*parts, ""], key=lambda part: values[Metric(STEP, part)].value)
+    pairs = ([Metric(each, part) for each in (ACCURACY, leak.metric)] for part in parts)
     return [(values[x].value, values[y].value) for x, y in pairs if x in values and y in values]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from jaxdgp.evaluation.accuracy import accuracy_measures
 from jaxdgp.evaluation.fleets.fleet import Fleet, FleetModel, Pool
 from jaxdgp.evaluation.references import reference_members
+from jaxdgp.results.metrics import STEP
 from jaxdgp.training.fit import fit_all
 from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.training.run_state import RunState
@@ -55,6 +56,7 @@ def keep(run: RunState, pool: Pool) -> FleetModel:
     predictions = dataclasses.replace(predict_all(run), splits=pool.splits(half))
     stability, notes = measure_stability(run, predictions)
     declared = [Measure(*item) for item in run.declared["metrics"].items()]
+    declared += [] if run.setup.phases[-1].fit else [Measure(STEP, run.kept["step"])]
     return FleetModel(
         logits=predictions.logits,
         half=half,
