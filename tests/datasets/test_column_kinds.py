@@ -228,6 +228,12 @@ def test_a_rare_box_or_code_stays_out_of_the_encoding_and_the_lines(read):
     )
 
 
+def test_numbers_with_a_word_for_their_unit_are_refused(read):
+    for cells in (AGES, RNG.normal(80, 9, ROWS).round(3)):
+        with pytest.raises(InputError, match=r"'x'.* has a unit.*data\.categorical"):
+            read([f"{each} kg" for each in cells])
+
+
 def test_true_and_false_are_1_and_0(read):
     flags, numbers = read([True, False, "1", "0"]), read([1, 0])
     np.testing.assert_array_equal(features(flags, [1.0, 0.0]), features(flags, ["TRUE", "false"]))

@@ -220,6 +220,7 @@ def test_marks_are_read_by_the_evidence(table, content, expected):
     [
         ('x,y\n"1,234",1\n5,2\n', "line 2.*thousands"),
         ("x;y\n1.234;0,5\n5;2\n", "line 2.*thousands"),
+        (workbook(data=[["x", "y"], ["1.234", "1.000,5"], [5, 2]]), "row 2.*thousands"),
         ("x;y\n0,5;1\n0.7;2\n0,1;3\n", "line 3.*one decimal mark"),
         ("x,y\n1,1\ninf,2\n", "'inf' on line 3"),
         ("x,y\n0.5,1\n1e999,2\n", "'1e999' on line 3"),
@@ -228,6 +229,7 @@ def test_marks_are_read_by_the_evidence(table, content, expected):
         ("x,y\n30,1\n45%,2\n", "'45%' on line 3.*'30'.*one unit"),
         ("x,y\n$3,1\n€4,2\n", "'€4' on line 3.*one unit"),
     ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_doubtful_number_is_refused(table, content, message):
     with pytest.raises(InputError, match=message):

@@ -203,7 +203,7 @@ class Table:
             # A percentage seldom reaches the thousands, and money seldom has three decimals.
             mark = min(used)
             return mark if unit == "%" or mark + unit in (".$", ".£") else _OTHER[mark]
-        plain = not self._delimiter or (not self._usual and self._delimiter != ";")
+        plain = "," not in self._usual and self._delimiter != ";"
         return min(used) if used == self._usual or (used == {"."} and plain) else ""
 
 

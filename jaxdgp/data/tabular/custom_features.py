@@ -65,8 +65,8 @@ def choose_features(
     for name in columns.without_role(collection, config):
         is_id = name not in coded and leaky_columns.is_id(table, name, rows)
         if is_id and name not in ignored and not leaky_columns.is_named_as_id(name):
-            # Dates, ticks and free text may differ in every row too.
-            is_text = kinds.is_free_text(table, name, rows)
+            # Dates, ticks, free text and 80.53 kg may differ in every row too.
+            is_text = kinds.is_free_text(table, name, rows) or kinds.has_a_unit(table, name, rows)
             is_id = not (kinds.structured_kind(table, name, rows, keys) or is_text)
         if is_id and (ids.are_ids(table, name) or leaky_columns.is_named_as_id(name)):
             id_columns.append(name)

@@ -25,6 +25,7 @@ FEWEST_UNITS = 10
 LIMIT = 10.0
 _CODE = re.compile(r"[A-Za-z]{1,3}-?\d[\w.]*|\d+[A-Z]")
 
+_WITH_UNIT = r"(?P<number>-?\d[\d.,]*) ?(?P<unit>[\pL°][\pL/²³]*)"
 # The kinds, beside those of `dates` and `ticks`. Codes are categories whose every zero counts.
 NUMBERS, CATEGORIES, CODES, FLAGS, TEXT = "numbers", "categories", "codes", "true or false", "text"
 # As ``data.dates``: no column is read as dates.
@@ -124,6 +125,11 @@ def find_kind(table: Table, column: str, rows: np.ndarray, keys: Keys, notes: li
         return CODES
     if not _are_flags(table, column, rows) and _holds_numbers(table, column, rows, notes):
         return CATEGORIES if _is_one_box(table, column, rows) else NUMBERS
+    if has_a_unit(table, column, rows):
+        raise InputError(
+            f"The column '{column}' of {table.path} has a unit after its numbers. Remove the unit; "
+            "or name the column in data.categorical, or in data.ignore."
+        )
     return TEXT if is_free_text(table, column, rows) else _category_kind(table, column, rows)
 
 
@@ -159,6 +165,16 @@ def _are_flags(table: Table, column: str, rows: np.ndarray) -> bool:
         return False
     words, others = table.matches(column, "true|false"), table.matches(column, r"[01](\.0*)?")
     return bool(words[rows].any() and (words | others | table.missing(column))[rows].all())
+
+
+def has_a_unit(table: Table, column: str, rows: np.ndarray) -> bool:
+    """Whether most cells are many different numbers with one word after them, as in 80 kg."""
+    if not table.matches(column, _WITH_UNIT).any():
+        return False
+    cells = table.typed(column).text.take(rows[~table.blank_numbers(column)[rows]])
+    parts = pc.extract_regex(cells, f"^{_WITH_UNIT}$").drop_null()
+    numbers, units = (len(each.unique()) for each in parts.flatten())
+    return 2 * len(parts) > len(cells) and numbers > FEW_NUMBERS and units == 1
 
 
 def _is_one_box(table: Table, column: str, rows: np.ndarray) -> bool:
