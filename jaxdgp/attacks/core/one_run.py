@@ -50,11 +50,14 @@ def one_run_epsilon(
         return _largest(lambda epsilon: _p_value(*counted, epsilon, delta) < risk)
     if not delta:
         raise InputError("Gaussian noise has no finite epsilon at delta 0. Give delta=1e-5, say.")
-    # It is slow to import.
-    from dp_accounting import get_epsilon_gaussian
-
     shift = _largest(lambda shift: _rejects_shift(*counted, shift, risk))
-    return float(get_epsilon_gaussian(1 / shift, delta)) if shift else 0.0
+    return _largest(lambda epsilon: _gaussian_delta(shift, epsilon) > delta) if shift else 0.0
+
+
+def _gaussian_delta(shift: float, epsilon: float) -> float:
+    """Balle and Wang (2018). The accountant has it too, but is an extra that an audit may lack."""
+    near, far = (special.log_ndtr(side * shift / 2 - epsilon / shift) for side in (1, -1))
+    return float(np.exp(near) - np.exp(epsilon + far))
 
 
 def _largest(is_rejected: Callable[[float], bool]) -> float:
