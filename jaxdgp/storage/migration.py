@@ -35,7 +35,7 @@ _BEFORE_BY_NAME: dict[tuple[str, str], dict[str, Any]] = {
     ("method", "irm"): {"penalty_start_step": None},
     ("method", "vrex"): {"penalty_start_step": None},
 }
-_STUDY_BEFORE = {"fleet": 0, "tuned_by": ""}
+_STUDY_BEFORE = {"fleet": 0, "snapshots": 0, "budgets": [], "tuned_by": ""}
 # These took equal rows from each source, whatever `train.sampling` said.
 _ALWAYS_BALANCED = (
     *("coral", "csd", "dann", "eqrm", "fishr", "group_dro", "hybrid", "irm", "matchdg"),
@@ -95,7 +95,7 @@ def run_record(stored: dict[str, Any], folder: files.Path) -> dict[str, Any]:
     identity, evaluation = stored["identity"], stored["evaluation"]
     record = stored | {
         "identity": _keys(identity, _BEFORE),
-        "evaluation": _ATTACKS_BEFORE | evaluation,
+        "evaluation": _ATTACKS_BEFORE | {"snapshots": 0} | evaluation,
         "keeps_encoding": identity["data.name"] in _ENCODED_TABLES,
     }
     notes = []
