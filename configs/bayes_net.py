@@ -14,7 +14,7 @@ def get_config(method: str = "causal") -> ConfigDict:
     config = run_config("bayes_net", "count_table" if method == "causal" else "mlp", method)
     if method != "causal":
         config.model.hidden = (128, 512, 128)
-    if method == "dp_sgd":
+    if method in ("dp_sgd", "dp_lda"):
         config.method.unit = "row"  # Rows are drawn independently, and many coincide.
     config.train.steps = 600
     config.train.batch_size = 256

@@ -3,6 +3,7 @@
 import argparse
 
 from jaxdgp.cli import flags
+from jaxdgp.results.metrics import THRESHOLD
 from jaxdgp.training.runtime import hosts
 
 _HEADLINES = (
@@ -17,6 +18,18 @@ _HEADLINES = (
     "mi/ood/loss/accuracy",
     "mi/iid/loss/accuracy",
     "mi/shift/loss/accuracy",
+)
+_AT_A_THRESHOLD = (
+    THRESHOLD,
+    *(
+        f"{kind}/{split}"
+        for split in ("holdout", "ood")
+        for kind in ("auc", "sensitivity", "specificity")
+    ),
+)
+_RARE = (
+    "The model names the second class from that threshold on, and accuracy counts its answers.\n"
+    "Where one class is rare, judge by AUC: never naming it is accurate too."
 )
 _NO_REFERENCES = (
     "Leakage is not measured: the loss attack misses most of it.\n"
@@ -44,9 +57,12 @@ def main(args: argparse.Namespace) -> int:
 
     results = train(config, args.workdir)
     if hosts.is_leader():
-        for metric in _HEADLINES:
+        has_threshold = THRESHOLD in results
+        for metric in (*_HEADLINES, *(_AT_A_THRESHOLD if has_threshold else ())):
             if metric in results:
                 print(f"{metric:<24}{results[metric]:8.3f}")
+        if has_threshold:
+            print(_RARE)
         if "mi/iid/best/auc" not in results:
             print(_NO_REFERENCES)
         print(files.as_path(args.workdir) / "report.html")

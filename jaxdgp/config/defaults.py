@@ -57,6 +57,8 @@ def run_config(dataset: str, model: str, method: str = "erm") -> ConfigDict:
         "batch_size": 16,
         "domains_per_step": placeholder(int),
         "keep": "best",
+        "rare_below": placeholder(float),
+        "threshold": placeholder(float),
         "validate_every": placeholder(int),
         "sampling": "balanced",
         "augment": "none",

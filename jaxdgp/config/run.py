@@ -122,7 +122,11 @@ def resolve(config: ConfigDict) -> ConfigDict:
 
 
 def _check_training(train: ConfigDict) -> None:
-    require_choice("train.keep", train.keep, ("best", "last"))
+    require_choice("train.keep", train.keep, ("best", "earliest", "last"))
+    if train.rare_below is not None:
+        require_range("train.rare_below", train.rare_below, 0, 0.5)
+    if train.threshold is not None and not 0 < train.threshold < 1:
+        raise InputError(f"train.threshold must lie between 0 and 1, not {train.threshold}.")
     require_choice("train.sampling", train.sampling, ("balanced", "proportional"))
     require_choice("train.augment", train.augment, ("none", "crop", "standard"))
     require_choice("train.average", train.average, ("none", "ema", "swad"))

@@ -73,6 +73,13 @@ def accuracy_measures(
     return sorted(measures, key=lambda measure: places.get(measure.metric.partition("/")[0], 2))
 
 
+def named_classes(logits: np.ndarray, threshold: float | None) -> np.ndarray:
+    """Each row's likeliest class; or the second of two, if its probability reaches a threshold."""
+    if threshold is None:
+        return logits.argmax(1)
+    return (logits[:, 1] - logits[:, 0] >= special.logit(threshold)).astype(int)
+
+
 def calibration_error(logits: np.ndarray, labels: np.ndarray) -> float:
     """The mean gap between confidence and accuracy, over ten equal ranges of confidence.
 
@@ -90,7 +97,7 @@ def _estimates(predictions: Predictions, rows: np.ndarray, units: np.ndarray) ->
         return {}
     logits, labels = predictions.logits[rows].astype(np.float64), predictions.labels[rows]
     units = units[rows]
-    correct = logits.argmax(1) == labels
+    correct = named_classes(logits, predictions.threshold) == labels
     found = {
         "accuracy": intervals.mean(correct, units),
         "balanced_accuracy": intervals.balanced_mean(correct, labels, units),

@@ -88,7 +88,7 @@ def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
         domains = sources.domains if apart else np.zeros_like(sources.domains)
         sums = discriminant.add_up(inputs, sources.labels, domains, weights, shape)
         found = discriminant.solve(config, release(sums, key, deviations), width, deviations)
-        factor, shifts = calibrate(
+        factor, shifts, share = calibrate(
             found.scores(inputs) + found.prior,
             sources.labels,
             units.codes,
@@ -96,7 +96,7 @@ def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
             mu=budget.calibration_mu,
             rng=rng,
         )
-        return Initial(model_params=found.head(factor, factor * found.prior + shifts))
+        return Initial(model_params=found.head(factor, factor * found.prior + shifts), share=share)
 
     return (Phase(init=init, fit=fit),)
 

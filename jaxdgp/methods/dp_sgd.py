@@ -163,11 +163,11 @@ def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
             encoding = private_run.fit_encoding(start, units, budget, spec, rng)
         return Initial(state=state, metrics=metrics, notes=tuple(notes), encoding=encoding)
 
-    def finish(start: Start, logits: np.ndarray) -> PyTree:
+    def finish(start: Start, logits: np.ndarray) -> Initial:
         units = _units(config, start.sources, spec)
         if (budget := _budget(config, start, units)) is None:
-            return start.model_params
-        factor, shifts = calibrate(
+            return Initial(model_params=start.model_params)
+        factor, shifts, share = calibrate(
             logits,
             start.sources.labels,
             units.codes,
@@ -177,7 +177,7 @@ def build(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
         )
         kernel, bias = (start.model_params["head"][name] for name in ("kernel", "bias"))
         head = {"kernel": factor * kernel, "bias": (factor * bias + shifts).astype(bias.dtype)}
-        return {**start.model_params, "head": head}
+        return Initial(model_params={**start.model_params, "head": head}, share=share)
 
     def sampler(draw: Draw) -> Plan:
         rng = draw.secret_rng if config.secret_noise else draw.rng

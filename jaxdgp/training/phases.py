@@ -30,10 +30,12 @@ def method_phases(config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
     return tuple(phases)
 
 
-def wrap_phases(phases: tuple[Phase, ...], config: ConfigDict, spec: DataSpec) -> tuple[Phase, ...]:
+def wrap_phases(
+    phases: tuple[Phase, ...], config: ConfigDict, spec: DataSpec, is_rare: bool
+) -> tuple[Phase, ...]:
     """Applies the ``train`` keys and ``model.freeze``. A fit in closed form takes none."""
     *earlier, last = (each if each.fit else _wrap(each, config, spec) for each in phases)
-    return (*earlier, last if last.fit else _choose_result(last, config))
+    return (*earlier, last if last.fit else _choose_result(last, config, is_rare))
 
 
 def _wrap(phase: Phase, config: ConfigDict, spec: DataSpec) -> Phase:
@@ -52,7 +54,7 @@ def _wrap(phase: Phase, config: ConfigDict, spec: DataSpec) -> Phase:
     return phase
 
 
-def _choose_result(phase: Phase, config: ConfigDict) -> Phase:
+def _choose_result(phase: Phase, config: ConfigDict, is_rare: bool) -> Phase:
     train, name = config.train, registry.short_name(config.method.name)
     if train.keep == "last":
         phase = dataclasses.replace(phase, select="last")
@@ -64,6 +66,9 @@ def _choose_result(phase: Phase, config: ConfigDict) -> Phase:
             f"train.average=swad chooses its weights by the validation loss, and {cause} has "
             "another rule for that. Use train.average=ema."
         )
-    if train.average == "ema":
-        return with_ema(phase, train.ema_decay)
-    return with_swad(phase) if train.average == "swad" else phase
+    if train.average == "swad":
+        return with_swad(phase)
+    if phase.select == "accuracy/val" and (train.keep == "earliest" or is_rare):
+        select = "earliest" if train.keep == "earliest" else "auc/val"
+        phase = dataclasses.replace(phase, select=select)
+    return with_ema(phase, train.ema_decay) if train.average == "ema" else phase

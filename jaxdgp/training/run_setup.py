@@ -25,7 +25,7 @@ from jaxdgp.models.frozen.extractor import Extractor, get_extractor, head_config
 from jaxdgp.models.frozen.features import features_of
 from jaxdgp.models.nn.classifier import build_model
 from jaxdgp.training.phases import method_phases, wrap_phases
-from jaxdgp.types import VAL, Dataset, DataSpec
+from jaxdgp.types import TRAIN, VAL, Dataset, DataSpec
 
 _OPTIMISER_NUMBERS = ("learning_rate", "momentum", "weight_decay", "period_epochs", "warmup_steps")
 
@@ -58,6 +58,14 @@ def model_signature(config: ConfigDict, spec: DataSpec) -> str:
     return component_signature("model", config, {"pretrained"}) + repr(spec)
 
 
+def is_rare(dataset: Dataset, below: float | None) -> bool:
+    """Whether there are two classes, and one has less than that share of the training rows."""
+    if below is None or len(dataset.class_names) != 2:
+        return False
+    share = dataset.labels[dataset.source_rows(TRAIN)].mean()
+    return bool(min(share, 1 - share) < below)
+
+
 class RunSetup:
     """A resolved config and its dataset, checked against each other.
 
@@ -66,6 +74,7 @@ class RunSetup:
       encodes: whether the method fits an encoding of its own, which `encoded` then applies.
       rows: the dataset's rows to train on. By default, the sources' training split.
       seed: of the weights and the order of the data. By default, the config's.
+      is_rare: whether the outcome is so rare that accuracy says little.
       augments: whether training makes random views of the images.
       original: the dataset as it was loaded.
       extractor: the frozen backbone, where its features are computed once and trained on.
@@ -105,7 +114,8 @@ class RunSetup:
         self.sources = _sources(dataset, self.rows)
         changes = hasattr(method, "adjust") and method.adjust(config, self.sources, self.spec)
         self.config = config = _changed(config, changes) if changes else config
-        phases = wrap_phases(own_phases, config, self.spec)
+        self.is_rare = is_rare(dataset, config.train.rare_below)
+        phases = wrap_phases(own_phases, config, self.spec, self.is_rare)
         self.lengths = tuple(self._length(phase) for phase in phases)
         self.phases = tuple(
             within(phase, length.steps, length.steps_per_epoch)
@@ -140,10 +150,10 @@ class RunSetup:
         return other
 
     def for_timing(self) -> "RunSetup":
-        """The same run, with random numbers in place of any frozen features."""
+        """The same run, with random numbers in place of features that are yet to be made."""
         other = copy.copy(self)
-        if self.extractor is not None:
-            shape = (len(self.original.labels), self.extractor.width)
+        if self.extractor is not None or self.encodes:
+            shape = (len(self.original.labels), *self.spec.stored_shape)
             other.dataset = self._with_features(np.random.default_rng(0).random(shape, np.float32))
         return other
 
@@ -169,6 +179,11 @@ class RunSetup:
     def _check(self) -> None:
         if (count := self.config.train.domains_per_step) is not None:
             require_range("train.domains_per_step", count, 1, self.sources.num_domains)
+        if self.config.train.threshold is not None and self.spec.num_classes != 2:
+            raise InputError(
+                f"train.threshold is for two classes, and there are {self.spec.num_classes}. "
+                "Leave it out."
+            )
         for phase in self.phases:
             if callable(phase.select) and not len(self.original.source_rows(VAL)):
                 raise InputError(

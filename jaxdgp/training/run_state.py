@@ -14,6 +14,8 @@ import numpy as np
 from jaxdgp import registry
 from jaxdgp.methods.phases.phase import Batch, Choice, Draw, Initial, Pairing, Start
 from jaxdgp.models.nn.classifier import init_variables
+from jaxdgp.results.metrics import THRESHOLD
+from jaxdgp.training import earliest
 from jaxdgp.training.predictor import predict
 from jaxdgp.training.program import get_update, merge_equal
 from jaxdgp.training.run_setup import Length, RunSetup
@@ -21,7 +23,9 @@ from jaxdgp.training.runtime import hosts
 from jaxdgp.training.sampling import sample_batches
 from jaxdgp.training.snapshot import Snapshot, fill_leaves, name_leaves, nest
 from jaxdgp.training.step import State, Update, sown_stages
+from jaxdgp.training.threshold import threshold_for
 from jaxdgp.training.validation import make_candidate, validate
+from jaxdgp.types import VAL
 
 # What a random stream is for. With the seed, the phase and the epoch, it settles the stream.
 _WEIGHTS, _TABLE, _ORDER = range(3)
@@ -38,7 +42,7 @@ class RunState:
       kept: the ``epoch``, ``step`` and ``score`` of the phase's best model so far.
       kept_variables: that model.
       kept_seen: how often it was shown each of the run's rows.
-      declared: the ``metrics``, ``notes`` and any ``encoding`` that the method's phases gave.
+      declared: the ``metrics``, ``notes`` and any ``encoding`` and ``share`` that the phases gave.
       error: why the run cannot go on, or None.
     """
 
@@ -138,6 +142,8 @@ class RunState:
             "metrics": self.declared["metrics"] | metrics,
             "notes": [*self.declared["notes"], *initial.notes],
         }
+        if initial.share is not None:
+            self.declared["share"] = initial.share
         if initial.encoding is not None:
             self.declared["encoding"] = initial.encoding
             self.setup = self.setup.encoded(initial.encoding)
@@ -238,11 +244,14 @@ class RunState:
             return False
         if finish := self.setup.phases[self.phase].finish:
             kept = self.kept_variables
-            params = finish(self._offer(kept, None), predict(self.setup, kept, self.setup.rows))
-            self.kept_variables = {**kept, "params": params}
+            result = finish(self._offer(kept, None), predict(self.setup, kept, self.setup.rows))
+            self.kept_variables = {**kept, "params": result.model_params}
+            self._declare(result)
         self.phase, self.step, self.state, self._selection = self.phase + 1, 0, None, None
         if not self.done:
             self.start_phase()
+        elif threshold := threshold_for(self.setup, self.kept_variables, self.declared):
+            self._declare(Initial(metrics={THRESHOLD: threshold}))
         return True
 
     def _validate(self, latest: Any, variables: Any) -> None:
@@ -253,18 +262,32 @@ class RunState:
             own = self._ask(phase.select, latest, variables)
         if isinstance(own, Choice) and own.variables is not None:
             variables = own.variables
-        metric = "match/top10" if phase.select == "match/top10" else "accuracy/val"
-        wanted = phase.select != "last" or self.phase == len(self.setup.phases) - 1
-        score = validate(self.setup, variables, metric) if wanted else None
-        scores = {} if score is None else {metric: score}
+        scores: dict[str, float] = {}
+        if phase.select != "last" or self.phase == len(self.setup.phases) - 1:
+            scores, outputs = validate(self.setup, variables, phase.select)
+        score = [*scores.values()][-1] if scores else None
         if isinstance(own, Choice):
             scores |= {name: float(value) for name, value in own.metrics.items()}
         elif own is not None:
             score = scores["score"] = float(own)
         finite = all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(variables))
         choice = own if isinstance(own, Choice) else None
-        if self._record(scores if finite else {metric: math.nan}, score, choice):
+        if self._record(scores if finite else {"accuracy/val": math.nan}, score, choice):
             self.kept_variables = variables
+        if phase.select == "earliest" and scores and not self.error and self.may_select(self.step):
+            self._keep_earliest(variables, outputs)
+
+    def _keep_earliest(self, variables: Any, logits: np.ndarray) -> None:
+        dataset = self.setup.dataset
+        scores = earliest.scores_and_errors(logits, dataset.labels[dataset.source_rows(VAL)])
+        new = {"scores": scores, "variables": variables, "seen": self._seen}
+        self._selection = earliest.admit(self._selection or {}, self.step, new)
+        step, first = next(iter(self._selection.items()))
+        self.kept = {**self._place(int(step)), "score": float(first["scores"][0, 0])}
+        self.kept_variables, self.kept_seen = first["variables"], first["seen"]
+
+    def _place(self, step: int) -> dict[str, int]:
+        return {"epoch": -(-step // self.length.steps_per_epoch), "step": step}
 
     def _record(
         self, scores: dict[str, float], score: float | None, choice: Choice | None = None
@@ -274,7 +297,7 @@ class RunState:
             self._diverge("The model's outputs became NaN or infinite", self.step)
             return False
         phase = self.setup.phases[self.phase]
-        at = {"epoch": -(-self.step // self.length.steps_per_epoch), "step": self.step}
+        at = self._place(self.step)
         means = {name: math.fsum(each) / len(each) for name, each in sorted(self._losses.items())}
         self.history.append({"phase": phase.name, **at, **means, **scores})
         self._losses = {}

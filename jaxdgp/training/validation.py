@@ -12,24 +12,39 @@ from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.types import VAL
 
 
-def validate(setup: RunSetup, variables: Any, metric: str) -> float | None:
-    """``accuracy/val`` or ``match/top10``; NaN if outputs are not finite; None without rows."""
+def auc(logits: np.ndarray, labels: np.ndarray) -> float | None:
+    """Of two classes, both of which are among the labels; else None."""
+    if logits.shape[1] != 2 or len(set(labels)) < 2:
+        return None
+    odds = np.diff(logits)[:, 0]
+    no, yes = np.sort(odds[labels == 0]), odds[labels == 1]
+    return float(np.mean(no.searchsorted(yes) + no.searchsorted(yes, "right")) / (2 * len(no)))
+
+
+def validate(setup: RunSetup, variables: Any, select: Any) -> tuple[dict[str, float], np.ndarray]:
+    """The scores, of which the last is the one to select by, and the outputs behind them.
+
+    There is none without rows, and it is NaN if the outputs are not finite.
+    """
     dataset = setup.dataset
     rows = dataset.source_rows(VAL)
     if not len(rows):
-        return None
-    layer = "logits" if metric == "accuracy/val" else "features"
-    outputs = predict(setup, variables, rows, layer)
+        return {}, rows
+    layer = "features" if select == "match/top10" else "logits"
+    outputs, labels = predict(setup, variables, rows, layer), dataset.labels[rows]
     if not np.isfinite(outputs).all():
-        return float("nan")
-    if metric == "accuracy/val":
-        return float(np.mean(outputs.argmax(1) == dataset.labels[rows]))
+        return {"accuracy/val": float("nan")}, outputs
+    if layer == "logits":
+        scores = {"accuracy/val": float(np.mean(outputs.argmax(1) == labels))}
+        if select == "auc/val" and (area := auc(outputs, labels)) is not None:
+            scores["auc/val"] = area
+        return scores, outputs
     views = predict(setup, variables, rows, layer, augmented=True)
     # Within a domain: across them, a model would gain by telling the domains apart.
     _, domains = np.unique(dataset.domains[rows], return_inverse=True)
-    pools = domains * dataset.spec.num_classes + dataset.labels[rows]
+    pools = domains * dataset.spec.num_classes + labels
     ranks, _ = ranks_by_class(unit_length(outputs), unit_length(views), pools)
-    return float(np.mean(ranks <= 10))
+    return {"match/top10": float(np.mean(ranks <= 10))}, outputs
 
 
 def make_candidate(setup: RunSetup, **fields: Any) -> Candidate:

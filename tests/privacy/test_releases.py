@@ -70,14 +70,29 @@ def test_a_column_that_few_fill_is_left_out():
         assert levels == {"ward": []}
 
 
+@pytest.mark.parametrize("classes", [2, 5])
+def test_calibration_keeps_the_answers_of_a_model_that_errs_however_sure_it_is(classes):
+    rng = np.random.default_rng(0)
+    named = rng.choice(classes, 20_000, p=special.softmax(np.arange(classes) / 3))
+    labels = np.where(rng.random(20_000) < 0.7, named, rng.integers(classes, size=20_000))
+    logits = np.eye(classes)[named] * rng.uniform(4, 9, (20_000, 1))
+    factor, shifts, _ = calibrate(
+        logits, labels, np.arange(20_000), rows_differ=False, mu=0.4, rng=rng
+    )
+    chances = special.softmax(factor * logits + shifts, 1)
+    assert (chances.argmax(1) == named).all()
+    assert chances.max(1).mean() == pytest.approx(np.mean(named == labels), abs=0.03)
+
+
 def test_calibration_undoes_a_known_distortion():
     rng = np.random.default_rng(0)
     truth = rng.normal(-2.3, 1, 20_000)
     labels = (rng.random(20_000) < special.expit(truth)).astype(int)
     logits = np.stack([0 * truth, 2.5 * truth - 1], 1)
-    factor, shifts = calibrate(
+    factor, shifts, share = calibrate(
         logits, labels, np.arange(20_000), rows_differ=False, mu=0.4, rng=rng
     )
     risk = special.softmax(factor * logits + shifts, 1)[:, 1]
+    assert share == pytest.approx(labels.mean(), abs=0.002)
     assert factor == pytest.approx(0.4, rel=0.15)
     assert np.abs(risk - special.expit(truth)).mean() < 0.015

@@ -22,7 +22,7 @@ def test_the_best_validation_epoch_is_kept(monkeypatch):
 
     def validate(setup, variables, metric):
         models.append(variables)
-        return next(scores)
+        return {metric: next(scores)}, None
 
     monkeypatch.setattr(run_state, "validate", validate)
     (trained,) = fit(make_setup(tiny_config()))
@@ -32,7 +32,7 @@ def test_the_best_validation_epoch_is_kept(monkeypatch):
 
 
 def test_the_latest_of_equal_epochs_is_kept(monkeypatch):
-    monkeypatch.setattr(run_state, "validate", lambda *_: 1.0)
+    monkeypatch.setattr(run_state, "validate", lambda *_: ({"accuracy/val": 1.0}, None))
     assert fit(make_setup(tiny_config()))[0].kept["epoch"] == 3
 
 

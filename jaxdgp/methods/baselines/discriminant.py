@@ -41,7 +41,7 @@ class Discriminant(NamedTuple):
     prior: np.ndarray
 
     def scores(self, inputs: np.ndarray) -> np.ndarray:
-        rows = (unit_length(jnp.asarray(block)) for block in _blocks(inputs))
+        rows = map(jax.jit(unit_length), _blocks(inputs))
         scores = np.concatenate([np.asarray(each) @ self.kernel for each in rows])
         return scores[: len(inputs)] + self.bias
 
@@ -76,7 +76,8 @@ def add_up(
 ) -> Sums:
     """The weighted sums, for so many domains and classes."""
     width = inputs.shape[1]
-    sums = Sums(*map(jnp.zeros, (shape, (*shape, width), (width, width))))
+    shapes = shape, (*shape, width), (width, width)
+    sums = jax.device_put(Sums._make(np.zeros(each, np.float32) for each in shapes))
     columns = inputs, labels, domains, weights.astype(np.float32)
     for block in zip(*map(_blocks, columns), strict=True):
         sums = _add(sums, *block)

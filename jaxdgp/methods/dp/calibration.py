@@ -1,7 +1,7 @@
 """Corrects a private model's probabilities, with differential privacy.
 
-Clipping shortens the gradients of the rows that a model gets wrong, which are mostly a rare
-class's. So the model becomes too sure, and all but never expects that class. One factor on the
+In DP-SGD, clipping shortens the gradients of the rows that a model gets wrong, which are mostly a
+rare class's. So the model becomes too sure, and all but never expects that class. One factor on the
 logits and a shift for each class undo that.
 """
 
@@ -10,8 +10,11 @@ import math
 import numpy as np
 from scipy import optimize, special
 
-# The margins at which the top class's hits and misses are counted.
-_KNOTS = np.array([-2.0, -1, 0, 0.3, 0.6, 1, 1.5, 2, 3, 4, 5, 6, 8, 10, 13, 17, 24, 32])
+# With two classes: the log-odds at which the rows of each are counted.
+_STEPS = np.array([0.5, 1, 2, 3, 4, 6, 8, 12, 17, 24, 32])
+_KNOTS = np.concatenate([-_STEPS[::-1], [0], _STEPS])
+# With more classes: the logarithms of the factors that are tried.
+_TRIED = np.linspace(-3, 2, 11)
 _ROUNDS = 3
 _RELEASES = 2 + _ROUNDS
 # A patient counts for up to so many rows, as far as the patients are many enough for the noise.
@@ -26,8 +29,8 @@ def calibrate(
     rows_differ: bool,
     mu: float,
     rng: np.random.Generator,
-) -> tuple[float, np.ndarray]:
-    """The factor, and the shifts that follow it.
+) -> tuple[float, np.ndarray, float]:
+    """The factor, the shifts that follow it, and the second class's noisy frequency.
 
     Args:
       units: each row's, from 0.
@@ -43,27 +46,43 @@ def calibrate(
         return sums + rng.normal(0, noise, sums.shape)
 
     logits = np.nan_to_num(logits.astype(np.float64), posinf=0, neginf=0)
-    factor = _factor(released(_hits_and_misses(logits, labels, weights)), noise)
+    if logits.shape[1] == 2:
+        factor = _slope(released(_by_odds(logits, labels, weights)), noise)
+    else:
+        factor = _balance(released(_overconfidence(logits, labels, weights)), noise)
     counts = released(np.bincount(labels, weights, logits.shape[1]))
     shifts = np.zeros(logits.shape[1])
     for _ in range(_ROUNDS):
         expected = released(weights @ special.softmax(factor * logits + shifts, 1))
         # Counts within the noise move nothing.
         shifts += np.log((counts.clip(0) + 2 * noise) / (expected.clip(0) + 2 * noise))
-    return factor, shifts
+    counts = counts.clip(noise)
+    return factor, shifts, float(counts[1] / counts.sum())
 
 
-def _hits_and_misses(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """``[2, knots]``. A row is shared between the two knots around its top class's margin."""
-    ranked = np.sort(logits, 1)
-    margins = ranked[:, -1] - special.logsumexp(ranked[:, :-1], 1)
+def _overconfidence(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Under each factor that is tried, how far the top class's chances exceed its hits."""
     hits = logits.argmax(1) == labels
+    gaps = [special.softmax(np.exp(each) * logits, 1).max(1) - hits for each in _TRIED]
+    return np.array(gaps) @ weights / math.sqrt(len(_TRIED))
+
+
+def _balance(gaps: np.ndarray, noise: float) -> float:
+    """The factor at which noisy gaps vanish. It stays near 1 where they say little."""
+    fine = np.linspace(_TRIED[0], _TRIED[-1], 501)
+    costs = (np.interp(fine, _TRIED, np.sort(gaps)) / noise) ** 2 + fine**2
+    return float(np.exp(fine[costs.argmin()]))
+
+
+def _by_odds(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """``[2, knots]``, the second class first. A row is shared between the knots around it."""
+    margins, hits = logits[:, 1] - logits[:, 0], labels == 1
     shares = (weights * np.interp(margins, _KNOTS, own) for own in np.eye(len(_KNOTS)))
     return np.array([(each[hits].sum(), each[~hits].sum()) for each in shares]).T
 
 
-def _factor(counts: np.ndarray, noise: float) -> float:
-    """The slope of a logistic curve through noisy counts. It stays near 1 where they say little."""
+def _slope(counts: np.ndarray, noise: float) -> float:
+    """Of a logistic curve through noisy counts. It stays near 1 where they say little."""
     # A knot whose count may be all noise would have a say far beyond its rows.
     seen = counts.sum(0) > 3 * noise
     (hits, misses), margins = counts[:, seen], _KNOTS[seen]

@@ -164,7 +164,7 @@ class Start:
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Initial:
-    """What ``init`` or ``fit`` returns.
+    """What ``init``, ``fit`` or ``finish`` returns.
 
     Attributes:
       model_params: parameters to start the model from; None keeps the new ones.
@@ -173,6 +173,7 @@ class Initial:
       metrics: numbers for ``results.csv``, such as ``privacy/epsilon``.
       notes: sentences for the report.
       encoding: of ``Start.columns``, as wide as the model's input. It replaces the dataset's.
+      share: from a private method, the second class's frequency as its epsilon covers it.
     """
 
     model_params: PyTree = None
@@ -181,6 +182,7 @@ class Initial:
     metrics: Mapping[str, float] = dataclasses.field(default_factory=dict)
     notes: tuple[str, ...] = ()
     encoding: Mapping[str, Any] | None = None
+    share: float | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -303,8 +305,8 @@ class Phase:
       select: the model to keep: the best ``accuracy/val``, the best ``match/top10`` on
         self-augmented validation images, or the ``last``. Or a function from a `Candidate` to a
         `Choice`, or to a score of which the highest is kept.
-      finish: ``(start, logits)`` to the parameters that replace the kept model's, once the phase
-        has ended. ``start`` has that model's, and ``logits`` are its outputs on the sources.
+      finish: ``(start, logits)`` to an `Initial` whose parameters replace the kept model's, at the
+        phase's end. ``start`` has that model's, and ``logits`` are its outputs on the sources.
     """
 
     loss: Callable[[Step, Batch], Loss | Array] | None = None
@@ -326,4 +328,4 @@ class Phase:
     steps: int | None = None
     batch_size: int | None = None
     select: str | Callable[[Candidate], Choice | float] = "accuracy/val"
-    finish: Callable[[Start, np.ndarray], PyTree] | None = None
+    finish: Callable[[Start, np.ndarray], Initial] | None = None

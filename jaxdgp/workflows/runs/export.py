@@ -83,6 +83,8 @@ def _build(model: Model) -> tuple[Any, str | None, "Numbers | None"]:
     predictor, extractor, variables = model._predictor, model._extractor, model.variables
     graph, shape, seam = Graph(), spec.stored_shape, None
     metadata = {"class_names": json.dumps(class_names, ensure_ascii=False)}
+    if model.threshold is not None:
+        metadata["threshold"] = json.dumps(model.threshold)
     has_trees = isinstance(predictor.model.backbone, Trees)
     plan = plan_numbers(encoding, has_trees) if "numbers" in encoding else None
     if spec.image is None:

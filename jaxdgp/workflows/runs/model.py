@@ -15,13 +15,16 @@ from jaxdgp import registry
 from jaxdgp.config.defaults import model_section
 from jaxdgp.data.new_inputs import read_inputs
 from jaxdgp.errors import InputError
+from jaxdgp.evaluation.accuracy import named_classes
 from jaxdgp.models.frozen.extractor import Extractor, get_extractor
 from jaxdgp.results.frames import as_html
+from jaxdgp.results.metrics import THRESHOLD
 from jaxdgp.storage import files, formats
-from jaxdgp.training.checkpoints import read_model
+from jaxdgp.training.checkpoints import MODEL, Checkpoints, Damaged
 from jaxdgp.training.predictor import Predictor, get_predictor
 from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.training.runtime.cache import enable_compilation_cache
+from jaxdgp.training.snapshot import nest
 from jaxdgp.workflows.runs import folder as run_folder
 
 _LOG = logging.getLogger(__name__)
@@ -33,7 +36,7 @@ class Prediction:
 
     Attributes:
       ids: ``[n]`` file names, a table's ids or row numbers, or indices into an array.
-      classes: ``[n]`` the name of each row's most probable class.
+      classes: ``[n]`` the name of each row's likeliest class, or the one past its threshold.
       probabilities: ``[n, classes]``, in the order of ``class_names``.
       logits: ``[n, classes]``.
     """
@@ -65,6 +68,7 @@ class Model:
 
     Attributes:
       class_names: in the order of the probabilities.
+      threshold: for a rare outcome, the probability from which it names the second class.
       variables: the Flax variables, as NumPy arrays. Those of a frozen backbone are left out.
     """
 
@@ -77,6 +81,7 @@ class Model:
     ) -> None:
         self._interface, self._predictor, self._extractor = interface, predictor, extractor
         self.class_names, self.variables = interface.class_names, variables
+        self.threshold: float | None = None
 
     def predict(self, x: Any, *, encoding: str | None = None) -> Prediction:
         """Classes and probabilities of new examples, which need no label and no domain.
@@ -94,7 +99,7 @@ class Model:
         weights = np.exp(logits.astype(np.float64) - logits.max(1, keepdims=True))
         return Prediction(
             ids=ids,
-            classes=np.array(class_names)[logits.argmax(1)],
+            classes=np.array(class_names)[named_classes(logits, self.threshold)],
             probabilities=weights / weights.sum(1, keepdims=True),
             logits=logits,
             class_names=class_names,
@@ -174,7 +179,7 @@ def open_model(workdir: files.PathLike, trust_code: bool, float32: bool = False)
             f"config.json or model.json in {folder} is damaged ({error!r}). Restore it from a copy."
         ) from error
     enable_compilation_cache()
-    variables = read_model(folder)
+    variables, metrics = _read_model(folder)
     with tempfile.TemporaryDirectory() as scratch:
         if is_users:
             section["name"] = str(_own_code(folder, Path(scratch), trust_code))
@@ -183,7 +188,18 @@ def open_model(workdir: files.PathLike, trust_code: bool, float32: bool = False)
                 "The run computes in bfloat16, and this model in float32, so their probabilities "
                 "differ by bfloat16's rounding."
             )
-        return make_model(interface, section, variables, float32)
+        model = make_model(interface, section, variables, float32)
+    model.threshold = metrics.get(THRESHOLD)
+    return model
+
+
+def _read_model(folder: files.Path) -> tuple[dict[str, Any], dict[str, float]]:
+    """The Flax variables that a run kept, and the metrics that its training declared."""
+    try:
+        values, arrays = Checkpoints(folder / "checkpoints").read(MODEL)
+    except Damaged as error:
+        raise Damaged(f"{error} Run its training command again, or restore it.") from error
+    return nest(MODEL, arrays), values["declared"]["metrics"]
 
 
 def _complete(section: Mapping[str, Any]) -> ConfigDict:
