@@ -8,7 +8,7 @@ import logging
 import os
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import jax
 import psutil
@@ -67,11 +67,28 @@ def run_workers(
     folder: files.Path, jobs: Sequence[Job], shard: tuple[int, int], count: int
 ) -> None:
     """Returns when ``count`` workers have ended. The study's config must be in its folder."""
+    trained, wanted = _models(jobs)
+    _LOG.info("Training %d models in %d processes.", wanted - trained, count)
+    with (
+        at_work(folder, jobs, shard, count) as workers,
+        progress("Study", wanted, "model", trained) as advance,
+    ):
+        for worker in workers:
+            while worker.poll() is None:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    worker.wait(1)
+                before, (trained, _) = trained, _models(jobs)
+                advance(trained - before)
+
+
+@contextlib.contextmanager
+def at_work(
+    folder: files.Path, jobs: Sequence[Job], shard: tuple[int, int], count: int
+) -> Iterator[list[subprocess.Popen[bytes]]]:
+    """Starts ``count`` workers. Any that are still at work on leaving save and end."""
     # Frozen features are computed once, on all cores, and the workers find them cached.
     for job in {job.config.model.to_json(): job for job in jobs}.values():
         _ = Run(job).setup.dataset
-    trained, wanted = _models(jobs)
-    _LOG.info("Training %d models in %d processes.", wanted - trained, count)
     command = [
         sys.executable,
         "-P",
@@ -80,9 +97,9 @@ def run_workers(
         str(folder),
         *map(str, shard),
     ]
-    with contextlib.ExitStack() as stack, progress("Study", wanted, "model", trained) as advance:
+    with contextlib.ExitStack() as stack:
         # Leaving the stack closes a worker's input, on which it saves and ends, and waits for it.
-        workers = [
+        yield [
             stack.enter_context(
                 subprocess.Popen(
                     [*command, str(index)],
@@ -95,9 +112,3 @@ def run_workers(
             )
             for index in range(count)
         ]
-        for worker in workers:
-            while worker.poll() is None:
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    worker.wait(1)
-                before, (trained, _) = trained, _models(jobs)
-                advance(trained - before)
