@@ -16,6 +16,7 @@ def get_config(method: str = "erm") -> ConfigDict:
     config.optim.learning_rate = 0.001
     # Sites differ in size, and a row that is repeated to even them out is memorised.
     config.train.sampling = "proportional"
+    config.train.rare_below = 0.2
     if method in ("matchdg", "hybrid"):
         config.method.match_epochs = 20
     return config

@@ -21,7 +21,9 @@ _BEFORE: dict[str, Any] = {
     "train.augment": "none",
     "train.average": "none",
     "train.ema_decay": 0.999,
+    "train.rare_below": None,
     "train.sampling": "balanced",
+    "train.threshold": None,
     "train.validate_every": None,
 }
 _BEFORE_BY_NAME: dict[tuple[str, str], dict[str, Any]] = {
