@@ -43,11 +43,10 @@ def test_a_regression_is_attacked_by_its_errors_and_rounding_is_tried():
     np.testing.assert_array_equal(result.records["loss"], errors)
     assert f"target=over {np.quantile(DAYS, 0.75):g}" in {each.slice for each in result.measures}
 
-    references["reference_predicted"] = np.round(THEIRS)
-    rounded = audit(target=DAYS, predicted=PREDICTED.round(), **references).metrics
-    coarse = result.metrics["remedy/coarse_rounding/auc"]
-    assert coarse == pytest.approx(rounded["remedy/none/auc"], abs=0.01)
-    assert coarse < result.metrics["remedy/none/auc"]
+    assert 0.6 < result.metrics["remedy/coarse_rounding/auc"] < result.metrics["remedy/none/auc"]
+
+    exact, whole = (audit(target=DAYS, predicted=p).metrics for p in (PREDICTED, PREDICTED.round()))
+    assert exact["remedy/coarse_rounding/auc"] == pytest.approx(whole["remedy/none/auc"])
 
 
 def test_a_classifier_audited_by_its_losses_gives_the_usual_figures_in_any_unit():

@@ -24,7 +24,7 @@ RACE = RNG.choice(3, 600, p=[0.6, 0.3, 0.1])
 X = np.c_[RNG.normal(size=(600, 3)), np.eye(3)[RACE]]
 Y = (X[:, 0] + 2 * X[:, 4] + RNG.normal(size=600) > 0.5) * 1
 MEMBER = np.arange(600) % 2 == 0
-MEMBERSHIP = "Its outputs do not tell who was trained on"
+MEMBERSHIP = "Attacks cannot tell who was trained on"
 
 
 def trees(x=X[MEMBER], y=Y[MEMBER]):
@@ -32,7 +32,9 @@ def trees(x=X[MEMBER], y=Y[MEMBER]):
 
 
 def audit(model, x=X, y=Y, member=MEMBER, **named):
-    return jaxdgp.audit_model(model, x, y, member, **{"domain": ["all"] * 600} | named)
+    return jaxdgp.audit_model(
+        model, x, y, member, **{"domain": ["all"] * 600, "attacks": {"steps": 0}} | named
+    )
 
 
 def results(audited):
@@ -139,3 +141,21 @@ def test_a_leak_that_spares_the_surest_guesses_is_told_by_the_test_that_fired():
     tests = json.loads((result.report.parent / "audit.json").read_text())["verdict"]["checks"]
     assert f"{min(tests, key=lambda test: test['p_value'])['value']:.1%}" in result.summary
     assert not re.search("Guessing would find", result.summary)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("sandbox")
+def test_the_weights_of_a_linear_model_tell_more_than_its_outputs():
+    wide = np.random.default_rng(0).normal(size=(600, 100))
+    # A few directions carry most of the variance, and so are all that the outputs show.
+    wide += 3 * np.repeat(X[:, 1:3], 50, axis=1)
+    model = make_pipeline(StandardScaler(), LogisticRegression(C=0.01)).fit(wide[MEMBER], Y[MEMBER])
+    named = {"references": 6, "workdir": "out"}
+    first, again = (audit(model, wide, **named) for _ in range(2))
+    assert first.metrics["mi/iid/best_weights/auc"] > first.metrics["mi/iid/best/auc"] + 0.03
+    assert again.metrics == first.metrics
+    assert "weights" in first.summary
+    assert "The weights" in pd.read_csv("out/tables/access.csv").iloc[:, 0].tolist()
+    for attacks in ({"weights": True}, {"image_views": 2}):
+        with pytest.raises(jaxdgp.InputError, match=next(iter(attacks))):
+            audit(trees(), attacks=attacks)

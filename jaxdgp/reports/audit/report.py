@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 
 from jaxdgp.errors import InputError
+from jaxdgp.reports.access import access_table
 from jaxdgp.reports.attributes import attribute_findings, attribute_table
 from jaxdgp.reports.audit import evidence as shown
 from jaxdgp.reports.audit import words
@@ -157,6 +158,7 @@ def _evidence(evidence: StoredAudit) -> Section:
             "shift. Only memorisation reveals that a particular person was in the training data.",
             Findings(list(_findings(evidence))) if evidence.record["verdict"].get("size") else None,
             shown.sides_table(evidence),
+            access_table({"": (evidence.shown, list(evidence.values))}, first),
             shown.auc_figure(evidence),
             shown.roc_figure(evidence),
             shown.checks_table(evidence),

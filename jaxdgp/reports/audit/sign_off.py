@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from jaxdgp.reports.audit.words import CONTRASTS
+from jaxdgp.reports.audit.words import ACCESS, CONTRASTS
 from jaxdgp.reports.render import text
 
 PASSED, FAILED, NOT_POSSIBLE = "passed", "failed", "not possible"
@@ -30,7 +30,7 @@ def outcomes(record: Record) -> dict[str, Outcome]:
         ),
         "The reference models are sound": _references(record["data"]),
     }
-    attacked = {"Its outputs do not tell who was trained on": _membership(record)}
+    attacked = {"Attacks cannot tell who was trained on": _membership(record)}
     for check, outcome in (attacked | dict(_queries(record))).items():
         if misread and outcome.result == PASSED:
             outcome = Outcome(NOT_POSSIBLE, "The outputs may have been misread.")
@@ -127,4 +127,5 @@ def quote(test: Record) -> str:
         found = f"Its surest guesses name {value} of {first} and {chance} of {second}"
     else:
         found = f"It ranks {first} above {second} {value} of the time, where guessing gives 50%"
-    return f"The attack '{name}' raised the alarm ({p}). {found}."
+    needs = f", which {ACCESS[name]}," if name in ACCESS else ""
+    return f"The attack '{name}'{needs} raised the alarm ({p}). {found}."

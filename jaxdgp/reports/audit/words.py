@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from jaxdgp import registry
-from jaxdgp.config.attacks import BEST
+from jaxdgp.config.attacks import BEST, BEST_BY_ACCESS
 from jaxdgp.reports import names
 from jaxdgp.results.metrics import Metric, attacks_in
 from jaxdgp.types import Measure
@@ -18,8 +18,8 @@ CONTRASTS = {
 }
 
 _BEST = (
-    "The strongest of the others, picked for each figure on one half of the records "
-    "and judged on the other half."
+    "The strongest of those that need only the outputs, picked for each figure on one half of the "
+    "records and judged on the other half."
 )
 
 CHECKS = {
@@ -28,6 +28,9 @@ CHECKS = {
     "tail": "Surest guesses",
     "query": "Attribute by query",
 }
+
+# What an attack takes beyond one output a record. Each is also the name of the attack.
+ACCESS = {"views": "pools several views of a record", "weights": "needs the model's weights"}
 
 STAND_IN = (
     "The model was trained on every row, so the attacks' figures are of models half its size: "
@@ -65,7 +68,9 @@ LIMITS = (
 
 def describe_attack(name: str, stored: Mapping[str, str]) -> tuple[str, str]:
     """An attack's title, and how it works. ``stored`` has the first lines of users' docstrings."""
-    how = _BEST if name == BEST else registry.built_in("attack").get(name, "").partition(": ")[2]
+    if name == BEST:
+        return "Best attack", _BEST
+    how = registry.built_in("attack").get(name, "").partition(": ")[2]
     how = how[:1].upper() + how[1:]
     return names.attack(name), how or stored.get(name) or "An attack of your own."
 
@@ -73,7 +78,8 @@ def describe_attack(name: str, stored: Mapping[str, str]) -> tuple[str, str]:
 def attacks_among(metrics: Iterable[Metric], contrast: str) -> list[str]:
     """The attacks that ran on a contrast, the best first."""
     found = attacks_in(metric for metric in metrics if metric.contrast == contrast)
-    return sorted(found, key=lambda name: name != BEST)
+    others = [name for name in found if name not in BEST_BY_ACCESS.values()]
+    return [BEST, *others] if BEST in found else others
 
 
 def terminal_table(measures: Iterable[Measure]) -> str:
@@ -92,7 +98,7 @@ def terminal_table(measures: Iterable[Measure]) -> str:
         f"{contrast:<10}{attack:<17}"
         + "".join(f"{show(f'mi/{contrast}/{attack}/{name}'):>10}" for name in columns)
         for contrast in CONTRASTS
-        for attack in attacks_among(map(Metric, values), contrast)
+        for attack in attacks_in(m for m in map(Metric, values) if m.contrast == contrast)
     ]
     if any("*" in line for line in lines):
         lines.append("* rests on too few non-members to trust")

@@ -12,6 +12,7 @@ import numpy as np
 
 from jaxdgp.errors import InputError
 from jaxdgp.evaluation.columns import encode
+from jaxdgp.evaluation.panels import FEWEST_MODELS
 from jaxdgp.seeding import generator
 from jaxdgp.storage import files
 from jaxdgp.storage.swap import LockedFolder
@@ -37,7 +38,9 @@ from jaxdgp.workflows.audits.queries import guess
 from jaxdgp.workflows.audits.reference_checks import unlike_notes
 from jaxdgp.workflows.audits.reference_store import ReferenceStore
 from jaxdgp.workflows.audits.reference_training import (
+    MOST_FEATURES,
     draw_halves,
+    head_of,
     train_references,
 )
 from jaxdgp.workflows.audits.user_models import (
@@ -52,6 +55,10 @@ _NO_PROBABILITIES = "The model has no probabilities, so its `decision_function` 
 _NO_TABLE = (
     "X is no table, so it cannot show whether the two sides differ by themselves. If they are a "
     'random split, say so with `domain=["all"] * len(y)`.'
+)
+_WEIGHTS_NEED = (
+    f"That attack needs a linear classifier of at most {MOST_FEATURES:,} features, and "
+    f"{FEWEST_MODELS} references or more."
 )
 _NO_FIT = (
     "No references were trained, so the strongest attacks did not run. They need `fit`: a "
@@ -71,6 +78,7 @@ def audit_model(
     domain: Any = None,
     group: Any = None,
     attributes: Mapping[str, Any] | Sequence[str] | None = None,
+    attacks: Mapping[str, Any] | None = None,
     seed: int = 0,
     workdir: files.PathLike | None = None,
 ) -> Audit:
@@ -93,6 +101,8 @@ def audit_model(
         all rows states that they are a random split of one population.
       group: each row's patient, or the name of that column of ``X``.
       attributes: what an attacker may try to infer: names of columns of ``X``, or name to values.
+      attacks: changes to the ``attacks`` settings. ``{"weights": False}`` spares a linear
+        classifier the attack on its weights.
       seed: draws the references' halves, and the attack sets.
       workdir: where to write the results and the report, and to keep finished references.
 
@@ -104,7 +114,11 @@ def audit_model(
     """
     recipe = Recipe(model, X, y, fit, loss)
     _check_arguments(recipe, references)
-    settings = Settings().changed({}, seed=seed)
+    settings = Settings().changed(
+        {f"attacks.{key}": value for key, value in (attacks or {}).items()},
+        of_model=True,
+        seed=seed,
+    )
     columns = {"domain": column_of(X, domain), "group": column_of(X, group)}
     sensitive = attributes_of(X, attributes)
     member = np.ones(count_rows(X, "X"), bool) if member is True else member
@@ -150,20 +164,47 @@ def audit_model(
         inspection = Inspection(look_inside(model, X, member), guesses, stand_in)
         if others := np.count_nonzero(inspection.contents.stored & ~member):
             notes.append(f"{others:,} of the records inside the model are marked as non-members.")
-        theirs = None
+        halves = np.zeros((0, len(member)), bool)
         if wanted and recipe.can_train:
-            theirs = _references(recipe, like, predictions, references, seed, folder)
+            halves = draw_halves(predictions, references, seed)
+        if settings.attacks.weights is not False:
+            predictions = _with_weights(attacked, X, predictions, halves, settings, notes)
+        theirs = None
+        if len(halves):
+            theirs = _references(recipe, like, predictions, halves, seed, folder)
             notes += unlike_notes(predictions, theirs)
+            if predictions.signals and not theirs.signals:
+                notes.append("The weights were not attacked: `fit` gives no linear estimator.")
         return run_audit(
             predictions, theirs, settings, notes, _name(model), folder, False, inspection
         )
+
+
+def _with_weights(
+    model: Any,
+    X: Any,
+    predictions: Predictions,
+    halves: np.ndarray,
+    settings: Settings,
+    notes: list[str],
+) -> Predictions:
+    """Adds what a linear classifier's weights tell, where there are references to learn from."""
+    head, signals = None, {}
+    if len(halves) >= FEWEST_MODELS and predictions.labels.ndim == 1 and not predictions.loss_only:
+        head = user_models.linear_head(model, X)
+        signals = head_of(head, predictions.logits, predictions, halves)
+    if not signals and settings.attacks.weights:
+        raise InputError(f"The weights cannot be attacked. {_WEIGHTS_NEED}")
+    if head and not signals:
+        notes.append(f"The weights were not attacked. {_WEIGHTS_NEED}")
+    return dataclasses.replace(predictions, signals=signals)
 
 
 def _references(
     recipe: Recipe,
     like: Outputs,
     predictions: Predictions,
-    count: int,
+    halves: np.ndarray,
     seed: int,
     folder: LockedFolder | None,
 ) -> References:
@@ -173,8 +214,9 @@ def _references(
     if folder:
         y = recipe.y if recipe.loss else user_models.as_labels(recipe.y, "y")
         store = ReferenceStore(folder.path, recipe.model, recipe.X, y, own_outputs(predictions))
-    trainer = functools.partial(user_models.train_and_score, recipe, like)
-    halves = draw_halves(predictions, count, seed)
+    trainer = functools.partial(
+        user_models.train_and_score, recipe, like, bool(predictions.signals)
+    )
     return train_references(trainer, predictions, halves, seed, store, recipe.fit is not None)
 
 

@@ -43,7 +43,9 @@ class Settings:
     target_objects: str | None = None
     random_split: bool = False
 
-    def changed(self, attacks: Mapping[str, Any], **given: Any) -> "Settings":
+    def changed(
+        self, attacks: Mapping[str, Any], of_model: bool = False, **given: Any
+    ) -> "Settings":
         """A checked copy with these ``attacks.KEY`` values, and the others that are not None."""
         for key in TRAINING_KEYS:
             if f"attacks.{key}" in attacks:
@@ -53,6 +55,13 @@ class Settings:
                 )
         config = apply_overrides(ConfigDict({"attacks": self.attacks.to_dict()}), attacks)
         check_attacks(config.attacks)
+        if "attacks.image_views" in attacks and config.attacks.image_views:
+            raise InputError(
+                "attacks.image_views queries the model, which only a run can do. Give an audit "
+                "each view as a row, tied to the others by `object` or `group`."
+            )
+        if "attacks.weights" in attacks and config.attacks.weights and not of_model:
+            raise InputError("attacks.weights needs the model itself: use jaxdgp.audit_model.")
         chosen = {key: value for key, value in given.items() if value is not None}
         settings = dataclasses.replace(self, attacks=config.attacks, **chosen)
         if not isinstance(settings.seed, int | np.integer):

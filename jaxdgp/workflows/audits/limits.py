@@ -5,7 +5,7 @@ import math
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from jaxdgp.config.attacks import BEST, CONTRASTS
+from jaxdgp.config.attacks import BEST_BY_ACCESS, CONTRASTS
 from jaxdgp.errors import InputError, require_choice, unknown
 from jaxdgp.results.metrics import Metric, flag_of
 from jaxdgp.types import Measure
@@ -104,7 +104,8 @@ def breaches(
 
 
 def _takes_the_best(metric: str) -> bool:
-    return metric in _OTHERS or metric.startswith("remedy/") or Metric(metric).attack == BEST
+    picked = Metric(metric).attack in BEST_BY_ACCESS.values()
+    return picked or metric in _OTHERS or metric.startswith("remedy/")
 
 
 def _how_to_get(metric: str, metrics: Collection[str]) -> str:

@@ -49,22 +49,22 @@ class ReferenceStore:
         digest.update(f"{seed}".encode() + np.packbits(trained).tobytes())
         return self.folder / f"{digest.hexdigest()[:24]}.npz"
 
-    def read(self, trained: np.ndarray, seed: int) -> np.ndarray | None:
+    def read(self, trained: np.ndarray, seed: int) -> dict[str, np.ndarray] | None:
         if not (path := self._path(trained, seed)).exists():
             return None
         try:
-            stored = files.read_arrays(path)
-            audited, logits = stored["audited"], stored["logits"]
+            stored = dict(files.read_arrays(path))
+            audited = stored.pop("audited")
         except (InputError, KeyError, zlib.error):
             _LOG.warning("%s cannot be read, so that reference is trained again.", path)
             return None
         same = audited.shape == self._audited.shape and np.allclose(
             audited, self._audited, 1e-4, 1e-4
         )
-        return logits if same else None
+        return stored if same else None
 
-    def write(self, trained: np.ndarray, seed: int, logits: np.ndarray) -> None:
-        files.write_arrays(self._path(trained, seed), {"logits": logits, "audited": self._audited})
+    def write(self, trained: np.ndarray, seed: int, arrays: dict[str, np.ndarray]) -> None:
+        files.write_arrays(self._path(trained, seed), arrays | {"audited": self._audited})
 
 
 def _sample(logits: np.ndarray) -> np.ndarray:

@@ -1,13 +1,16 @@
 """Trains the reference models of `audit_model`."""
 
+import dataclasses
 import logging
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import joblib
 import numpy as np
 from tqdm import tqdm
 
+from jaxdgp.attacks.core.head import head_signals
 from jaxdgp.errors import InputError
 from jaxdgp.evaluation.columns import encode, first_rows, unit_codes
 from jaxdgp.evaluation.references import paired_halves
@@ -16,7 +19,7 @@ from jaxdgp.seeding import generator
 from jaxdgp.storage import files
 from jaxdgp.types import Predictions, References
 from jaxdgp.workflows.audits.audit_input import in_arrays
-from jaxdgp.workflows.audits.losses import as_numbers, as_references, own_outputs
+from jaxdgp.workflows.audits.losses import as_numbers, as_references
 from jaxdgp.workflows.audits.reference_store import ReferenceStore
 from jaxdgp.workflows.audits.scores import to_logits
 from jaxdgp.workflows.audits.user_models import Outputs
@@ -25,6 +28,8 @@ _LOG = logging.getLogger(__name__)
 # Starting worker processes takes a few seconds, which less work than this would not repay.
 _SECONDS_WORTH_WORKERS = 10
 _LONG_WAIT = 60
+# Solving a last layer takes time in the cube of its width, for every reference.
+MOST_FEATURES = 2500
 
 # Trains a model on the rows that ``trained`` marks, with a ``seed``, under the name ``who``.
 Trainer = Callable[..., Outputs]
@@ -62,28 +67,54 @@ def train_references(
 ) -> References:
     """A user's own `fit` may not be ready for worker processes, and may have changed."""
     seeds = [int(generator(seed, f"reference {i}").integers(2**31)) for i in range(len(halves))]
-    found = np.empty((len(halves), *own_outputs(predictions).shape))
+    found: dict[int, dict[str, np.ndarray]] = {}
     jobs: dict[int, dict] = {
         index: {"trained": half, "seed": seeds[index], "who": f"Reference model {index}"}
         for index, half in enumerate(halves)
     }
+
+    def arrays(outputs: Outputs, index: int) -> dict[str, np.ndarray]:
+        logits = checked_outputs(outputs, predictions, f"Reference model {index}")
+        return {"logits": logits} | head_of(outputs.head, logits, predictions, halves)
+
     if store and own_fit:
-        found[0] = checked_outputs(trainer(**jobs.pop(0)), predictions, "Reference model 0")
-        store.witness(found[0])
+        found[0] = arrays(trainer(**jobs.pop(0)), 0)
+        store.witness(found[0]["logits"])
     if store:
         stored = {index: store.read(halves[index], seeds[index]) for index in jobs}
-        kept = {index: each for index, each in stored.items() if each is not None}
-        for index, each in kept.items():
-            found[index] = each
-            del jobs[index]
+        wanted = set(found[0]) if own_fit else {"logits", *predictions.signals}
+        kept = {index: each for index, each in stored.items() if each and wanted <= set(each)}
+        found, jobs = found | kept, {index: job for index, job in jobs.items() if index not in kept}
         _say_what_is_kept(store.folder, len(kept))
-    with progress("Reference models", len(halves), "model", len(halves) - len(jobs)) as advance:
+    with progress("Reference models", len(halves), "model", len(found)) as advance:
         for index, outputs in _run(trainer, jobs, side_by_side=not own_fit):
-            found[index] = checked_outputs(outputs, predictions, jobs[index]["who"])
+            found[index] = arrays(outputs, index)
             if store:
                 store.write(halves[index], seeds[index], found[index])
             advance(1)
-    return as_references(predictions, found, halves)
+    stacked = {
+        name: np.stack([found[index].pop(name) for index in range(len(halves))])
+        for name in ("logits", *predictions.signals)
+        if all(name in each for each in found.values())
+    }
+    references = as_references(predictions, stacked.pop("logits"), halves)
+    return dataclasses.replace(references, signals=stacked)
+
+
+def head_of(
+    head: tuple[Any, np.ndarray] | None,
+    logits: np.ndarray,
+    predictions: Predictions,
+    halves: np.ndarray,
+) -> dict[str, np.ndarray]:
+    """The signal ``weights`` of one model, if it has a ``head`` that is narrow enough to solve."""
+    if head is None or len(head[1]) > MOST_FEATURES or np.shape(head[0])[1:] != (len(head[1]),):
+        return {}
+    features, kernel = head
+    features = np.asarray(features.toarray() if hasattr(features, "toarray") else features, float)
+    pool, signals = halves.sum(0) > 0, np.zeros((2, len(logits)), np.float32)
+    signals[:, pool] = head_signals(features[pool], kernel, logits[pool], predictions.labels[pool])
+    return {"weights": signals}
 
 
 def checked_outputs(outputs: Outputs, predictions: Predictions, who: str) -> np.ndarray:

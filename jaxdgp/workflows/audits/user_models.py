@@ -18,12 +18,13 @@ _ROWS_A_BATCH = 1024
 class Outputs(NamedTuple):
     """``kind`` is ``logits``, ``probs``, ``predicted``, ``regression`` or ``loss``.
 
-    ``classes`` names the columns.
+    ``classes`` names the columns. ``head`` is `linear_head`'s, where that is asked for.
     """
 
     kind: str
     values: np.ndarray
     classes: tuple[str, ...] | None
+    head: tuple[Any, np.ndarray] | None = None
 
 
 class Recipe(NamedTuple):
@@ -205,7 +206,7 @@ def with_classes(outputs: Outputs, candidates: list[tuple[str, ...]], who: str) 
 
 def widened(outputs: Outputs, classes: tuple[str, ...], who: str) -> Outputs:
     """With a column for each of ``classes``. One that the model never saw gets its lowest score."""
-    kind, values, own = outputs
+    kind, values, own, _ = outputs
     if own is None or own == classes:
         return outputs
     if strange := [name for name in own if name not in classes]:
@@ -311,7 +312,24 @@ def outputs_like(
     return widened(with_classes(outputs, [like.classes, seen], who), like.classes, who)
 
 
+def linear_head(model: Any, X: Any) -> tuple[Any, np.ndarray] | None:
+    """Of a linear model, perhaps in a pipeline or a search: its features, and their weights."""
+    if hasattr(model, "linear_head"):
+        return model.linear_head(X)
+    if hasattr(model, "best_estimator_"):
+        return linear_head(model.best_estimator_, X)
+    if hasattr(model, "steps"):
+        for _, step in model.steps[:-1]:
+            X = step.transform(copy.copy(X)) if hasattr(step, "transform") else X
+        return linear_head(model.steps[-1][1], X)
+    if (weights := getattr(model, "coef_", None)) is None:
+        return None
+    return X, np.atleast_2d(weights.toarray() if hasattr(weights, "toarray") else weights).T
+
+
 def train_and_score(
-    recipe: Recipe, like: Outputs, trained: np.ndarray, seed: int, who: str
+    recipe: Recipe, like: Outputs, with_head: bool, trained: np.ndarray, seed: int, who: str
 ) -> Outputs:
-    return outputs_like(like, train(recipe, trained, seed, who), recipe.X, recipe, trained, who)
+    model = train(recipe, trained, seed, who)
+    outputs = outputs_like(like, model, recipe.X, recipe, trained, who)
+    return outputs._replace(head=linear_head(model, recipe.X) if with_head else None)

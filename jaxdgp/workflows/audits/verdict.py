@@ -4,7 +4,8 @@ import dataclasses
 from collections.abc import Sequence
 
 from jaxdgp.errors import some
-from jaxdgp.evaluation.leakage import Leakage, trusted
+from jaxdgp.evaluation.attackers import trusted
+from jaxdgp.evaluation.leakage import Leakage
 from jaxdgp.reports.audit.sign_off import quote
 from jaxdgp.results.statistics.verdicts import threshold
 from jaxdgp.types import Measure
@@ -167,10 +168,10 @@ def _words(tested: bool, fired: set[str], judged: str | None, differ: bool) -> t
         return (
             "memorisation",
             "The model leaks who was in its training data.",
-            "Its outputs tell training records from unseen records with the same covariates and "
+            "Attacks tell training records from unseen records with the same covariates and "
             "classes, by more than chance allows. That points to memorisation."
             if judged == "matched"
-            else "Its outputs tell training records from unseen records of the same domains and "
+            else "Attacks tell training records from unseen records of the same domains and "
             "classes, by more than chance allows. That is memorisation, not a change of domain.",
             "Its outputs also differ between domains, which inflates any figure that compares "
             "members with other domains."
