@@ -11,6 +11,10 @@ class InputError(ValueError):
     """Bad input. The message names the cause and the fix. Exit status 2."""
 
 
+class MissingExtra(InputError):
+    """An optional dependency is not installed."""
+
+
 class RunFailed(RuntimeError):
     """A run that started and could not give a result. Exit status 1."""
 
@@ -63,7 +67,7 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise InputError(
+        raise MissingExtra(
             f"{purpose} needs {module}, which is not installed. "
             f'In your jaxdgp checkout, run: pip install ".[{extra}]"'
         ) from error

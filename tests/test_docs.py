@@ -15,7 +15,7 @@ from jaxdgp.reports.render import figures
 from jaxdgp.storage.tables import write_columns
 from jaxdgp.workflows.benchmarks import against_torch, timing, whole_jobs
 from jaxdgp.workflows.benchmarks.synthetic import synthetic_setup
-from jaxdgp.workflows.certify import agreement, speed
+from jaxdgp.workflows.certify import agreement, speed, studies
 from jaxdgp.workflows.certify.check import Check
 from tests.doc_checks import check_command, check_snippet
 from tests.models.checkpoints import fake_hub
@@ -127,6 +127,7 @@ def small_world(tmp_path, monkeypatch):
     # tests/benchmarks has these at their own size.
     monkeypatch.setattr(agreement, "checks", lambda: [Check("resume", agreement.stop_and_resume)])
     monkeypatch.setattr(speed, "checks", list)
+    monkeypatch.setattr(studies, "checks", list)
     monkeypatch.setattr(whole_jobs, "ROWS", 100)
     fake_hub(monkeypatch, tmp_path)
 

@@ -1,6 +1,7 @@
 """``jaxdgp study``."""
 
 import argparse
+import os
 import re
 import tempfile
 
@@ -50,6 +51,9 @@ def main(args: argparse.Namespace) -> int:
     shard = _parse_shard(args.shard)
     if args.workers is not None:
         require_range("--workers", args.workers, 1)
+    if shard[1] > 1:
+        # Shards may share a GPU, of which JAX would give the first three quarters at once.
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if not args.print_config:
         flags.start_hosts(args)
     from jaxdgp.workflows.studies.config import get_study_config, resolve_study

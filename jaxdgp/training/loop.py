@@ -18,6 +18,8 @@ from jaxdgp.training.run_state import RunState
 from jaxdgp.training.runtime import hosts, signals
 
 _LOG = logging.getLogger(__name__)
+# A program's first call raises the first, and later calls the second.
+_DEVICE_FAULTS = (jax.errors.JaxRuntimeError, ValueError)
 
 
 class Saver(Protocol):
@@ -82,7 +84,7 @@ def train_together(
     try:
         _train_group(savers, layout, title, watch)
         return
-    except jax.errors.JaxRuntimeError as error:
+    except _DEVICE_FAULTS as error:
         if not any(words in str(error) for words in ("RESOURCE_EXHAUSTED", "Out of memory")):
             raise
         if len(savers) == 1:
@@ -160,7 +162,7 @@ def _undone_by_a_fault(runs: Sequence[RunState]) -> Iterator[None]:
     points = [run.undo_point() for run in runs]
     try:
         yield
-    except jax.errors.JaxRuntimeError:
+    except _DEVICE_FAULTS:
         for undo in points:
             undo()
         raise

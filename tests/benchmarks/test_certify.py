@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 
 from jaxdgp.cli.main import main
+from jaxdgp.errors import import_extra
 from jaxdgp.models.nn import ops
 from jaxdgp.training.run_state import RunState
 from jaxdgp.workflows.benchmarks import timing
-from jaxdgp.workflows.certify import agreement, speed
+from jaxdgp.workflows.certify import agreement, speed, studies
 from jaxdgp.workflows.certify.check import Check
 from tests.support import METHODS, finish, free_port, start_python
 
@@ -29,17 +30,23 @@ def test_a_failed_check_costs_none_of_the_others(monkeypatch, tmp_path, capsys):
         Check("is off", lambda: {"error": 2, "tolerance": 1}),
         Check("diverges", lambda: {"error": np.nan, "tolerance": 1}),
         Check("one device", agreement.devices_against_one),
+        Check("lacks an extra", lambda: import_extra("no_such_module", "dp", "It")),
         Check("is right", sees_the_file),
     ]
     monkeypatch.setattr(agreement, "checks", lambda: checks)
     monkeypatch.setattr(speed, "checks", list)
+    monkeypatch.setattr(studies, "checks", list)
     assert main(["bench", "--certify", f"--out={tmp_path}"]) == 1
     found, printed = read(tmp_path), capsys.readouterr()
-    assert [each["status"] for each in found["checks"]] == [*["failed"] * 3, "skipped", "passed"]
+    assert [each["status"] for each in found["checks"]] == [
+        *["failed"] * 3,
+        *["skipped"] * 2,
+        "passed",
+    ]
     assert found["complete"]
     assert found["device"].startswith("cpu")
     assert not seen[0]["complete"]
-    assert seen[0]["checks"] == found["checks"][:4]
+    assert seen[0]["checks"] == found["checks"][:5]
     assert "in miniature" in printed.out
     assert "failed: crashes; is off; diverges." in printed.err
 
@@ -67,6 +74,19 @@ def test_resuming_passes_until_a_checkpoint_loses_something(monkeypatch):
 
     monkeypatch.setattr(RunState, "_restore", forgetful)
     found = agreement.stop_and_resume()
+    assert found["error"] > found["tolerance"]
+
+
+@pytest.mark.slow
+def test_the_compiled_attacks_agree_with_numpys_until_a_product_loses_digits(monkeypatch):
+    found = studies.attacks_against_numpy()
+    assert found["error"] < found["tolerance"]
+    product = jax.numpy.matmul
+    with monkeypatch.context() as patch:
+        patch.setattr(jax.numpy, "matmul", lambda a, b, **_: product(a, b.astype("bfloat16")))
+        jax.clear_caches()
+        found = studies.attacks_against_numpy()
+    jax.clear_caches()
     assert found["error"] > found["tolerance"]
 
 

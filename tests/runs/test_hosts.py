@@ -27,13 +27,20 @@ HOST = """
 import sys
 import jaxdgp
 from jaxdgp.training.runtime import hosts
-from tests.runs.test_hosts import case_config
+from tests.runs.test_hosts import case_config, fleet_config
 
 port, index, folder, *cases = sys.argv[1:]
 hosts.start(f"127.0.0.1:{port}", 2, int(index), 600)
 for case in cases:
     jaxdgp.train(case_config(case), f"{folder}/{case}")
+jaxdgp.run_study(fleet_config(), f"{folder}/fleet")
 """
+
+
+def fleet_config():
+    keys = {"data.per_domain": 42, "model.hidden": (12,), "train.epochs": 2, "attacks.steps": 0}
+    keys = {f"run.{key}": value for key, value in (keys | {"attacks.weights": True}).items()}
+    return jaxdgp.get_study_config("digits", {"methods": "erm", "fleet": 6, "snapshots": 1, **keys})
 
 
 def case_config(case):
@@ -62,6 +69,9 @@ def test_two_hosts_of_two_devices_match_one_process(cases, tmp_path):
         assert_close_runs(tmp_path / "first" / case, tmp_path / case)
         devices = json.loads((tmp_path / "first" / case / "run.json").read_text())["devices"]
         assert (devices["hosts"], devices["per_run"]) == (2, 4)
+    jaxdgp.run_study(fleet_config(), tmp_path / "fleet")
+    both, alone = (each / "fleet/runs/erm-fleet" for each in (tmp_path / "first", tmp_path))
+    assert_close_runs(both, alone)
 
 
 @pytest.mark.parametrize("victim", [1, pytest.param(0, marks=pytest.mark.slow)])

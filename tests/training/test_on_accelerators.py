@@ -89,13 +89,13 @@ def test_a_run_that_diverges_on_the_devices_spares_its_neighbour():
     assert_same_runs([good], fit(*setups(seeds=[0])))
 
 
-@pytest.mark.parametrize("fits", [1, 0])
-def test_a_group_that_runs_out_of_memory_goes_on_in_halves(monkeypatch, caplog, fits):
+@pytest.mark.parametrize(("fits", "kind"), [(1, ValueError), (0, jax.errors.JaxRuntimeError)])
+def test_a_group_that_runs_out_of_memory_goes_on_in_halves(monkeypatch, caplog, fits, kind):
     expected, dispatch = fit(*setups(seeds=(0, 1))), RunGroup.dispatch
 
     def limited(group, *given):
         if len(group.runs) > fits and group.step >= 12:
-            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory allocating 9 GB")
+            raise kind("RESOURCE_EXHAUSTED: Out of memory allocating 9 GB")
         dispatch(group, *given)
 
     monkeypatch.setattr(RunGroup, "dispatch", limited)

@@ -33,10 +33,12 @@ _SMALL = {"train.batch_size": 4, "parallel.convolutions": "native", "parallel.de
 # An accelerator multiplies float32 matrices with fewer bits, as TF32 or as bfloat16.
 _TOLERANCES = {"cpu": 1e-3, "gpu": 0.05, "tpu": 0.15}
 _BFLOAT16_TOLERANCE = 0.25
+# Changing a new ResNet's weights in their last bits already moves its first step by up to 0.7%.
+_BATCH_NORM_TOLERANCE = 0.05
 
 
-def _setup(method: str, keys: Mapping[str, Any]) -> RunSetup:
-    return synthetic_setup("lenet", method, {**_SMALL, **keys}, per_domain=40)
+def _setup(method: str, keys: Mapping[str, Any], model: str = "lenet") -> RunSetup:
+    return synthetic_setup(model, method, {**_SMALL, **keys}, per_domain=40)
 
 
 def compare(start: Any, expected: Any, found: Any, tolerance: float | None = None) -> Row:
@@ -48,22 +50,27 @@ def compare(start: Any, expected: Any, found: Any, tolerance: float | None = Non
     return {"error": length(found, expected) / length(expected, start), "tolerance": tolerance}
 
 
-def step_against_cpu(method: str) -> Row:
-    """Two steps of each phase here, and by the CPU's own way. The worst phase counts."""
+def the_cpu() -> Any:
     try:
-        cpu = jax.local_devices(backend="cpu")[0]
+        return jax.local_devices(backend="cpu")[0]
     except RuntimeError:
         raise Skipped("JAX_PLATFORMS leaves out the CPU. Add it, as in cuda,cpu.") from None
+
+
+def step_against_cpu(method: str, model: str = "lenet") -> Row:
+    """Two steps of each phase here, and by the CPU's own way. The worst phase counts."""
+    cpu = the_cpu()
     # Without decay, only the gradient moves the weights. Penalties act from the first step.
     keys: dict[str, Any] = {"train.steps": 2, "optim.weight_decay": 0.0}
     own = synthetic_setup("lenet", method, per_domain=40).config.method
     keys |= {f"method.{key}": 0 for key in own if key.startswith("penalty_start") and own[key]}
     if "noise_multiplier" in own:  # The usual noise would drown any error of the gradient.
         keys["method.noise_multiplier"] = 1e-3
-    setup, rows = _setup(method, keys), []
+    setup, rows = _setup(method, keys, model), []
     for phase in range(len(setup.phases)):
         step = BareStep(setup, phase)
-        step.steps = min(step.steps, 2)
+        # A deep network's second step would mostly show how it magnifies the rounding of the first.
+        step.steps = min(step.steps, 2 if model == "lenet" else 1)
         *before, count, numbers = step.arguments()
         state, store, batches, numbers = fetch((*before, numbers))
         # Each further host trains a spare copy.
@@ -82,6 +89,11 @@ def step_against_cpu(method: str) -> Row:
     return max(rows, key=lambda row: np.nan_to_num(row["error"], nan=np.inf))
 
 
+def batch_norm_against_cpu() -> Row:
+    with jax.default_matmul_precision("highest"):
+        return step_against_cpu("erm", "resnet18") | {"tolerance": _BATCH_NORM_TOLERANCE}
+
+
 def _trained(keys: Mapping[str, Any]) -> tuple[Any, Any]:
     """The weights before and after three epochs."""
     setup = _setup("erm", {"train.epochs": 3, "train.keep": "last", **keys})
@@ -92,6 +104,15 @@ def _trained(keys: Mapping[str, Any]) -> tuple[Any, Any]:
 def bfloat16_against_float32() -> Row:
     found = _trained({"model.dtype": "bfloat16"})[1]
     return compare(*_trained({}), found, _BFLOAT16_TOLERANCE)
+
+
+def side_by_side(convolutions: str) -> Row:
+    """The last of several models in one program, against that model alone."""
+    keys = {"train.epochs": 3, "train.keep": "last", "parallel.convolutions": convolutions}
+    count = max(4, jax.device_count())
+    setup = _setup("erm", keys | {"parallel.runs_at_once": count})
+    *_, last = fit_all([setup.on_rows(setup.rows, seed) for seed in range(count)], "Training")
+    return {"models": count, **compare(*_trained({"seed": count - 1}), last.kept_variables)}
 
 
 def devices_against_one() -> Row:
@@ -129,9 +150,13 @@ def stop_and_resume() -> Row:
 
 
 def checks() -> Iterator[Check]:
+    against = "the CPU's other way" if in_miniature() else "the CPU"
     for method in image_methods():
-        against = "the CPU's other way" if in_miniature() else "the CPU"
         yield Check(f"{method} against {against}", functools.partial(step_against_cpu, method))
+    yield Check(f"batch norm against {against}", batch_norm_against_cpu)
+    yield Check("a ViT against the CPU", functools.partial(step_against_cpu, "erm", "vit"))
+    for form in ("native", "products"):
+        yield Check(f"side by side, convolutions={form}", functools.partial(side_by_side, form))
     yield Check("bfloat16 against float32", bfloat16_against_float32)
     yield Check("stopping and resuming", stop_and_resume)
     yield Check("several devices against one", devices_against_one)

@@ -6,11 +6,12 @@ import time
 from collections.abc import Callable
 
 from jaxdgp import __version__
+from jaxdgp.errors import MissingExtra
 from jaxdgp.storage import files
 from jaxdgp.training.runtime import hosts
 from jaxdgp.workflows.benchmarks.machine import describe_machine
 from jaxdgp.workflows.benchmarks.timing import Row
-from jaxdgp.workflows.certify import agreement, speed
+from jaxdgp.workflows.certify import agreement, speed, studies
 from jaxdgp.workflows.certify.check import Check, Skipped, in_miniature
 
 FILE = "certificate.json"
@@ -19,7 +20,7 @@ _LOG = logging.getLogger(__name__)
 
 def certify(folder: files.Path, show: Callable[[str], object]) -> Row:
     """Returns the certificate. ``show`` gets a line for each check as it ends."""
-    checks = [*agreement.checks(), *speed.checks()]
+    checks = [*agreement.checks(), *studies.checks(), *speed.checks()]
     certificate = {"jaxdgp": __version__, **describe_machine(), "hosts": hosts.count()}
     certificate |= {"miniature": in_miniature(), "complete": False, "checks": []}
     show(f"{certificate['device_count']} x {certificate['device']}, jax {certificate['jax']}.")
@@ -41,7 +42,7 @@ def _outcome(check: Check) -> Row:
         status = "passed" if error <= figures.get("tolerance", 0) else "failed"
         if not math.isfinite(error):
             figures = {"reason": "A model's weights became NaN or infinite."}
-    except Skipped as reason:
+    except (Skipped, MissingExtra) as reason:
         status, figures = "skipped", {"reason": str(reason)}
     except Exception as fault:
         if hosts.is_lost_host(fault):
