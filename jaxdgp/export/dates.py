@@ -13,7 +13,7 @@ from jaxdgp.data.tabular import dates
 from jaxdgp.export.graph import Graph
 from jaxdgp.export.spellings import padded
 
-_DIGIT = r"\d"
+_DIGIT, _NEVER = r"\d", r"[^\s\S]"
 # The days from 1 March to the first of each month. A leap day then ends its year.
 _SINCE_MARCH = np.array([306, 337, 0, 31, 61, 92, 122, 153, 184, 214, 245, 275], float)
 _MARCH_OF_YEAR_0 = -719_468
@@ -23,17 +23,15 @@ def _bits(field: str) -> Iterator[tuple[int, str]]:
     """Each bit's worth, and the field's expression for the values that lack it."""
     if words := dates.WORDS.get(field):
         for bit in (1 << shift for shift in range(len(words).bit_length())):
-            others = [word for value, word in enumerate(words, 1) if not value & bit]
-            yield bit, "|".join(others) or "never"
+            lacking = (word for value, word in enumerate(words, 1) if not value & bit)
+            yield bit, "|".join(lacking) or _NEVER
         return
     parts = dates.NUMBERS[field].split(_DIGIT)
     for place in range(1, len(parts)):
         for bit in (1, 2, 4, 8):
-            others = [str(digit) for digit in range(10) if not digit & bit]
-            narrowed = (
-                f"{_DIGIT.join(parts[:place])}[{''.join(others)}]{_DIGIT.join(parts[place:])}"
-            )
-            yield bit * 10 ** (len(parts) - 1 - place), narrowed
+            others = "".join(str(digit) for digit in range(10) if not digit & bit)
+            before, after = _DIGIT.join(parts[:place]), _DIGIT.join(parts[place:])
+            yield bit * 10 ** (len(parts) - 1 - place), f"{before}[{others}]{after}"
 
 
 def add_days(graph: Graph, column: str, kind: str) -> str:
@@ -50,7 +48,7 @@ def add_days(graph: Graph, column: str, kind: str) -> str:
         return graph("Not", graph("RegexFullMatch", column, pattern=pattern))
 
     def has(field: str) -> str:
-        return graph.cast(unmatched(**{field: "never"}), np.float64)
+        return graph.cast(unmatched(**{field: _NEVER}), np.float64)
 
     @functools.cache
     def value(field: str) -> str:
@@ -62,11 +60,8 @@ def add_days(graph: Graph, column: str, kind: str) -> str:
         return graph.cast(op("LessOrEqual", number, limit), np.float64)
 
     is_blank, hour = unmatched(), value("hour")
-    of_twelve = op(
-        "Add",
-        graph("Mod", hour, np.float64(12), fmod=1),
-        op("Mul", op("Sub", value("half"), 1), 12),
-    )
+    afternoon = op("Mul", op("Sub", value("half"), 1), 12)
+    of_twelve = op("Add", graph("Mod", hour, np.float64(12), fmod=1), afternoon)
     hour = graph("Where", op("Greater", value("half"), 0), of_twelve, hour)
     minutes = op("Add", op("Mul", hour, 60), value("minute"))
     if kind == dates.TIMES:

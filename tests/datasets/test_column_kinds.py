@@ -11,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 from jaxdgp.data.load import describe
 from jaxdgp.data.new_inputs import read_inputs
+from jaxdgp.data.tabular.features import reencoded
 from jaxdgp.errors import InputError
 from tests.datasets.support import HEART, custom, load
 
@@ -150,6 +151,7 @@ def test_times_become_parts_of_a_day(read, spell):
     expected = (MOMENTS - DAYS) / pd.Timedelta(days=1)
     np.testing.assert_allclose(dataset.columns.numbers[:, 0] % 1, expected, atol=1e-9)
     np.testing.assert_array_equal(features(dataset, spell(MOMENTS)), dataset.inputs)
+    assert not dataset.notes
 
 
 def test_day_and_month_are_never_guessed(read):
@@ -280,6 +282,15 @@ def test_every_column_gets_a_line_and_free_text_is_called_so(read):
 def test_bad_keys_are_named(read, keys, message):
     with pytest.raises(InputError, match=message):
         read(AGES, **keys)
+
+
+def test_a_stored_encoding_reads_its_columns_as_it_did(read):
+    cells = ["0117", "0389", "117", "389"]
+    as_numbers, as_codes = read(cells, numeric=("x",)), read(cells)
+    stored = {key: each for key, each in as_numbers.encoding.items() if key != "kinds"}
+    assert as_codes.columns.fits(stored)
+    assert reencoded(as_codes, stored).fingerprint == as_numbers.fingerprint
+    assert not read(cells, {"added": AGES}).columns.fits(stored)
 
 
 def auc_of(dataset, kept=slice(None)):

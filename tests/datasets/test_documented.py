@@ -98,11 +98,14 @@ def test_the_heart_walk_through(data_dir, capsys):
     study, train = blocks("own-data.md", "bash")
     run(study, "--config.methods=erm", "--config.seeds=0", "--config.run.train.epochs=2")
     said = capsys.readouterr().err
-    assert all(line in said for line in blocks("own-data.md", "text")[0].splitlines())
+    assert all(
+        line in said
+        for line in blocks("own-data.md", "text")[0].replace("  ...\n", "").splitlines()
+    )
     targets = {row.target for row in read_summary(Path("runs/heart/summary.csv"))}
     assert targets == {"Cleveland", "Hungary", "Switzerland", "VA Long Beach", "mean"}
     run(train)
-    exec(*blocks("own-data.md", "python"), names := {})
+    exec(blocks("own-data.md", "python")[0], names := {})
     assert names["result"].ids.tolist() == ["1", "2", "3"]
 
 

@@ -12,6 +12,9 @@ from scipy import special
 import jaxdgp
 from jaxdgp.cli.main import main
 from jaxdgp.config.run import resolve
+from jaxdgp.data.tabular.features import encode
+from jaxdgp.data.tabular.raw import Columns
+from jaxdgp.methods.dp.encoding import table_encoding
 from jaxdgp.workflows.studies.config import resolve_study
 from jaxdgp.workflows.studies.plan import plan, run_config_of
 from tests.support import sites, table_keys, train_table
@@ -48,6 +51,18 @@ def test_no_figure_of_the_encoding_is_exact_and_the_console_prints_epsilon(capsy
     predicted, kept = jaxdgp.load_model("one").predict("sites.csv"), np.load("one/predictions.npz")
     np.testing.assert_allclose(predicted.logits[kept["id"] - 1], kept["logits"], atol=1e-5)
     assert main(["export", "one", "--out=model.onnx"]) == 0
+
+
+@pytest.mark.parametrize(("holders", "is_found"), [(12, False), (400, True)])
+def test_a_code_for_a_blank_must_show_through_the_noise(holders, is_found):
+    rng = np.random.default_rng(0)
+    ages = np.where(np.arange(3000) < holders, -9999, rng.normal(55, 12, 3000).round())
+    others = [rng.choice(each, 3000) for each in ([0, -1], [-1, 1], range(1, 10))]
+    table = Columns.of_array(np.stack([ages, *others], 1))
+    encoding = table_encoding(table, {}, 5, mu=0.4, delta=1e-6, rng=rng)
+    assert encoding["codes"] == ([[0, -9999]] if is_found else [])
+    assert 1 / encoding["numbers"]["scale"][0] == pytest.approx(12, rel=0.6)
+    assert encode(table, encoding)[0, [0, 4]].tolist() == [0, is_found]
 
 
 def test_copies_of_a_row_are_one_unit():

@@ -54,10 +54,8 @@ class Column:
 
     def cells(self, start: int, count: int = 1) -> list[str]:
         """The text of a few rows, without spelling all the others."""
-        rows = slice(start, start + count)
-        return Column(
-            self.values[rows] if self._text is None else self._text[rows]
-        ).text.to_pylist()
+        values = self.values if self._text is None else self._text
+        return Column(values[start : start + count]).text.to_pylist()
 
 
 def frame_columns(frame: Any) -> dict[str, Any]:
@@ -86,7 +84,7 @@ def as_column(values: Any) -> Column:
         is_several = isinstance(values, list | tuple)
         values = pd.Series(values, dtype=object) if is_several else np.asarray(values, object)
     values = values.reshape(-1) if isinstance(values, np.ndarray) else values
-    if values.dtype.kind in "bTSU":
+    if values.dtype.kind in "bTS":
         return _spelt(values.tolist())
     try:
         array = pa.array(values, from_pandas=True)
@@ -101,14 +99,11 @@ def as_column(values: Any) -> Column:
 def labelled(column: Column, labels: Mapping[Any, str]) -> Column:
     """With a statistics package's value labels. If all values have one, they are categories."""
     keys = as_column(np.array(list(labels), object)).text
-    names = pa.array([name.strip() for name in labels.values()]).take(
-        pc.index_in(column.text, keys)
-    )
-    are_all = names.is_valid().to_numpy()[column.filled()].all()
-    text = pc.coalesce(names, column.text)
-    return Column(
-        column.values if column.has_numbers else text, CATEGORIES if are_all else "", text
-    )
+    names = pa.array([name.strip() for name in labels.values()])
+    found = names.take(pc.index_in(column.text, keys))
+    declared = CATEGORIES if found.is_valid().to_numpy()[column.filled()].all() else ""
+    text = pc.coalesce(found, column.text)
+    return Column(column.values if column.has_numbers else text, declared, text)
 
 
 def is_list_of_text(kind: pa.DataType) -> bool:

@@ -82,13 +82,8 @@ def fit_encoding(
 
 
 def _fit_numbers(values: np.ndarray, per_unit: PerUnit) -> dict[str, list[Any]]:
-    fitted: dict[str, list[Any]] = {
-        "median": [],
-        "mean": [],
-        "scale": [],
-        "precision": [],
-        "limit": [],
-    }
+    fitted: dict[str, list[Any]] = {key: [] for key in ("median", "mean", "scale", "limit")}
+    fitted["precision"] = []
     for start in range(0, values.shape[1], 32):
         part = values[:, start : start + 32].astype(np.float64)
         fitted["precision"] += _precisions(np.nan_to_num(part), per_unit)

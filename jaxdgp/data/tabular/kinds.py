@@ -113,7 +113,7 @@ def find_kind(table: Table, column: str, rows: np.ndarray, keys: Keys, notes: li
     if column in keys.categorical or table.typed(column).declared == typed.CATEGORIES:
         return _category_kind(table, column, rows)
     if kind := structured_kind(table, column, rows, keys):
-        if kind in dates.LAYOUTS and table.matches(column, dates.SHORT_YEARS).any():
+        if kind.startswith(dates.DATES) and table.matches(column, dates.SHORT_YEARS).any():
             notes.append(f"The years of two digits in '{column}' are taken as 1930 to 2029.")
         return kind
     if has_leading_zeros(table, column, rows):

@@ -117,13 +117,18 @@ class _Fitted(NamedTuple):
     limit: float = LIMIT
 
 
+def _full_bins(counts: np.ndarray, fewest: int, deviation: float) -> np.ndarray:
+    if counts.max() < fewest + _FULLEST * deviation:
+        return np.zeros(0, int)
+    return np.flatnonzero(counts >= min(counts.max(), fewest + _FULL * deviation))
+
+
 def _first_look(
-    values: np.ndarray, named: list[float], least: float, deviation: float, rng: np.random.Generator
+    values: np.ndarray, named: list[float], fewest: int, deviation: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, list[float]]:
     """Noisy counts between the `_EDGES`, and the codes for a blank, which are left out of them.
 
     Every number that could be a code has a bin of its own, so a unit still adds 1 to one count.
-    ``least`` is the count that fills a bin.
     """
     candidates = list(map(float, dict.fromkeys([*blank_codes.CANDIDATES, *named])))
     own, matches = blank_codes.single(candidates), blank_codes.single(values)
@@ -133,11 +138,12 @@ def _first_look(
     size = len(_EDGES) - 1 + len(candidates)
     noisy = np.bincount(bins, minlength=size) + rng.normal(0, deviation, size)
     counts, extra = np.split(noisy, [len(_EDGES) - 1])
+    least = fewest + _FULL * deviation
     held = {code: count for code, count in zip(candidates, extra, strict=True) if count >= least}
     codes = [code for code in held if code in named]
-    if len(full := np.flatnonzero(counts >= min(least, max(counts.max(), least - deviation)))):
+    if len(full := _full_bins(counts, fewest, deviation)):
         low, high = _EDGES[[full[0], full[-1] + 1]].round(8)
-        others, step = [code for code in held if code not in named], min(high - low, 1)
+        others, step = [code for code in held if code not in named], min(high - low, 1) or 1
         codes += blank_codes.standing_apart(others, low, high, np.array([step]))
     for code in held.keys() - codes:
         counts[np.searchsorted(_EDGES[1:-1], code, "right")] += held[code]
@@ -148,16 +154,10 @@ def _fit_column(
     column: np.ndarray, named: list[float], noise: float, fewest: int, rng: np.random.Generator
 ) -> _Fitted:
     """No bounds are known, so histograms find some first."""
-
-    def full_bins(counts: np.ndarray, deviation: float) -> np.ndarray:
-        if counts.max() < fewest + _FULLEST * deviation:
-            return np.zeros(0, int)
-        return np.flatnonzero(counts >= min(counts.max(), fewest + _FULL * deviation))
-
     values, deviation = column[~np.isnan(column)].astype(np.float64), noise / math.sqrt(_FIRST)
-    counts, codes = _first_look(values, named, fewest + _FULL * deviation, deviation, rng)
+    counts, codes = _first_look(values, named, fewest, deviation, rng)
     values = values[~np.isin(blank_codes.single(values), blank_codes.single([*codes, *named]))]
-    if not len(full := full_bins(counts, deviation)):
+    if not len(full := _full_bins(counts, fewest, deviation)):
         return _Fitted(codes)
     total = counts[full].sum()
     low, high = _EDGES[full[0]], _EDGES[full[-1] + 1]
@@ -169,7 +169,7 @@ def _fit_column(
         deviation = noise / math.sqrt(share)
         counts = np.histogram(values.clip(low, high), edges)[0]
         counts = counts + rng.normal(0, deviation, len(counts))
-        full = full_bins(counts, deviation)
+        full = _full_bins(counts, fewest, deviation)
         if len(full) and counts[full].sum() >= 0.9 * total:
             low, high = edges[max(full[0] - 1, 0)], edges[min(full[-1] + 2, _CLOSER_BINS)]
     middle, reach = (low + high) / 2, (high - low) / 2
