@@ -6,7 +6,7 @@ import sys
 from jaxdgp.cli import flags
 from jaxdgp.errors import InputError, require_range
 
-_COLUMNS = ("label", "domain", "group", "negative", "ignore")
+_COLUMNS = ("label", "domain", "group", "negative", "ignore", "attributes")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,18 +18,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--negative", metavar="A,B", help="the labels that mean no; all others then mean yes"
     )
     parser.add_argument("--ignore", metavar="A,B", help="columns that the model may not use")
+    parser.add_argument("--attributes", metavar="A,B", help="columns to report figures by, as sex")
     parser.add_argument(
         "--max-leak",
         type=float,
         metavar="RATE",
-        help="the largest share of training records that an attacker may find while wrongly "
-        "naming 1%% of others, such as 0.03; exit with status 3 if no candidate is within it",
+        help="the largest share of training records that the strongest attacker may find while "
+        "wrongly naming 1%% of others (default: 0.05; 1 for no limit); exit with status 3 if no "
+        "candidate is within it",
     )
     parser.add_argument(
         "--metric",
         choices=("accuracy", "balanced_accuracy", "auc"),
-        default="accuracy",
-        help="what to choose by, at the sites left out (default: accuracy)",
+        help="what to choose by, at the sites left out (default: accuracy; auc if a class is rare)",
     )
     parser.add_argument("--workdir", metavar="DIR", help="the folder to write; a used one resumes")
     parser.add_argument(

@@ -4,8 +4,9 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from jaxdgp.config.attacks import BEST, BEST_VIEWS, BEST_WEIGHTS
 from jaxdgp.errors import InputError
-from jaxdgp.results.metrics import FOUND
+from jaxdgp.results.metrics import EPSILON, FOUND, leakage
 from jaxdgp.results.run import RunResults
 from jaxdgp.results.statistics.estimate import Estimate
 from jaxdgp.storage import files, formats
@@ -15,7 +16,11 @@ FILE, FINAL, MODEL = "choice.json", "final", "model.onnx"
 # It is measured like the others and never picked, since it ignores its input.
 YARDSTICK = "majority"
 # Of the members, the share that an attacker finds by guessing, at 1% false positives.
-CHANCE = 0.01
+CHANCE, USUAL_LIMIT = 0.01, 0.05
+# A candidate whose score varies much is never shown to be beaten, however poor it is.
+FAR_BEHIND = 0.03
+# What each attacker has, from the least.
+ATTACKERS = {BEST: "outputs", BEST_VIEWS: "outputs on several views", BEST_WEIGHTS: "weights"}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -39,11 +44,26 @@ class Measured:
     gap: Estimate | None = None
     beaten_by: Sequence[str] = ()
 
+    @property
+    def attacker(self) -> str:
+        """Of those that were measured, the one who finds most."""
+        found = {name: self.values.get(leakage("iid", name, FOUND.statistic)) for name in ATTACKERS}
+        shares = {name: each.value for name, each in found.items() if each}
+        return max(shares, key=shares.__getitem__)
+
+    @property
+    def found(self) -> Estimate:
+        return self.values[leakage("iid", self.attacker, FOUND.statistic)]
+
+    @property
+    def is_private(self) -> bool:
+        return EPSILON in self.values
+
     def standing(self, limit: float | None) -> str:
         """Its leakage is ``above`` the limit, ``shown`` to be within it, or ``unproven``."""
         if limit is None:
             return "shown"
-        found = self.values[FOUND]
+        found = self.found
         if max(found.value, CHANCE) > limit:
             return "above"
         is_shown = found.high is not None and found.high <= limit and not self.few_records
@@ -64,6 +84,10 @@ class ChoiceResults:
       beats_yardstick: whether the chosen one is shown to score higher than always guessing.
       expected: its score at a new site, less the luck of the pick, with the range of one site.
       reliability: its stated chances and how often they came true, at the sites left out.
+      groups: its figures by ``attribute=value``.
+      every_site: those that it trains on, if some are ``unscored``.
+      unscored: why a site was not left out, by its name.
+      taken: the keys that the exported model has from its stand-ins.
       inputs: those of the exported model.
       digests: its digest, by its name.
     """
@@ -84,12 +108,21 @@ class ChoiceResults:
     beats_yardstick: bool = False
     expected: Estimate | None = None
     reliability: Sequence[Sequence[float]] = ()
+    groups: Mapping[str, Mapping[str, Estimate]] = dataclasses.field(default_factory=dict)
+    every_site: Sequence[str] = ()
+    unscored: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    taken: Mapping[str, float] = dataclasses.field(default_factory=dict)
     inputs: Sequence[str] = ()
     digests: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     @property
     def metric(self) -> str:
         return f"{self.family}/ood"
+
+    def is_level(self, candidate: Measured) -> bool:
+        """Whether no other is shown to beat it, and it is not far behind the best."""
+        best, own = (each.values[self.metric].value for each in (self[self.best], candidate))
+        return not candidate.beaten_by and best - own <= FAR_BEHIND
 
     def __getitem__(self, name: str | None) -> Measured:
         return next(each for each in self.candidates if each.name == name)
@@ -106,8 +139,9 @@ def write_choice(folder: files.Path, choice: ChoiceResults) -> None:
     formats.write_record(folder / FILE, {"status": "finished", **dataclasses.asdict(choice)})
 
 
-def mark_running(folder: files.Path) -> None:
-    formats.write_record(folder / FILE, {"status": "running"})
+def mark_running(folder: files.Path, **asked: Any) -> None:
+    """``asked`` has the fields that a command which continues the folder takes over."""
+    formats.write_record(folder / FILE, {"status": "running", **asked})
 
 
 def read_choice(folder: files.Path) -> ChoiceResults:
@@ -116,7 +150,12 @@ def read_choice(folder: files.Path) -> ChoiceResults:
         raise InputError(f"{folder} has no choice yet. Run the `jaxdgp choose` that made it again.")
     try:
         candidates = [_measured(each) for each in record["candidates"]]
-        changes = {"candidates": candidates, "expected": _estimate(record["expected"])}
+        groups = {name: _estimates(each) for name, each in record.get("groups", {}).items()}
+        changes = {
+            "candidates": candidates,
+            "expected": _estimate(record["expected"]),
+            "groups": groups,
+        }
         return ChoiceResults(**_fields(ChoiceResults, record | changes))
     except (KeyError, TypeError) as error:
         raise InputError(
@@ -129,9 +168,12 @@ def final_run(folder: files.Path, choice: ChoiceResults) -> RunResults | None:
 
 
 def _measured(stored: Mapping[str, Any]) -> Measured:
-    values = {metric: Estimate(*each) for metric, each in stored["values"].items()}
-    changes = {"values": values, "gap": _estimate(stored["gap"])}
+    changes = {"values": _estimates(stored["values"]), "gap": _estimate(stored["gap"])}
     return Measured(**_fields(Measured, {**stored, **changes}))
+
+
+def _estimates(stored: Mapping[str, Sequence[float]]) -> dict[str, Estimate]:
+    return {name: Estimate(*each) for name, each in stored.items()}
 
 
 def _estimate(stored: Sequence[float] | None) -> Estimate | None:

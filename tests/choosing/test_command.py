@@ -8,6 +8,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 
@@ -15,10 +16,12 @@ import jaxdgp
 from jaxdgp.cli.main import main
 from jaxdgp.reports.render import figures
 from jaxdgp.results.choice import read_choice
+from jaxdgp.results.run import RunResults
 from jaxdgp.workflows.choosing.candidates import make_plan
 from tests.datasets.support import examples, write_tree
 from tests.models.checkpoints import fake_hub
 from tests.support import blocks
+from tests.training.test_choosing_weights import rare_outcome
 
 DATA, FOLDER = "heart_disease_uci.csv", Path("runs/heart_model")
 SMALL = (
@@ -26,7 +29,6 @@ SMALL = (
     "seeds=0,1",
     "fleet=6",
     "attacks.steps=0",
-    "attacks.reference_models=2",
 )
 SMALL = tuple(f"--config.{each}" for each in SMALL)
 KEYS = {"data.path": DATA, "data.label": "num", "data.domain": "dataset", "data.negative": "0"}
@@ -118,6 +120,8 @@ def test_the_table_holds_what_the_studies_measured(printed):
     assert (own["mi/iid/best/tpr@0.01"], 6) == pytest.approx((leak["mean"], leak["n"]))
     final = json.loads((FOLDER / "final/run.json").read_text())["dataset"]
     assert (final["sources"], final["targets"]) == (["north", "south"], [])
+    assert np.load(FOLDER / "final/predictions.npz")["member"].sum() == 300
+    assert "mi/iid/best_weights/tpr@0.01" in own
     assert sum(rows for *_, rows in read_choice(FOLDER).reliability) == pytest.approx(300, abs=15)
 
 
@@ -140,6 +144,7 @@ def test_a_limit_that_none_meets_exports_nothing_and_trains_nothing_again(printe
         return {path: path.stat().st_mtime_ns for path in FOLDER.glob("[sl]*/*/**/*.npz")}
 
     before, model = times(), (FOLDER / "model.onnx").read_bytes()
+    assert run(*guide_command())[1].split("\n\n")[:-1] == printed.split("\n\n")[:-1]
     status, printed = run(*guide_command(), *SMALL, "--max-leak=0.001")
     assert (status, times()) == (3, before)
     assert "No candidate is within the leakage limit of 0.1%" in printed
@@ -178,11 +183,54 @@ def test_a_model_file_of_the_users_is_never_replaced(capsys):
 
 def test_candidates_suit_the_data():
     plan = make_plan(KEYS | {"per_method.dp_sgd.method.epsilon": "1"})
-    names = ["majority", "logistic", "forest", "boosting", "erm", "erm:swad", "dp_sgd:epsilon=1"]
+    names = ["majority", "lda", "dp_lda:epsilon=8", "dp_lda:epsilon=2", "logistic", "forest"]
+    names += ["boosting", "erm", "dp_sgd:epsilon=1"]
     assert [each.name for each in plan.candidates] == names
-    assert set(plan.left_out) == {"coral", "mixup"}
-    method = plan.final_config(plan.candidates[-1]).method
+    assert set(plan.left_out) == {"coral"}
+    method = plan.run_config(plan.candidates[-1], plan.on_every_site).method
     assert (method.epsilon, method.accountant, method.settings) == (1, "pld", "auto")
+
+
+def test_with_one_site_large_enough_it_says_so_before_anything_is_written(capsys):
+    write_hospitals(["north"] * 298 + ["south"] * 2)
+    assert main(guide_command()) == 2
+    assert "south: It has fewer than 10 records" in capsys.readouterr().err
+    assert not FOLDER.exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["erm", "dp_lda"])
+def test_a_rare_outcome_tiny_sites_and_groups_need_no_flags(method):
+    frame = rare_outcome(1500).assign(sex=np.resize(["f", "m", "m", "f", "x"], 1500))
+    frame["domain"] = ["tiny"] * 2 + ["well"] * 30 + ["a", "b"] * 734
+    frame.loc[frame["domain"] == "well", "label"] = 0
+    frame.loc[30:, "sex"] = frame["sex"].replace("x", "m")
+    frame.to_csv("rare.csv", index=False)
+    flags = [f"--config.methods={method}", "--config.seeds=0", "--config.fleet=6"]
+    status, printed = run("choose", "rare.csv", "--attributes=sex", *flags, "--workdir=out")
+    choice, final = read_choice(Path("out")), RunResults(Path("out/final"))
+    assert (status, choice.family, choice.limit) == (0, "auc", 0.05)
+    assert (list(choice.sites), list(choice.unscored)) == (["a", "b"], ["tiny", "well"])
+    assert sum(each["train"] for each in final.dataset["counts"].values()) == 1500
+
+    stand_ins = [RunResults(each) for each in Path("out/sites/runs").glob(f"{method}*")]
+    session = onnxruntime.InferenceSession("out/model.onnx")
+    threshold = json.loads(session.get_modelmeta().custom_metadata_map["threshold"])
+    if method == "erm":
+        assert final.config["train"]["epochs"] == max(
+            run.record["kept"]["epoch"] for run in stand_ins
+        )
+        theirs = [run.values["decision/threshold"].value for run in stand_ins]
+        assert threshold == pytest.approx(np.mean(theirs))
+    else:
+        assert (choice.taken, final.config["train"]["threshold"]) == ({}, None)
+    called = jaxdgp.load_model("out/final").predict(frame).classes == "1"
+    assert called[frame["label"] == 1].mean() > 0.5 > called[frame["label"] == 0].mean()
+
+    assert set(choice.groups) == {"sex=f", "sex=m"}
+    assert {"sensitivity", "exposure/found"} < set(choice.groups["sex=f"])
+    assert "sex=f" in Path("out/report.html").read_text(encoding="utf-8")
+    assert run("choose", "rare.csv", "--workdir=out") == (0, printed)
 
 
 @pytest.mark.slow

@@ -4,7 +4,7 @@ from scipy import stats
 
 from jaxdgp.reports.choice import words
 from jaxdgp.results.choice import ChoiceResults, Measured
-from jaxdgp.results.metrics import FOUND
+from jaxdgp.results.metrics import EPSILON, FOUND
 from jaxdgp.results.statistics.estimate import Estimate
 from jaxdgp.results.statistics.verdicts import Difference
 from jaxdgp.workflows.choosing.rule import expected_at_new_site, pick
@@ -13,14 +13,16 @@ from jaxdgp.workflows.choosing.rule import expected_at_new_site, pick
 def measured(name, score, leak, reach=0.005, few=False):
     values = {f"accuracy/ood{site}": Estimate(score) for site in ("", "/a", "/b")}
     values[FOUND] = Estimate(leak, leak - reach, leak + reach)
+    if name.startswith("dp_"):
+        values[EPSILON] = Estimate(8.0)
     plain = name in ("majority", "logistic", "forest")
     return Measured(
         name=name, method=name, setting="", baseline=plain, values=values, few_records=few
     )
 
 
-def picked(*candidates, limit=None):
-    """Gaps of over three points are real."""
+def picked(*candidates, limit=None, real=0.03):
+    """Gaps larger than ``real`` are shown to be there."""
     choice = ChoiceResults(
         title="t",
         label="y",
@@ -37,7 +39,7 @@ def picked(*candidates, limit=None):
 
     def compare(*names):
         gap = np.subtract(*(choice[name].values["accuracy/ood"].value for name in names))
-        return Difference(Estimate(gap, gap - 0.03, gap + 0.03), 0.01 if abs(gap) > 0.03 else 0.5)
+        return Difference(Estimate(gap, gap - 0.03, gap + 0.03), 0.01 if abs(gap) > real else 0.5)
 
     return pick(choice, compare)
 
@@ -54,22 +56,35 @@ FIELD = (
 @pytest.mark.parametrize(
     ("limit", "best", "chosen"),
     [
-        (None, "coral", "forest"),
+        (None, "coral", "coral"),
         (0.1, "coral", "coral"),
         (0.045, "erm", "logistic"),
         (0.012, None, None),
     ],
 )
-def test_the_simplest_that_is_not_beaten_within_the_limit(limit, best, chosen):
+def test_the_least_leaky_that_is_level_within_the_limit(limit, best, chosen):
     choice = picked(*FIELD, limit=limit)
     assert (choice.best, choice.chosen) == (best, chosen)
 
 
-def test_a_baseline_that_wins_is_called_one_and_its_rival_is_named():
-    opening, reason = words.findings(picked(*FIELD))[0]
-    assert opening == "The choice is Random forest, a plain baseline."
+def test_of_those_that_are_level_a_proof_comes_first_and_then_the_least_leakage():
+    private = [measured("dp_lda", 0.80, 0.07), measured("dp_sgd", 0.80, 0.06)]
+    choice = picked(*FIELD, *private)
+    opening, reason = words.findings(choice, {})[0]
+    assert opening == "The choice is DP-SGD."
     assert "CORAL has the highest accuracy, by 2.0 points" in reason
     assert "as much as 5.0" in reason
+
+
+def test_one_far_behind_is_not_chosen_however_much_it_varies():
+    noisy = measured("dp_lda", 0.70, 0.01)
+    assert picked(noisy, measured("erm", 0.78, 0.02), real=0.5).chosen == "erm"
+
+
+def test_the_limit_is_judged_by_the_strongest_attacker():
+    logistic = measured("logistic", 0.8, 0.02)
+    logistic.values["mi/iid/best_weights/tpr@0.01"] = Estimate(0.2, 0.15, 0.25)
+    assert picked(logistic, measured("erm", 0.7, 0.03), limit=0.05).chosen == "erm"
 
 
 def test_no_model_is_within_a_limit_that_guessing_passes():
@@ -98,7 +113,7 @@ def test_a_limit_is_claimed_only_where_it_is_shown(keys, own, doubt):
     final = {FOUND: Estimate(own, own / 2, own * 2)}
     warned = " ".join(opening for opening, _ in words.warnings(choice, final))
     assert doubt in warned if doubt else not warned
-    assert ("within the limit" in words.findings(choice)[3][1]) == (not keys)
+    assert ("within the limit" in words.findings(choice, {})[3][1]) == (not keys)
 
 
 def test_the_expectation_worked_by_hand():

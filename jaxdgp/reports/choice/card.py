@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from jaxdgp.config.attacks import BEST
+from jaxdgp.config.attacks import BEST_WEIGHTS
 from jaxdgp.reports import names, provenance
 from jaxdgp.reports.choice import words
 from jaxdgp.reports.render import panels, text
@@ -18,20 +18,39 @@ from jaxdgp.reports.render.page import (
     write_page,
 )
 from jaxdgp.reports.render.tables import Cell, ReportTable
-from jaxdgp.results.choice import CHANCE, YARDSTICK, ChoiceResults, Measured, final_run, read_choice
-from jaxdgp.results.metrics import ECE, FOUND, HOLDOUT, Metric, leakage
+from jaxdgp.results.choice import (
+    ATTACKERS,
+    CHANCE,
+    YARDSTICK,
+    ChoiceResults,
+    Measured,
+    final_run,
+    read_choice,
+)
+from jaxdgp.results.metrics import (
+    ECE,
+    FOUND,
+    HOLDOUT,
+    NAMED,
+    THRESHOLD,
+    WRONGLY_NAMED,
+    Metric,
+    leakage,
+)
 from jaxdgp.results.run import RunResults
 from jaxdgp.storage import files
 from jaxdgp.types import TRAIN
 
 _KINDS = {
     YARDSTICK: "always names the commonest class",
+    "lda": "a weighted sum of the inputs, from the classes' means and their spread",
+    "dp_lda": "the same with noise, which limits what it can learn of any one record; the smaller "
+    "its epsilon, the stricter the limit",
     "logistic": "a weighted sum of the inputs",
     "forest": "a vote of many decision trees",
     "boosting": "decision trees that correct each other",
     "erm": "a neural network, trained in the usual way",
-    "dp_sgd": "a network trained with noise, which limits what it can learn of any one record; "
-    "the smaller its epsilon, the stricter the limit",
+    "dp_sgd": "a network trained with noise, under the same kind of limit",
     "coral": "a network that is pushed to see all sites alike",
     "mixup": "a network trained on blends of records from two sites",
     "perfect_match": "a network that is pushed to see one object alike at all sites",
@@ -42,12 +61,17 @@ def write_model_card(folder: files.Path) -> files.Path:
     """Draws a finished choice's ``report.html`` from its stored results, and returns its path."""
     choice = read_choice(folder)
     final = final_run(folder, choice)
-    warnings = [Notice(*each) for each in words.warnings(choice, final.values if final else {})]
-    intervals = "Brackets hold the range in which the true value very likely lies (95%)."
-    sections = [Section("Summary", [Findings(words.findings(choice)), *warnings, intervals])]
+    own = final.values if final else {}
+    warnings = [Notice(*each) for each in words.warnings(choice, own)]
+    intervals = (
+        "Accuracy and leakage were measured on stand-ins: models of the same kind, trained on a "
+        "part of the records. Brackets hold the range in which the truth very likely lies (95%)."
+    )
+    sections = [Section("Summary", [Findings(words.findings(choice, own)), *warnings, intervals])]
     sections.append(_comparison(choice))
     if final:
-        sections += [_new_site(choice), _privacy(choice, final)]
+        sections += [_new_site(choice, THRESHOLD in own), _privacy(choice, final)]
+        sections += [_groups(choice)] if choice.groups else []
     sections.append(Section("What was not tested", [Bullets(list(_untested(choice)))]))
     if final:
         sections += [_model(choice, final), provenance.config_section(final.config, [final])]
@@ -64,7 +88,7 @@ def _comparison(choice: ChoiceResults) -> Section:
     heading = score[0].upper() + score[1:]
     rows = []
     for each in candidates:
-        leak = _cell(each, FOUND)
+        leak = cell(each.found, FOUND)
         rows.append(
             [
                 Cell(words.title(each), strong=each.name == choice.chosen),
@@ -72,18 +96,26 @@ def _comparison(choice: ChoiceResults) -> Section:
                 _cell(each, choice.metric),
                 cell(each.gap, Metric(choice.metric), signed=True),
                 leak._replace(value=leak.value + names.FLAG * each.few_records),
+                ATTACKERS[each.attacker],
             ]
         )
     table = ReportTable(
         "candidates",
-        "Simplest first, in percent. Leakage is the share of training records that an attacker "
-        "finds while wrongly naming 1% of others; guessing finds 1."
+        "Simplest first, in percent. Leakage is the share of training records that the "
+        "strongest attacker finds while wrongly naming 1% of others; guessing finds 1."
         + (
             f" {names.FLAG} marks a figure that rests on few records."
             if any(each.few_records for each in candidates)
             else ""
         ),
-        ["Candidate", "Outcome", f"{heading} at a site left out", "Against the best", "Leakage"],
+        [
+            "Candidate",
+            "Outcome",
+            f"{heading} at a site left out",
+            "Against the best",
+            "Leakage",
+            "Found with",
+        ],
         rows,
         text_columns=2,
     )
@@ -99,7 +131,7 @@ def _comparison(choice: ChoiceResults) -> Section:
         panels.dots(
             "Leakage",
             labels,
-            {"": [each.values[FOUND] for each in candidates]},
+            {"": [each.found for each in candidates]},
             axis="Training records found (%)",
             subtitle="lower is better",
             reference=CHANCE if choice.limit is None else choice.limit,
@@ -113,7 +145,8 @@ def _comparison(choice: ChoiceResults) -> Section:
             f"Each site was left out in turn. Every candidate was trained on the others "
             f"{text.count(choice.seeds, 'time')}, and scored on the site that it had not seen. "
             "Each site counts alike, whatever its size. Where the difference between two "
-            "candidates could be luck, or is under a point, the simpler one is preferred.",
+            "candidates could be luck and is within three points, one with a proof of privacy is "
+            "preferred, and then the one that leaks less.",
             table,
             Figure("candidates", "Lines show the 95% ranges.", dots),
             Details("What the candidates are", [Facts(kinds)]),
@@ -121,16 +154,17 @@ def _comparison(choice: ChoiceResults) -> Section:
     )
 
 
-def _new_site(choice: ChoiceResults) -> Section:
+def _new_site(choice: ChoiceResults, has_threshold: bool) -> Section:
     chosen, binary = choice[choice.chosen], len(choice.class_names) == 2
     columns = {"accuracy": "Accuracy"}
     meanings = ["Accuracy is the share of records that get the right class."]
+    rule = "at its threshold" if has_threshold else "when it names the likelier class"
     if binary:
         no, yes = choice.class_names
         columns |= {"sensitivity": "Sensitivity", "specificity": "Specificity"}
         meanings.append(
             f"Sensitivity is the share of '{yes}' records that it calls '{yes}', and specificity "
-            f"the share of '{no}' records that it calls '{no}', when it names the likelier class. "
+            f"the share of '{no}' records that it calls '{no}', {rule}. "
             "Another threshold trades one for the other."
         )
     if not binary or choice.family == "balanced_accuracy":
@@ -179,34 +213,57 @@ def _new_site(choice: ChoiceResults) -> Section:
             reliability if choice.reliability else None,
             "To allow for having picked the best of many, each site was also scored with the "
             "candidate that did best at the other sites. The summary promises no more than the "
-            "mean of those scores. The exported model has learnt from one more site than the "
-            "models in this table, which usually helps.",
+            "mean of those scores. The exported model has learnt from more records than the "
+            "stand-ins in this table, which usually helps.",
         ],
     )
 
 
-def _privacy(choice: ChoiceResults, final: RunResults) -> Section:
-    flag = final.values.get(leakage("iid", BEST, "flagged@0.01"))
-    if flag and not flag.value:
-        result = f"The best attack finds {spoken(final.values[FOUND])}, where guessing finds 1%."
-    elif auc := final.values.get(leakage("iid", BEST, "auc")):
-        result = (
-            "One model has too few records for that measure. Shown a training record and another, "
-            f"the best attack tells which is which {spoken(auc)} of the time; guessing gives 50%."
+def _groups(choice: ChoiceResults) -> Section:
+    kinds = (
+        ("accuracy", "sensitivity", "specificity")
+        if len(choice.class_names) == 2
+        else ("accuracy",)
+    )
+    columns = {kind: kind.capitalize() for kind in kinds}
+    columns |= {NAMED: "Training records found", WRONGLY_NAMED: "Others wrongly named"}
+    rows = [
+        [group, *(cell(own.get(kind), FOUND) for kind in columns)]
+        for group, own in choice.groups.items()
+    ]
+    caption = (
+        "In percent. Answers are pooled over the sites left out. Leakage is that of the attacker "
+        "who has the outputs, at a cut that wrongly names 1% of all other records: a group is "
+        "exposed as far as its first figure is above its second. A blank has too few records."
+    )
+    return Section("By group", [ReportTable("groups", caption, ["Group", *columns.values()], rows)])
+
+
+def _own_audit(final: RunResults) -> str:
+    if FOUND not in final.values:
+        return (
+            "The exported model cannot be attacked in this way, since no record was kept from it. "
+            "It has learnt from more records than its stand-ins, which as a rule exposes each less."
         )
-    else:
-        result = "It has too few records for a result."
+    few = any(each.value for name, each in final.values.items() if name == FOUND.flag)
+    return (
+        f"The exported model was attacked too, through its outputs: {spoken(final.values[FOUND])} "
+        f"were found{', which rests on few records' if few else ''}. `final/report.html` has more."
+    )
+
+
+def _privacy(choice: ChoiceResults, final: RunResults) -> Section:
     return Section(
         "Privacy",
         [
-            "The question is whether someone who has a person's record, and can ask the model "
-            "about it, can tell that it was used in training. That alone may reveal that the "
+            "The question is whether someone who has a person's record, and the model, "
+            "can tell that it was used in training. That alone may reveal that the "
             "person was a patient. The attacker here is strong: they can train models of the same "
             "kind on the same population.",
             f"Each candidate was trained {choice.fleet} times, on random halves of the records "
             f"(about {choice.fleet_rows:,} each), and every one of those models was attacked. That "
             "gives far more trials than one model could. The summary's figure comes from them.",
-            f"The exported model was attacked too. {result} `final/report.html` has every attack.",
+            _own_audit(final),
             *words.guarantee(final.values),
         ],
     )
@@ -219,11 +276,23 @@ def _untested(choice: ChoiceResults) -> Iterator[str]:
         "records before relying on it there."
     )
     yield "Later years, or a change in how the inputs are measured or recorded."
-    yield "Whether it works as well for every sex, age or other group of people."
-    yield "Whether acting on its predictions helps anybody."
+    for site, why in choice.unscored.items():
+        yield f"The site {site}, although the exported model has learnt from it. {why}"
     yield (
-        "Attacks that read the weights in `model.onnx`, or that rebuild records. Leakage is a mean "
-        "over records, and unusual ones are more exposed."
+        "Whether it works as well for groups other than those above."
+        if choice.groups
+        else "Whether it works as well for every sex, age or other group. See `--attributes`."
+    )
+    yield "Whether acting on its predictions helps anybody."
+    values = choice[choice.chosen].values if choice.chosen else {}
+    weights = (
+        "layers before the last"
+        if leakage("iid", BEST_WEIGHTS, FOUND.statistic) in values
+        else "weights"
+    )
+    yield (
+        f"Attacks that read the {weights} in `model.onnx`, or that rebuild records. Leakage is a "
+        "mean over records, and unusual ones are more exposed."
     )
     yield "Other settings. No candidate was tuned, and tuning could change their order."
     for name, why in choice.left_out.items():
@@ -240,9 +309,14 @@ def _model(choice: ChoiceResults, final: RunResults) -> Section:
         "Model": f"{words.title(choice[choice.chosen])}; {provenance.model_name(final)}",
         "Inputs": ", ".join(choice.inputs),
         "Output": f"`probabilities`, in this order: {', '.join(choice.class_names)}",
-        "Trained on": f"{trained:,} of the {total:,} records, from all {len(choice.sites)} sites. "
-        "The rest were kept back, to validate and to audit it.",
+        "Trained on": f"{trained:,} of the {total:,} records, from all {len(counts)} sites."
+        + (" The rest were kept back, to validate and to audit it." if trained < total else ""),
     }
+    if choice.taken:
+        medians = (f"`{key}={value:.6g}`" for key, value in choice.taken.items())
+        facts["From its stand-ins"] = f"their median {text.listing(medians)}"
+    elif choice[choice.chosen].is_private:
+        facts["From its stand-ins"] = "nothing. Any threshold comes from its own noisy counts"
     if holdout := final.values.get(HOLDOUT):
         facts["At these sites"] = f"an accuracy of {spoken(holdout)} on the records kept for audit"
     notes = [text.without_paths(note) for note in final.record.get("notes", ())]

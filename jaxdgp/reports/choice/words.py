@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from jaxdgp.reports import names
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.estimates import spoken
-from jaxdgp.results.choice import CHANCE, YARDSTICK, ChoiceResults, Measured
-from jaxdgp.results.metrics import FOUND
+from jaxdgp.results.choice import ATTACKERS, CHANCE, YARDSTICK, ChoiceResults, Measured
+from jaxdgp.results.metrics import FOUND, THRESHOLD
 from jaxdgp.results.rows import Values
 
 SCORES = {"accuracy": "accuracy", "balanced_accuracy": "balanced accuracy", "auc": "AUC"}
@@ -32,13 +32,21 @@ def outcome(choice: ChoiceResults, candidate: Measured) -> str:
         return "a guess, for comparison"
     if candidate.standing(choice.limit) == "above":
         return "leaks too much"
-    return "clearly beaten" if candidate.beaten_by else "not beaten, but less simple"
+    if candidate.beaten_by:
+        return "clearly beaten"
+    if not choice.is_level(candidate):
+        return "far behind"
+    chosen = choice[choice.chosen]
+    if chosen.is_private and not candidate.is_private:
+        return "level, but has no proof"
+    return "level" + (", but leaks more" if candidate.found.value > chosen.found.value else "")
 
 
-def findings(choice: ChoiceResults) -> list[Finding]:
+def findings(choice: ChoiceResults, final: Values) -> list[Finding]:
     if choice.chosen is None:
         return [_nothing_chosen(choice)]
-    return [_why(choice), _new_site(choice), _worst_site(choice), _leakage(choice)]
+    found = [_why(choice), _new_site(choice), _worst_site(choice), _leakage(choice)]
+    return [*found, _threshold(choice, final[THRESHOLD].value)] if THRESHOLD in final else found
 
 
 def warnings(choice: ChoiceResults, final: Values) -> Iterator[Finding]:
@@ -51,8 +59,9 @@ def warnings(choice: ChoiceResults, final: Values) -> Iterator[Finding]:
         yield (
             "It is not shown to beat a guess.",
             f"Always naming the commonest class gives {_article(score)} of "
-            f"{spoken(guess.values[choice.metric])} at the sites left out. If one class is rare, "
-            "choose with `--metric=auc`. Otherwise the data may say too little about the label.",
+            f"{spoken(guess.values[choice.metric])} at the sites left out. "
+            + ("" if choice.family == "auc" else "If a class is rare, choose with `--metric=auc`. ")
+            + "The data may say too little about the label.",
         )
     if choice.limit is None:
         return
@@ -64,7 +73,7 @@ def warnings(choice: ChoiceResults, final: Values) -> Iterator[Finding]:
             f"{share(choice.limit)}. Do not take the limit as met.",
         )
     elif chosen.standing(choice.limit) == "unproven":
-        high = chosen.values[FOUND].span()[1]
+        high = chosen.found.span()[1]
         reason = (
             "so small a rate cannot be measured well on them"
             if chosen.few_records
@@ -83,17 +92,17 @@ def _article(score: str) -> str:
 def _nothing_chosen(choice: ChoiceResults) -> Finding:
     assert choice.limit is not None
     models = (each for each in choice.candidates if each.method != YARDSTICK)
-    least = min(models, key=lambda each: each.values[FOUND].value)
+    least = min(models, key=lambda each: each.found.value)
     advice = (
         f"Guessing alone finds {share(CHANCE)}, so no model can be within a lower limit."
         if choice.limit < CHANCE
         else "Raise the limit, or try a smaller epsilon in another folder, with "
-        "`--config.per_method.dp_sgd.method.epsilon=0.5`."
+        "`--config.per_method.dp_lda.method.epsilon=0.5`."
     )
     return (
         f"No candidate is within the leakage limit of {share(choice.limit)}, so none is exported.",
         f"The one that leaks least is {title(least)}: an attacker finds "
-        f"{spoken(least.values[FOUND])} of its training records. {advice}",
+        f"{spoken(least.found)} of its training records. {advice}",
     )
 
 
@@ -106,20 +115,16 @@ def _why(choice: ChoiceResults) -> Finding:
     if len(allowed) == 1:
         reason = f"It is the only {among.removeprefix('1 ')}."
     elif chosen.name == best.name:
-        reason = (
-            f"Of the {among}, it has the highest {score} at sites that it was not trained on"
-            + (", and it is the simplest." if chosen is allowed[0] else ".")
-            + (
-                " Each simpler one is clearly beaten by another."
-                if chosen is not allowed[0]
-                else ""
-            )
-        )
+        reason = f"Of the {among}, it has the highest {score} at sites that it was not trained on."
     else:
-        reason = (
-            f"Of the {among}, it is the simplest that no other clearly beats at sites that they "
-            f"were not trained on. {title(best)} has the highest {score}"
-        )
+        merits = ["has a proof of privacy"] if chosen.is_private else []
+        level = [each for each in allowed if choice.is_level(each)]
+        rivals = [each.found.value for each in level if each.is_private == chosen.is_private]
+        if len(rivals) > 1 and chosen.found.value == min(rivals):
+            merits.append("leaks least" + (" of those that do" if merits else ""))
+        reason = f"Of the {among}, none clearly beats it at sites that they were not trained on. "
+        reason += f"Of those that are level, it {' and '.join(merits)}. " if merits else ""
+        reason += f"{title(best)} has the highest {score}"
         if (gap := chosen.gap) and gap.low is not None:
             reason += (
                 f", by {text.number(-100 * gap.value)} points. That may be luck, or the true gap "
@@ -170,12 +175,25 @@ def _worst_site(choice: ChoiceResults) -> Finding:
     return f"Its worst site is {site}.", detail
 
 
+def _threshold(choice: ChoiceResults, threshold: float) -> Finding:
+    values, (no, yes) = choice[choice.chosen].values, choice.class_names
+    rates = [values.get(f"{kind}/ood") for kind in ("sensitivity", "specificity")]
+    detail = "The file holds this as `threshold`."
+    if rates[0] and rates[1]:
+        detail += (
+            f" At their own thresholds, its stand-ins were right about {spoken(rates[0])} of the "
+            f"'{yes}' records at the sites left out, and {spoken(rates[1])} of the '{no}' ones."
+        )
+    return f"Call a record '{yes}' from a probability of {threshold:.3g} on.", detail
+
+
 def _leakage(choice: ChoiceResults) -> Finding:
     chosen = choice[choice.chosen]
-    found = chosen.values[FOUND]
+    found = chosen.found
     low, high = found.span(1000)
     detail = (
-        f"That is while wrongly naming 10 of 1,000 others, so guessing would find 10. The true "
+        f"That is with the model's {ATTACKERS[chosen.attacker]}, and while wrongly naming 10 of "
+        "1,000 others, so guessing would find 10. The true "
         f"number is likely between {low:.0f} and {high:.0f}."
     )
     if chosen.few_records:
@@ -195,7 +213,7 @@ def guarantee(final: Values) -> list[str]:
     if "privacy/epsilon" not in by_name:
         return [
             "This model has no privacy guarantee. The figures above are what our attacks found, "
-            "and a better attack may find more. Only DP-SGD proves a limit for every attack."
+            "and a better attack may find more. Only DP-LDA and DP-SGD prove a limit for all."
         ]
     epsilon, delta = by_name["privacy/epsilon"], by_name["privacy/delta"]
     most = math.exp(min(epsilon, 50)) * CHANCE + delta

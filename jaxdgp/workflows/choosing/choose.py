@@ -4,11 +4,8 @@ import dataclasses
 import logging
 import tempfile
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from jaxdgp.config.run import continued, resolve
 from jaxdgp.data.load import describe, load_dataset
 from jaxdgp.errors import InputError
 from jaxdgp.progress import silenced
@@ -17,6 +14,7 @@ from jaxdgp.results.choice import (
     CHANCE,
     FINAL,
     MODEL,
+    USUAL_LIMIT,
     ChoiceResults,
     mark_running,
     read_choice,
@@ -26,71 +24,72 @@ from jaxdgp.results.study import StudyResults
 from jaxdgp.storage import files
 from jaxdgp.storage.digests import digests
 from jaxdgp.storage.locks import lock_for
-from jaxdgp.types import TARGET_SPLITS
-from jaxdgp.workflows.choosing.candidates import ChoicePlan, PlannedCandidate
-from jaxdgp.workflows.choosing.continuing import continued_plan
+from jaxdgp.workflows.choosing.candidates import ChoicePlan
+from jaxdgp.workflows.choosing.continuing import asked_before, continued_plan
+from jaxdgp.workflows.choosing.final import final_config
 from jaxdgp.workflows.choosing.forecast import forecast
-from jaxdgp.workflows.choosing.measure import decide
+from jaxdgp.workflows.choosing.measure import decide, stand_ins
 from jaxdgp.workflows.runs.export import export_run, require_onnx
-from jaxdgp.workflows.runs.folder import stored_config
+from jaxdgp.workflows.runs.model import load_model
 from jaxdgp.workflows.runs.run import Job, Run
 from jaxdgp.workflows.runs.train import train
 from jaxdgp.workflows.studies.run import run_share
 from jaxdgp.workflows.studies.study import Study
+from jaxdgp.workflows.studies.workers import at_work, usual_workers
 
 _LOG = logging.getLogger(__name__)
 _EARLIER = "earlier"
 
 
-class _Work(NamedTuple):
-    plan: ChoicePlan
-    sites: Study
-    leakage: Study
-
-
-def rehearse(overrides: Mapping[str, Any], workdir: files.PathLike | None, family: str) -> str:
+def rehearse(
+    overrides: Mapping[str, Any], workdir: files.PathLike | None, family: str | None
+) -> str:
     """What `choose` would do, and how long it should take. It writes nothing."""
     with tempfile.TemporaryDirectory() as empty:
-        work = _prepare(overrides, files.as_path(workdir or empty), family)
-        return f"{_outline(work.plan)}\n{forecast(work.sites, work.leakage)}"
+        folder = files.as_path(workdir or empty)
+        plan = _plan(overrides, folder, family)
+        return f"{_outline(plan)}\n{forecast(*_studies(plan, folder))}"
 
 
 def choose(
-    overrides: Mapping[str, Any], folder: files.Path, limit: float | None, family: str
+    overrides: Mapping[str, Any], folder: files.Path, limit: float | None, family: str | None
 ) -> ChoiceResults:
     """Fills the folder, and returns what it chose. Calling it again resumes.
 
     Args:
       overrides: the data's keys, and any others that the user set.
-      limit: of the share of members that the best attack finds at 1% false positives.
-      family: of the metric to choose by.
+      limit: of the share of members that the strongest attacker finds at 1% false positives.
+      family: of the metric to choose by. Like ``limit``, by default the folder's.
     """
     require_onnx()
-    plan, sites, leakage = _prepare(overrides, folder, family)
-    if limit is not None and limit < CHANCE:
+    plan = _plan(overrides, folder, family)
+    _LOG.info("%s", _outline(plan))
+    if stored := _finished(plan, folder, limit):
+        return stored
+    sites, leakage = _studies(plan, folder)
+    if limit is None:
+        limit = asked_before(folder).get("limit") or USUAL_LIMIT
+    if limit < CHANCE:
         _LOG.warning("Guessing finds 1% of the records, so no model is within --max-leak.")
     lock = lock_for(files.make_workdir(folder))
     if not lock.acquire():
         raise InputError(f"Another process is at work in {folder}. Wait for it, or stop it.")
     try:
-        _LOG.info("%s", _outline(plan))
-        if stored := _finished(_Work(plan, sites, leakage), folder, limit, family):
-            return stored
-        _LOG.info("%s", forecast(sites, leakage))
-        mark_running(folder)
+        mark_running(
+            folder,
+            limit=limit,
+            family=plan.family,
+            every_site=plan.sites.every if plan.sites.unscored else (),
+        )
         # They would pass for this command's, if it were stopped.
         for name in ("report.html", "candidates.csv"):
             (folder / name).unlink(missing_ok=True)
-        for step, study in (("1 of 3: leaving each site out", sites), ("2 of 3: leakage", leakage)):
-            _LOG.info("Step %s.", step)
-            with silenced("jaxdgp.workflows.studies.run"):
-                run_share(study, (0, 1))
-        choice = decide(
-            plan, StudyResults(sites.folder), StudyResults(leakage.folder), limit, family
-        )
+        _measure(sites, leakage)
+        scores = StudyResults(sites.folder)
+        choice = decide(plan, scores, StudyResults(leakage.folder), limit)
         for name in choice.left_out.keys() - plan.left_out.keys():
             _LOG.warning("%s is left out. %s", name, choice.left_out[name])
-        choice = _deliver(plan, choice, folder)
+        choice = _deliver(plan, choice, scores, folder)
         write_choice(folder, choice)
         write_model_card(folder)
         return choice
@@ -98,86 +97,94 @@ def choose(
         lock.release()
 
 
-def _prepare(overrides: Mapping[str, Any], folder: files.Path, family: str) -> _Work:
-    """Checks everything that can be checked before training."""
+def _plan(overrides: Mapping[str, Any], folder: files.Path, family: str | None) -> ChoicePlan:
+    """Checks the folder, and reads the data."""
     files.refuse_other_kinds(folder, "choice")
     if files.kind_of(folder) is None:
         for name in (MODEL, FINAL, "report.html", "candidates.csv"):
             if (folder / name).exists():
                 raise InputError(f"{folder} holds a {name} of its own. Choose another --workdir.")
-    plan = continued_plan(overrides, folder)
-    dataset = load_dataset(plan.final_config(plan.candidates[0]).data)
-    _LOG.info("%s", describe(dataset))
+    plan = continued_plan(overrides, folder, family)
+    data = plan.run_config(plan.candidates[0], plan.on_every_site).data
+    _LOG.info("%s", describe(load_dataset(data)))
+    return plan
+
+
+def _studies(plan: ChoicePlan, folder: files.Path, as_stored: bool = False) -> tuple[Study, Study]:
+    """Making them checks every run. ``as_stored`` asks for no attack that the folder lacks."""
     with silenced("jaxdgp.workflows.runs.jobs", below=logging.WARNING):
         sites = Study(plan.sites_config(), folder / "sites")
-        leakage = Study(plan.leakage_config(), folder / "leakage")
-    for job in sites.jobs.values() if family == "auc" else ():
-        data = load_dataset(job.config.data)
-        counted = np.isin(data.splits, TARGET_SPLITS[data.target_objects])
-        if len(set(data.labels[counted & np.isin(data.domains, data.targets)])) < 2:
-            raise InputError(
-                f"The site '{data.targets[0]}' has one class, and so no AUC. Choose by another "
-                "--metric, or leave it out with --config.data.sources."
-            )
-    return _Work(plan, sites, leakage)
+        return sites, Study(plan.leakage_config(not as_stored), folder / "leakage")
 
 
-def _finished(
-    work: _Work, folder: files.Path, limit: float | None, family: str
-) -> ChoiceResults | None:
-    """The folder's choice, if it is whole, and is the one that this command would make."""
-    plan, studies = work.plan, (work.sites, work.leakage)
-    if not all(study.is_finished for study in studies):
-        return None
+def _measure(sites: Study, leakage: Study) -> None:
+    """The two studies compile different programs, so each makes good use of cores of its own."""
+    leakage.save()
+    fleets = list(leakage.jobs.values())
+    with silenced("jaxdgp.workflows.studies.run"):
+        _LOG.info("Step 1 of 3: leaving each site out.")
+        with at_work(leakage.folder, fleets, (0, 1), usual_workers(fleets) - 1):
+            run_share(sites, (0, 1))
+        _LOG.info("Step 2 of 3: leakage.")
+        run_share(leakage, (0, 1), workers=None)
+
+
+def _finished(plan: ChoicePlan, folder: files.Path, limit: float | None) -> ChoiceResults | None:
+    """The folder's choice, if it is whole, and this command asks for nothing else."""
     try:
         stored = read_choice(folder)
-        sites, leakage = (StudyResults(study.folder) for study in studies)
-        choice = decide(plan, sites, leakage, limit, family)
-        if _outcome(stored) != _outcome(choice):
-            return None
-        candidate = _chosen(plan, choice)
-        if candidate and not _final_run(plan, candidate, folder).is_finished():
-            return None
+        if stored.chosen:
+            load_model(folder / FINAL, trust_code=True)
     except InputError:
         return None
-    names = ["report.html", "candidates.csv", *([MODEL] if candidate else [])]
+    planned = {each.name for each in plan.candidates} - stored.left_out.keys()
+    measured = {each.name for each in stored.candidates}
+    same = (
+        limit in (None, stored.limit)
+        and (plan.family, plan.fleet) == (stored.family, stored.fleet)
+        and planned <= measured
+        and {each.method for each in stored.candidates} <= {c.short_method for c in plan.candidates}
+        and not {each.name for each in stored.candidates if each.is_private} - planned
+    )
+    if not same:
+        return None
+    sites, leakage = _studies(plan, folder, as_stored=True)
+    if not (sites.is_finished and leakage.is_finished) or len(sites.config.seeds) > stored.seeds:
+        return None
+    names = ["report.html", "candidates.csv", *([MODEL] if stored.chosen else [])]
     found = digests(folder, names)
     return stored if len(found) == len(names) and stored.digests.items() <= found.items() else None
 
 
-def _outcome(choice: ChoiceResults) -> tuple[Any, ...]:
-    names = [each.name for each in choice.candidates]
-    return choice.family, choice.limit, choice.seeds, choice.fleet, names, choice.chosen
-
-
-def _chosen(plan: ChoicePlan, choice: ChoiceResults) -> PlannedCandidate | None:
-    return next((each for each in plan.candidates if each.name == choice.chosen), None)
-
-
-def _final_run(plan: ChoicePlan, candidate: PlannedCandidate, folder: files.Path) -> Run:
-    config = continued(plan.final_config(candidate), stored_config(folder / FINAL))
-    return Run(Job(candidate.name, resolve(config), folder / FINAL, needs_model=True))
-
-
 def _outline(plan: ChoicePlan) -> str:
-    lines = [f"Candidates, simplest first: {', '.join(each.name for each in plan.candidates)}."]
-    return "\n".join(lines + [f"Left out: {name}. {why}" for name, why in plan.left_out.items()])
+    lines = [f"Candidates: {', '.join(each.name for each in plan.candidates)}."]
+    lines += [f"Left out: {name}. {why}" for name, why in plan.left_out.items()]
+    lines += [
+        f"The site {site} is not scored, but the exported model trains on it. {why}"
+        for site, why in plan.sites.unscored.items()
+    ]
+    return "\n".join(lines)
 
 
-def _deliver(plan: ChoicePlan, choice: ChoiceResults, folder: files.Path) -> ChoiceResults:
-    if (candidate := _chosen(plan, choice)) is None:
+def _deliver(
+    plan: ChoicePlan, choice: ChoiceResults, scores: StudyResults, folder: files.Path
+) -> ChoiceResults:
+    if choice.chosen is None:
         _retire(folder)
         return choice
+    candidate = next(each for each in plan.candidates if each.name == choice.chosen)
+    is_private = choice[choice.chosen].is_private
+    config, taken = final_config(plan, candidate, stand_ins(scores, choice), is_private)
     try:
-        _final_run(plan, candidate, folder).check_folder()
+        Run(Job(candidate.name, config, folder / FINAL)).check_folder()
     except InputError:
         _retire(folder)
-    _LOG.info("Step 3 of 3: training %s on all sites, auditing and exporting it.", candidate.name)
+    _LOG.info("Step 3 of 3: training %s on all sites, and exporting it.", candidate.name)
     with silenced("jaxdgp.workflows.runs.jobs", below=logging.WARNING):
-        train(plan.final_config(candidate), folder / FINAL)
+        train(config, folder / FINAL)
     exported = export_run(folder / FINAL, folder / MODEL, trust_code=True)
     return dataclasses.replace(
-        choice, inputs=list(exported.inputs), digests=digests(folder, [MODEL])
+        choice, taken=taken, inputs=list(exported.inputs), digests=digests(folder, [MODEL])
     )
 
 

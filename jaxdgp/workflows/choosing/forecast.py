@@ -25,9 +25,7 @@ def forecast(sites: Study, leakage: Study) -> str:
     if not jobs:
         return "Every candidate has been measured."
     seconds = {study: estimate_seconds(study, own) if own else 0 for study, own in left.items()}
-    # The final model and its references cost about as much as one fleet.
-    final = seconds[leakage] / max(len(left[leakage]), 1)
-    total = sum(seconds.values()) + final + len(jobs) * _seconds_a_folder()
+    total = sum(seconds.values()) + len(jobs) * _seconds_a_folder()
     features = features_seconds(jobs)
     return (
         f"{sum(job.fleet or 1 for job in jobs):,} models to train. Expected time: about "

@@ -2,28 +2,24 @@
 
 import dataclasses
 
-import numpy as np
-from scipy import special
-
 from jaxdgp import registry
 from jaxdgp.errors import RunFailed
-from jaxdgp.evaluation.predictions import read_predictions
 from jaxdgp.results import means
-from jaxdgp.results.choice import YARDSTICK, ChoiceResults, Measured
-from jaxdgp.results.metrics import EPSILON, FOUND, Metric, leakage
+from jaxdgp.results.choice import ATTACKERS, YARDSTICK, ChoiceResults, Measured
+from jaxdgp.results.metrics import EPSILON, FOUND, NAMED, WRONGLY_NAMED, Metric, leakage
 from jaxdgp.results.rows import MEAN_TARGET
 from jaxdgp.results.statistics.estimate import Estimate
 from jaxdgp.results.study import StudyResults, StudyRun
 from jaxdgp.types import TARGET_SPLITS, TEST, TRAIN
 from jaxdgp.workflows.choosing.candidates import ChoicePlan, PlannedCandidate
+from jaxdgp.workflows.choosing.left_out import by_group, reliability
 from jaxdgp.workflows.choosing.rule import pick
 
-_OF_FLEETS = (FOUND, leakage("iid", "best", "auc"), EPSILON)
-_BINS, _LEAST_IN_A_BIN = 5, 10
+_OF_FLEETS = [leakage("iid", name, each) for name in ATTACKERS for each in (FOUND.statistic, "auc")]
 
 
 def decide(
-    plan: ChoicePlan, sites: StudyResults, fleets: StudyResults, limit: float | None, family: str
+    plan: ChoicePlan, sites: StudyResults, fleets: StudyResults, limit: float
 ) -> ChoiceResults:
     """The choice, all but the exported model's inputs."""
     left_out, measured = dict(plan.left_out), []
@@ -38,26 +34,43 @@ def decide(
     keys = {c.name: means.Candidate(c.method, c.setting, MEAN_TARGET) for c in measured}
     runs = sites.runs_of(keys[measured[0].name])
     data = runs[0].dataset
-    pool = sum(each.get(split, 0) for each in data["counts"].values() for split in (TRAIN, TEST))
+    counts = fleets.selected[0].dataset["counts"].values()
+    pool = sum(each.get(split, 0) for each in counts for split in (TRAIN, TEST))
     scored = {run.plan.target: _scored_rows(run) for run in runs}
     choice = ChoiceResults(
         title=data["title"],
         label=runs[0].config["data"]["label"],
         class_names=data["class_names"],
-        family=family,
+        family=plan.family,
         limit=limit,
-        sites={site: scored[site] for site in plan.sites},
-        seeds=len(runs) // len(plan.sites),
+        sites={site: scored[site] for site in plan.sites.scored},
+        seeds=len(runs) // len(plan.sites.scored),
         fleet=plan.fleet,
         fleet_rows=pool // 2,
         candidates=measured,
         left_out=left_out,
+        every_site=plan.sites.every if plan.sites.unscored else (),
+        unscored=plan.sites.unscored,
     )
     choice = pick(choice, lambda a, b: sites.means.compare(keys[a], keys[b], Metric(choice.metric)))
     if choice.chosen is None:
         return choice
-    reliability = _reliability(sites.runs_of(keys[choice.chosen]), choice.seeds)
-    return dataclasses.replace(choice, reliability=reliability)
+    runs, fleet = stand_ins(sites, choice), _fleet_means(fleets, *keys[choice.chosen][:2])
+    groups = by_group(runs)
+    for group, own in groups.items():
+        own |= {m: fleet[at] for m in (NAMED, WRONGLY_NAMED) if (at := Metric(m, group)) in fleet}
+    return dataclasses.replace(choice, reliability=reliability(runs, choice.seeds), groups=groups)
+
+
+def stand_ins(sites: StudyResults, choice: ChoiceResults) -> list[StudyRun]:
+    """The chosen candidate's runs, each without one site."""
+    chosen = choice[choice.chosen]
+    return sites.runs_of(means.Candidate(chosen.method, chosen.setting, MEAN_TARGET))
+
+
+def _fleet_means(fleets: StudyResults, method: str, setting: str) -> dict[Metric, Estimate]:
+    estimates = fleets.means.estimates.items()
+    return next(own for key, own in estimates if (key.method, key.setting) == (method, setting))
 
 
 def _fault(candidate: PlannedCandidate, study: StudyResults) -> str:
@@ -82,7 +95,7 @@ def _measured(candidate: PlannedCandidate, sites: StudyResults, fleets: StudyRes
                 for metric, estimate in estimates.items()
                 if metric.split_name in splits and not metric.domain and not metric.slice
             }
-    (fleet,) = (v for k, v in fleets.means.estimates.items() if (k.method, k.setting) == own)
+    fleet = _fleet_means(fleets, *own)
     if FOUND not in fleet:
         raise RunFailed(
             f"The data has too few records to measure leakage. {fleets.folder / 'report.html'} "
@@ -93,8 +106,10 @@ def _measured(candidate: PlannedCandidate, sites: StudyResults, fleets: StudyRes
         name=candidate.name,
         method=candidate.short_method,
         setting=candidate.setting,
-        baseline=hasattr(registry.load("method", candidate.method), "model"),
-        values=values | {str(metric): fleet[metric] for metric in _OF_FLEETS if metric in fleet},
+        baseline=EPSILON not in fleet
+        and hasattr(registry.load("method", candidate.method), "model"),
+        values=values
+        | {str(each): fleet[each] for each in (*_OF_FLEETS, EPSILON) if each in fleet},
         few_records=bool(flag and flag.value),
     )
 
@@ -102,27 +117,3 @@ def _measured(candidate: PlannedCandidate, sites: StudyResults, fleets: StudyRes
 def _scored_rows(run: StudyRun) -> int:
     counts = run.dataset["counts"][run.plan.target]
     return sum(counts.get(split, 0) for split in TARGET_SPLITS[run.dataset["target_objects"]])
-
-
-def _reliability(runs: list[StudyRun], seeds: int) -> list[list[float]]:
-    """For ranges of the stated chance: its mean, the share that came true, and the rows.
-
-    With two classes the chance is that of the second; with more, that of the class predicted.
-    """
-    stated, true = [], []
-    for run in runs:
-        found = read_predictions(run.folder / "predictions.npz")
-        assert found.splits is not None
-        counted = np.isin(found.splits, TARGET_SPLITS[run.dataset["target_objects"]])
-        rows = counted & (found.domains == run.plan.target)
-        chances = special.softmax(found.logits[rows].astype(np.float64), axis=1)
-        named = np.ones(len(chances), int) if chances.shape[1] == 2 else chances.argmax(1)
-        stated.append(chances[np.arange(len(named)), named])
-        true.append(found.labels[rows] == named)
-    chance, came = np.concatenate(stated), np.concatenate(true)
-    bins = np.minimum(chance * _BINS, _BINS - 1).astype(int)
-    return [
-        [float(chance[own].mean()), float(came[own].mean()), int(own.sum()) // seeds]
-        for own in (bins == index for index in range(_BINS))
-        if own.sum() >= _LEAST_IN_A_BIN * seeds
-    ]

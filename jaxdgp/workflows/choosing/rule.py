@@ -16,8 +16,9 @@ Compare = Callable[[str, str], Difference | None]
 
 
 def pick(choice: ChoiceResults, compare: Compare) -> ChoiceResults:
-    """Within the limit, picks the simplest candidate that no other is shown to beat.
+    """Within the limit, picks among the candidates that are level with the best.
 
+    One with a proof comes first, then the one that leaks least, then the simplest.
     Each test stands alone. Correcting for their number would only let a worse model through.
     """
     allowed = [
@@ -35,14 +36,15 @@ def pick(choice: ChoiceResults, compare: Compare) -> ChoiceResults:
         beaten_by = [name for name in others if judge_alone(compare(own.name, name)) == "lower"]
         return dataclasses.replace(own, gap=gap and gap.estimate, beaten_by=beaten_by)
 
-    choice = dataclasses.replace(choice, candidates=list(map(compared, choice.candidates)))
-    chosen = next((each for each in allowed if not choice[each.name].beaten_by), best)
+    candidates = list(map(compared, choice.candidates))
+    choice = dataclasses.replace(choice, candidates=candidates, best=best.name)
+    level = [each for each in allowed if choice.is_level(choice[each.name])] or [best]
+    chosen = min(level, key=lambda each: (not each.is_private, each.found.value))
     guess = next((each.name for each in choice.candidates if each.method == YARDSTICK), None)
     by_site = [f"{choice.metric}/{site}" for site in choice.sites]
     scores = [[each.values[metric].value for metric in by_site] for each in (chosen, *allowed)]
     return dataclasses.replace(
         choice,
-        best=best.name,
         chosen=chosen.name,
         beats_yardstick=bool(guess) and judge_alone(compare(chosen.name, str(guess))) == "higher",
         expected=expected_at_new_site(scores[0], scores[1:]),
