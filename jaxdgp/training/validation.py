@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxdgp.attacks.core.roc import roc_curve
 from jaxdgp.methods.matching.by_class import ranks_by_class
 from jaxdgp.methods.phases.pairing import unit_length
 from jaxdgp.methods.phases.phase import Candidate
@@ -16,9 +17,7 @@ def auc(logits: np.ndarray, labels: np.ndarray) -> float | None:
     """Of two classes, both of which are among the labels; else None."""
     if logits.shape[1] != 2 or len(set(labels)) < 2:
         return None
-    odds = np.diff(logits)[:, 0]
-    no, yes = np.sort(odds[labels == 0]), odds[labels == 1]
-    return float(np.mean(no.searchsorted(yes) + no.searchsorted(yes, "right")) / (2 * len(no)))
+    return float(roc_curve(np.diff(logits.astype(np.float64))[:, 0], labels == 1).auc())
 
 
 def validate(setup: RunSetup, variables: Any, select: Any) -> tuple[dict[str, float], np.ndarray]:
