@@ -106,16 +106,25 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """``[n, classes]``. A DataFrame's columns are found by name; it needs no domain."""
         return self._predict(X).probabilities
 
+    def linear_head(self, X: Any) -> tuple[np.ndarray, np.ndarray] | None:
+        """If the model has no other layer, its last one's inputs and weights, for an audit."""
+        given, model = self._inputs(X), make_model(*self._kept)
+        if set(params := model.variables.get("params", ())) != {"head"}:
+            return None
+        return model.features(given), np.asarray(params["head"]["kernel"])
+
     def _predict(self, X: Any) -> Prediction:
+        given = self._inputs(X)
+        return make_model(*self._kept).predict(given)
+
+    def _inputs(self, X: Any) -> Any:
         check_is_fitted(self, "classes_")
-        X, model = _checked(X), make_model(*self._kept)
+        X = _checked(X)
         if self._columns is not None and hasattr(X, "columns"):
-            return model.predict(named_columns(X))
+            return named_columns(X)
         if self._kept[0].spec.image is None:
             validate_data(self, X, reset=False, skip_check_array=True)
-        if self._columns is not None:
-            return model.predict(dict(zip(self._columns, X.T, strict=True)))
-        return model.predict(X)
+        return X if self._columns is None else dict(zip(self._columns, X.T, strict=True))
 
     def _config(self) -> ConfigDict:
         if not isinstance(self.overrides, Mapping | None):

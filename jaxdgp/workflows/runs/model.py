@@ -105,14 +105,21 @@ class Model:
             class_names=class_names,
         )
 
+    def features(self, x: Any) -> np.ndarray:
+        """``[n, width]``: what the last layer takes, of the same ``x`` as `predict`."""
+        return self._logits(self._read(x)[1], "features")
+
     def _read(self, x: Any, charset: str | None = None) -> tuple[np.ndarray, Iterable[np.ndarray]]:
         """The ids, and in blocks what the trained part takes."""
         ids, blocks = read_inputs(x, self._interface.spec, self._interface.encoding, charset)
         return ids, blocks if self._extractor is None else map(self._extractor, blocks)
 
-    def _logits(self, blocks: Iterable[np.ndarray]) -> np.ndarray:
+    def _logits(self, blocks: Iterable[np.ndarray], layer: str = "logits") -> np.ndarray:
         return np.concatenate(
-            [self._predictor(self.variables, b.__getitem__, np.arange(len(b))) for b in blocks]
+            [
+                self._predictor(self.variables, b.__getitem__, np.arange(len(b)), layer)
+                for b in blocks
+            ]
         )
 
 
