@@ -88,7 +88,7 @@ def as_column(values: Any) -> Column:
         return _spelt(values.tolist())
     try:
         array = pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError):  # Cells of several types.
+    except (pa.ArrowException, OverflowError, TypeError, UnicodeError):  # Cells of several types.
         return _spelt(values)
     if pa.types.is_timestamp(array.type):
         array = array.cast(pa.timestamp("s", array.type.tz), safe=False)
@@ -142,4 +142,5 @@ def _spelt(values: Any) -> Column:
             return ""
         return str(value).removesuffix(".0" if isinstance(value, float | np.floating) else "")
 
-    return Column(pa.chunked_array([[text(value).strip() for value in values]], pa.string()))
+    cells = [text(value).strip().encode(errors="replace") for value in values]
+    return Column(pa.chunked_array([cells], pa.string()))

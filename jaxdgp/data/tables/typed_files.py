@@ -13,6 +13,7 @@ from jaxdgp.data.tables.limits import require_within
 from jaxdgp.data.tables.table import fold
 from jaxdgp.data.tables.typed import CATEGORIES, Column, as_column, is_list_of_text, labelled
 from jaxdgp.errors import InputError, import_extra
+from jaxdgp.storage import files
 
 # How each file starts, what it is called, and pyreadstat's function for it.
 _PACKAGES = (
@@ -65,14 +66,19 @@ def _read_package(
         about = read(io.BytesIO(data), metadataonly=True, encoding=encoding)[1]
         require_within(path, (about.number_rows or 0) * about.number_columns, "cells")
         frame, about = read(io.BytesIO(data), encoding=encoding)
+        formats = about.value_labels
+        # SAS keeps its value labels in a file of their own.
+        beside = files.as_path(str(path)).with_name("formats.sas7bcat")
+        if reader == "read_sas7bdat" and (catalog := files.read_if_there(beside)):
+            formats = library.read_sas7bcat(io.BytesIO(catalog), encoding=encoding)[1].value_labels
     except (library.ReadstatError, library.PyreadstatError, UnicodeError, OverflowError) as error:
         raise InputError(
             f"Cannot read the {package} file {path}: {error}. Save it again; or, if its text is "
             "at fault, name its encoding with --encoding or, to train, data.encoding."
         ) from error
     columns = {name: as_column(values) for name, values in frame.items()}
-    for name, labels in about.variable_value_labels.items():
-        if name in columns and labels:
+    for name, own in about.variable_to_label.items():
+        if name in columns and (labels := formats.get(own)):
             columns[name] = labelled(columns[name], labels)
     return columns
 
