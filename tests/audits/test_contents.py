@@ -71,6 +71,7 @@ class Keeps(BaseEstimator):
         (make_pipeline(KNNImputer(), GaussianNB()), np.where(X > 1.5e4, np.nan, X)),
         (Keeps(lambda x: x.astype(np.float32).T), X),
         (Keeps(lambda x: x.tolist()), X),
+        (Keeps(lambda x: x.to_records(index=False)), FRAME),
         (Keeps(lambda x: x.assign(label=1).iloc[::-1]), FRAME),
         (Keeps(list), np.array([f"note {row}" for row in range(400)])),
         (Keeps(np.copy), RNG.integers(256, size=(400, 4, 4, 3), dtype=np.uint8)),
@@ -80,6 +81,7 @@ def test_a_copy_of_every_member_is_found(model, x):
     found = inside(model, x)
     np.testing.assert_array_equal(found.stored, MEMBER)
     assert found.holders
+    assert not [why for why in found.unsearched if "raised" in why]
 
 
 def test_just_the_rows_that_are_kept_are_marked():

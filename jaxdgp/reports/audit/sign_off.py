@@ -1,6 +1,7 @@
 """The checks that a reviewer signs, from ``audit.json``."""
 
 from collections.abc import Iterator, Mapping
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from jaxdgp.reports.audit.words import ACCESS, CONTRASTS
@@ -74,19 +75,20 @@ def _references(data: Record) -> Outcome:
 def _membership(record: Record) -> Outcome:
     verdict = record["verdict"]
     tests = [each for each in verdict["checks"] if each["kind"] != "query"]
-    judged = verdict.get("contrast")
     if not tests:
         return Outcome(NOT_POSSIBLE, "There are too few rows for a test.")
-    if not judged:
+    fired = sorted(
+        (t for t in tests if t["p_value"] <= verdict["level"]), key=itemgetter("p_value")
+    )
+    judged = verdict.get("contrast", "iid")
+    if telling := [test for test in fired if test["contrast"] == judged]:
+        return Outcome(FAILED, quote(telling[0]))
+    if fired and verdict["kind"] == "memorisation_or_shift":
+        return Outcome(NOT_POSSIBLE, f"{quote(fired[0])} That may be memorisation, or shift.")
+    if all(test["contrast"] != judged for test in tests):
         return Outcome(NOT_POSSIBLE, "Members and non-members are not known to be comparable.")
-    strongest = min((t for t in tests if t["contrast"] == judged), key=lambda t: t["p_value"])
-    if strongest["p_value"] <= verdict["level"]:
-        return Outcome(FAILED, quote(strongest))
     if _references(record["data"]).result != PASSED:
         return Outcome(NOT_POSSIBLE, "No test fired, but without sound references most leaks hide.")
-    fired = {each["contrast"] for each in tests if each["p_value"] <= verdict["level"]}
-    if fired - {"shift"} and verdict["kind"] == "memorisation_or_shift":
-        return Outcome(NOT_POSSIBLE, "The sides can be told apart, and the cause is open.")
     why = "No test on comparable records fired."
     if detectable := (verdict.get("exposure") or {}).get("detectable"):
         why += f" An AUC of {detectable:.0%} would most likely have been found."

@@ -54,7 +54,7 @@ RANKED_BY_LIRA = (
 )
 
 LIMITS = (
-    "Finding no leak is not a guarantee. An attacker with the model's weights, more queries or "
+    "Finding no leak is not a guarantee. An attacker with more access, more queries or "
     "more knowledge may do better. Only training with differential privacy sets an upper limit.",
     "It trusts the labels `member`, `domain`, `object` and `group`. If members and non-members "
     "differ in a way that it was not told of, such as the year, that will look like memorisation. "

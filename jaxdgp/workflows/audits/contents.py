@@ -1,5 +1,6 @@
 """What a fitted model holds: all that pickling it would write, although nothing is written."""
 
+import functools
 import io
 import math
 from collections.abc import Iterable, Iterator
@@ -34,7 +35,7 @@ def look_inside(model: Any, X: Any, member: np.ndarray) -> Contents:
     model = getattr(model, "__self__", model)
     if not hasattr(model, "get_params"):
         contents.foreign.add(type(model).__name__)
-    if hasattr(model, "__code__") or hasattr(model, "func"):
+    if hasattr(model, "__code__") or isinstance(model, functools.partial):
         contents.unsearched.add("a function need not hold the model that it calls")
     raw = RowFinder(X, member)
     if not raw.can_compare:

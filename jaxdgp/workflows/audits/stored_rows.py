@@ -105,6 +105,8 @@ def _as_matrix(held: Any) -> Any:
             return None
         held = np.array(held, object) if texts else np.array(detached(list(held)), object)
     array = np.asarray(detached(held))
+    if array.dtype.names:
+        return _as_matrix(pd.DataFrame(array.ravel().tolist()))
     numeric = array.dtype.kind in "biuf"
     if not array.ndim or not array.size or (array.ndim == 1 and numeric):
         return None
