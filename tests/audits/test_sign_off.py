@@ -159,3 +159,10 @@ def test_the_weights_of_a_linear_model_tell_more_than_its_outputs():
     for attacks in ({"weights": True}, {"image_views": 2}):
         with pytest.raises(jaxdgp.InputError, match=next(iter(attacks))):
             audit(trees(), attacks=attacks)
+
+
+def test_a_linear_classifiers_head_gives_its_log_odds():
+    model = jaxdgp.Classifier("lda").fit(X, Y)
+    features, kernel = user_models.linear_head(make_pipeline(model), X)
+    odds = np.diff(np.log(model.predict_proba(X))).ravel()
+    assert np.ptp(odds - np.diff(features @ kernel).ravel()) < 1e-3 < np.ptp(odds)
