@@ -65,6 +65,15 @@ def test_a_code_for_a_blank_must_show_through_the_noise(holders, is_found):
     assert encode(table, encoding)[0, [0, 4]].tolist() == [0, is_found]
 
 
+@pytest.mark.parametrize("form", [pd.DataFrame, np.asarray])
+def test_a_private_model_learns_from_a_column_with_a_code(form):
+    rng = np.random.default_rng(0)
+    x, gone = rng.normal(55, 12, (3000, 2)), rng.random(3000) < 0.2
+    y, x[gone, 1] = x[:, 1] > 55, -9999
+    model = jaxdgp.Classifier("dp_lda").fit(form(x), y)
+    assert np.mean(model.predict(form(x))[~gone] == y[~gone]) > 0.9
+
+
 def test_copies_of_a_row_are_one_unit():
     X, y = np.random.default_rng(0).normal(size=(420, 6)).round(3), np.arange(420) < 20
     rows = np.r_[np.arange(420), np.repeat(np.arange(20), 19)]

@@ -175,7 +175,7 @@ def encode(columns: Columns, encoding: Mapping[str, Any]) -> np.ndarray:
     if (spare := encoding.get("width", 0) - sum(part.shape[1] for part in parts)) > 0:
         parts.append(np.zeros((len(columns), spare), bool))
     features = np.concatenate(parts, 1, dtype=np.float32) if len(parts) > 1 else parts[0]
-    return np.ascontiguousarray(features[:, : encoding.get("width")])
+    return np.ascontiguousarray(features[:, : encoding.get("width") or None])
 
 
 def reencoded(dataset: Dataset, encoding: Mapping[str, Any]) -> Dataset:

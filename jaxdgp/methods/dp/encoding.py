@@ -47,11 +47,18 @@ def table_encoding(
         rng=rng,
         named=table.blanks,
     )
-    codes = numbers.pop("codes")
+    found, room = (
+        numbers.pop("codes"),
+        width - table.numbers.shape[1] - sum(map(len, levels.values())),
+    )
+    codes, named_blanks = (
+        found[:room],
+        [list(pair) for pair in table.blanks if list(pair) not in found],
+    )
     encoding = {key: exact[key] for key in ("id", "input", "columns") if key in exact} | {
         "numbers": numbers,
         "codes": codes,
-        "blanks": [[place, code] for place, code in table.blanks if [place, code] not in codes],
+        "blanks": found[room:] + named_blanks,
         "far_codes": list(blank_codes.FAR_CODES),
         "width": width,
     }
