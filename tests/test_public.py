@@ -16,9 +16,10 @@ PUBLIC = {
     "audit": (
         "* labels member logits probs classes id domain split object group attributes "
         "reference_logits reference_probs reference_member attacks target_objects delta seed "
-        "workdir true_class_probs predicted covariates random_split"
+        "workdir true_class_probs predicted covariates random_split "
+        "target loss reference_predicted reference_loss"
     ),
-    "audit_model": "model X y member * fit references domain group attributes seed workdir",
+    "audit_model": "model X y member * fit references domain group attributes seed workdir loss attacks",
     "get_config": "name overrides",
     "get_study_config": "name overrides",
     "load_model": "workdir * trust_code",

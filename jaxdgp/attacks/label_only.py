@@ -6,7 +6,7 @@ from ml_collections import ConfigDict
 from jaxdgp.attacks.core.protocol import Cut, Evidence, shared_options
 
 NEEDS = ("top_class",)
-AUDITS_ONLY = SCALE_FREE = True
+AUDITS_ONLY = True
 default_config = shared_options()
 
 

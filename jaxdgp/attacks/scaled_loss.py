@@ -1,15 +1,20 @@
 """Scaled loss: the loss attack, on logits that are first brought to a standard sharpness."""
 
-import numpy as np
 from ml_collections import ConfigDict
 
+from jaxdgp.attacks.core.arrays import Array
+from jaxdgp.attacks.core.panel import Panel
 from jaxdgp.attacks.core.protocol import Evidence, shared_options
-from jaxdgp.attacks.core.rows import scaled_margins
 
-# Elsewhere `best` always has references, whose attacks are free of the scale too.
-AUDITS_ONLY = SCALE_FREE = True
+NEEDS = ("outputs", "panel")
+SCALE_FREE = True
 default_config = shared_options()
 
 
-def score(config: ConfigDict, evidence: Evidence) -> np.ndarray:
-    return scaled_margins(evidence.logits, evidence.labels)
+def fit(config: ConfigDict, practice: Panel | None) -> tuple[()]:
+    """The panel's margins have that sharpness already."""
+    return ()
+
+
+def score(config: ConfigDict, evidence: Evidence) -> Array:
+    return evidence.panel.attacked(evidence.panel.signals[0])

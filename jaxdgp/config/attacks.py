@@ -58,7 +58,7 @@ _COLUMNS: tuple[str, ...] = (
     "group",
     "margin",
 )
-_COLUMNS += ("correct", "flagged", "flagged_at_fpr")
+_COLUMNS += ("correct", "flagged", "flagged_at_fpr", "target", "stored")
 
 
 def attack_defaults() -> ConfigDict:

@@ -26,6 +26,7 @@ from jaxdgp.evaluation.contrasts import Design, design_contrasts
 from jaxdgp.evaluation.epsilon import epsilon_lower_bound
 from jaxdgp.evaluation.learners import Task, fit_learners
 from jaxdgp.evaluation.matched import covariate_table, match, scores_to_match
+from jaxdgp.evaluation.panels import Panels
 from jaxdgp.evaluation.references import reference_evidence
 from jaxdgp.evaluation.rounding import rounded_measures
 from jaxdgp.types import Measure, Predictions, References
@@ -103,6 +104,10 @@ def evaluate_leakage(
     if predictions.loss_only:
         attacks = [attack for attack in attacks if attack.name not in _OF_CLASSES]
     evidence, biased = gather_evidence(predictions, references, design, notes)
+    if audit and "logits" in evidence and "panel" not in evidence:
+        nobody = np.zeros((0, len(groups)), bool)
+        labels, logits = predictions.labels, [predictions.logits]
+        evidence["panel"] = Panels(labels, logits, nobody, fitting=design.fitting)
     scores, inferred = run_attacks(
         predictions, design, attacks, attributes, evidence, groups, config, seed, notes
     )

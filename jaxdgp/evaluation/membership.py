@@ -90,14 +90,10 @@ def strongest(
         key=lambda attack: -found[attack][0],
     )
     values = np.array([found[attack] for attack in rivals], float)
-    steady = [attack for attack in rivals if attack.is_scale_free]
-    if any("references" in attack.needs for attack in steady):
-        # A run and its audit then pick alike.
-        steady = [attack for attack in steady if not attack.audits_only]
-    if steady:
+    if any(attack.is_scale_free for attack in rivals):
         # Models that share their records are worth less than their number.
         errors = _standard_errors(values.max(0)[2:], *contrast.picking.sizes) / models**0.25
-        values[[not (a in steady or a.is_users) for a in rivals]] -= _CLEAR_LEAD * errors
+        values[[not (a.is_scale_free or a.is_users) for a in rivals]] -= _CLEAR_LEAD * errors
     places = {"accuracy": 1, "auc": 0, **{f"tpr@{r}": 2 + at for at, r in enumerate(RATES)}}
     return {name: rivals[values[:, at].argmax()] for name, at in places.items()}
 

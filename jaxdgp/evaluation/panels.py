@@ -135,7 +135,8 @@ class Panels:
 
     def _practice(self, signals: np.ndarray, allowed: np.ndarray) -> Panel | None:
         """Each known model in turn, with the others as its references."""
-        member = self._member[self._known]
+        if len(member := self._member[self._known]) <= _FEWEST_REFERENCES:
+            return None
         rows = np.flatnonzero(allowed & self._plain & member.any(0) & ~member.all(0))
         rows = np.sort(np.random.default_rng(0).permutation(rows)[: _MOST_EXAMPLES // len(member)])
         member = member[:, rows]

@@ -39,12 +39,13 @@ def attack_again(
     logits = in_blocks(change, evidence["logits"][rows])
     parts = {"labels": labels, "classes": evidence["classes"][rows], "logits": logits}
     parts |= {"margins": margins(logits, labels), "correct": is_correct(logits, labels)}
+    theirs, member = [], np.zeros((0, len(rows)), bool)
     if "reference_logits" in evidence:
         theirs = [in_blocks(change, each[rows]) for each in evidence["reference_logits"]]
         member = evidence["reference_member"][:, rows]
         parts |= reference_parts(np.stack([margins(each, labels) for each in theirs]), member)
         parts["reference_logits"], parts["online"] = None, evidence["online"]
-        parts["panel"] = Panels(labels, [logits, *theirs], member, fitting=fitting)
+    parts["panel"] = Panels(labels, [logits, *theirs], member, fitting=fitting)
     attacks = [a for a in attacks if not a.is_users and a.sees_model and a.access == "outputs"]
     return rows, few, score_contrasts(attacks, {few: parts}, fitting)[few.name]
 

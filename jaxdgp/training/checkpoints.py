@@ -179,11 +179,3 @@ def _restore(marker: bytes, path: files.Path) -> Snapshot:
 def model_paths(folder: files.Path) -> list[files.Path]:
     """The marker and the folder of the model that a run kept."""
     return [folder / "checkpoints" / name for name in (f"{MODEL}.json", MODEL)]
-
-
-def read_model(folder: files.Path) -> dict[str, Any]:
-    """The Flax variables of the model that a run kept."""
-    try:
-        return nest(MODEL, Checkpoints(folder / "checkpoints").read(MODEL).arrays)
-    except Damaged as error:
-        raise Damaged(f"{error} Run its training command again, or restore it.") from error

@@ -73,5 +73,5 @@ def test_references_that_favour_members_are_not_trusted(grid, attack):
     assert any("give membership away" in note for note in leakage.notes)
     assert "lira" in named(leakage, "iid")
     fair = {attack.name for attack in trusted(leakage.scores["iid"], leakage.biased)}
-    assert fair == {"loss", "entropy", "modified_entropy"}
+    assert fair == {"loss", "scaled_loss", "entropy", "modified_entropy"}
     assert {attack.name for attack in leakage.best["iid"].values()} <= fair

@@ -86,11 +86,12 @@ def test_an_audit_of_one_model_gives_the_scores_and_figures_that_its_fleet_did(f
     scores = scores_of(fleet)
     for name, column in {"loss": "margin", "lira": "lira", "lira_offline": "lira_offline"}.items():
         np.testing.assert_allclose(audit.records[column], scores[name][5], rtol=1e-5, atol=2e-5)
-    assert len(scores) == 8
+    assert len(scores) == 9
     for name in scores:
         own, metric = by_model(found, f"mi/iid/{name}/auc")[5], f"mi/iid/{name}/auc"
         if name in FITTED:
             assert np.corrcoef(audit.records[name], scores[name][5])[0, 1] > 0.9
+        if name in (*FITTED, "scaled_loss"):  # They are scored on a half, and the halves differ.
             assert own.ci_low < audit.metrics[metric] < own.ci_high
         else:
             assert audit.metrics[metric] == pytest.approx(own.value, abs=1e-4)

@@ -136,7 +136,7 @@ class FleetScores(WithReferences):
     def __init__(self, fleet: Fleet, attacks: Sequence[Attack], brief: bool = False) -> None:
         attacks = [attack for attack in attacks if not brief or attack.access == "outputs"]
         self.attacks = [attack for attack in attacks if attack.row_by_row or attack.on_panel]
-        alone = tuple(attack for attack in self.attacks if "references" not in attack.needs)
+        alone = tuple(a for a in self.attacks if a.row_by_row and "references" not in a.needs)
         labels, parts = fleet.pool.rows.labels, []
         for block in blocks(len(fleet), fleet.models[0].logits.size):
             logits = np.stack([model.logits for model in fleet.models[block]])

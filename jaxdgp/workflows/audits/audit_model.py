@@ -217,7 +217,10 @@ def _references(
     trainer = functools.partial(
         user_models.train_and_score, recipe, like, bool(predictions.signals)
     )
-    return train_references(trainer, predictions, halves, seed, store, recipe.fit is not None)
+    own_fit = recipe.fit is not None
+    # Each worker process would claim most of an accelerator's memory for itself.
+    in_turn = own_fit or (user_models.trains_with_jax(recipe.model) and ops.path() != "cpu")
+    return train_references(trainer, predictions, halves, seed, store, own_fit, in_turn)
 
 
 def _a_half(group: Any, rows: int, seed: int) -> np.ndarray:

@@ -64,8 +64,9 @@ def train_references(
     seed: int,
     store: ReferenceStore | None,
     own_fit: bool,
+    in_turn: bool,
 ) -> References:
-    """A user's own `fit` may not be ready for worker processes, and may have changed."""
+    """A user's own `fit` may have changed. ``in_turn`` keeps the work in this process."""
     seeds = [int(generator(seed, f"reference {i}").integers(2**31)) for i in range(len(halves))]
     found: dict[int, dict[str, np.ndarray]] = {}
     jobs: dict[int, dict] = {
@@ -87,7 +88,7 @@ def train_references(
         found, jobs = found | kept, {index: job for index, job in jobs.items() if index not in kept}
         _say_what_is_kept(store.folder, len(kept))
     with progress("Reference models", len(halves), "model", len(found)) as advance:
-        for index, outputs in _run(trainer, jobs, side_by_side=not own_fit):
+        for index, outputs in _run(trainer, jobs, side_by_side=not in_turn):
             found[index] = arrays(outputs, index)
             if store:
                 store.write(halves[index], seeds[index], found[index])

@@ -233,6 +233,12 @@ def refuse_frozen(model: Any) -> None:
             )
 
 
+def trains_with_jax(model: Any) -> bool:
+    """Whether an estimator is a `jaxdgp.Classifier`, or holds one."""
+    parts = model, *model.get_params().values()
+    return any(type(part).__module__.startswith("jaxdgp.") for part in parts)
+
+
 def _seeds(model: Any, seed: int) -> dict[str, Any]:
     """The settings that give a clone a seed of its own."""
     found: dict[str, Any] = {}
