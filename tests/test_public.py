@@ -19,7 +19,9 @@ PUBLIC = {
         "workdir true_class_probs predicted covariates random_split "
         "target loss reference_predicted reference_loss"
     ),
-    "audit_model": "model X y member * fit references domain group attributes seed workdir loss attacks",
+    "audit_model": (
+        "model X y member * fit references domain group attributes seed workdir loss attacks"
+    ),
     "get_config": "name overrides",
     "get_study_config": "name overrides",
     "load_model": "workdir * trust_code",

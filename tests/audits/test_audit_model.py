@@ -199,6 +199,19 @@ def test_worker_processes_give_the_same_references(prepared, monkeypatch):
     np.testing.assert_array_equal(apart[1:], here[1:, :, ::-1])
 
 
+def test_on_an_accelerator_a_classifiers_references_train_in_this_process(prepared, monkeypatch):
+    started = []
+    monkeypatch.setattr(reference_training, "_SECONDS_WORTH_WORKERS", 0)
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 64)
+    parallel = joblib.Parallel
+    monkeypatch.setattr(joblib, "Parallel", lambda n, **k: started.append(n) or parallel(1, **k))
+    model = jaxdgp.Classifier("logistic").fit(X[MEMBER], Y[MEMBER])
+    for path in ("cpu", "accelerator"):
+        with jaxdgp.extend.force_path(path):
+            prepared(model)
+    assert started[0] > started[1] == 1
+
+
 def test_a_workdir_keeps_references_for_this_model_and_data_alone(prepared, tmp_path, caplog):
     calls = []
 

@@ -13,6 +13,7 @@ import numpy as np
 from jaxdgp.errors import InputError
 from jaxdgp.evaluation.columns import encode
 from jaxdgp.evaluation.panels import FEWEST_MODELS
+from jaxdgp.models.nn import ops
 from jaxdgp.seeding import generator
 from jaxdgp.storage import files
 from jaxdgp.storage.swap import LockedFolder
