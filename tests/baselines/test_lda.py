@@ -170,8 +170,8 @@ def test_the_noise_is_secret_unless_it_says_that_there_is_no_guarantee(monkeypat
 
 
 @pytest.mark.parametrize("method", ["lda", "dp_lda"])
-def test_a_class_of_one_row_does_not_take_over(method):
-    frame = sites(900)
+def test_every_column_counts_and_a_class_of_one_row_does_not_take_over(method):
+    frame = sites(900).assign(label=lambda each: (each["ward"] == "west").astype(int))
     frame.loc[0, "label"] = 2
     X, y = frame[["dose", "weight", "ward"]], frame["label"]
-    assert jaxdgp.Classifier(method).fit(X, y, frame["domain"]).score(X, y) > 0.75
+    assert jaxdgp.Classifier(method).fit(X, y, frame["domain"]).score(X, y) > 0.95

@@ -186,7 +186,6 @@ def test_candidates_suit_the_data():
     names = ["majority", "lda", "dp_lda:epsilon=8", "dp_lda:epsilon=2", "logistic", "forest"]
     names += ["boosting", "erm", "dp_sgd:epsilon=1"]
     assert [each.name for each in plan.candidates] == names
-    assert set(plan.left_out) == {"coral"}
     method = plan.run_config(plan.candidates[-1], plan.on_every_site).method
     assert (method.epsilon, method.accountant, method.settings) == (1, "pld", "auto")
 

@@ -152,7 +152,7 @@ def test_a_file_that_disagrees_is_not_written_and_no_other_is_replaced(monkeypat
 
     refused("mine.onnx", 2, "holds something else")
     refused("model.csv", 2, "must name a .onnx file")
-    monkeypatch.setattr("jaxdgp.export.columns.LIMIT", 2.0)
+    monkeypatch.setattr("jaxdgp.export.columns.limits", lambda numbers: np.array(2.0))
     refused("model.onnx", 1, "so nothing was written")
     assert Path("model.onnx").read_bytes() == before
     monkeypatch.setitem(sys.modules, "onnxruntime", None)

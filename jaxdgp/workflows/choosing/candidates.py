@@ -154,7 +154,7 @@ def make_plan(
     # Each model's references are the other pairs, and LiRA needs a spread among them.
     require_range("fleet", plan.fleet, 6)
     named = convert("methods", study.get("methods"), tuple)
-    usual = [method for method in _ORDER if not (images and method in _TREES)]
+    usual = [method for method in _ORDER if method not in (_TREES if images else ("coral",))]
     if data.object or data.rotations:
         usual.append("perfect_match")
     methods = [m for m in _ORDER if m in (YARDSTICK, *(named or usual))]
