@@ -16,6 +16,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
+import jaxdgp.extend
 from jaxdgp.attacks.core.rows import margins
 from jaxdgp.errors import InputError
 from jaxdgp.workflows.audits import audit_model as module
