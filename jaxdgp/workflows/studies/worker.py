@@ -1,4 +1,4 @@
-"""One of `run_workers`' processes, whose arguments are ``FOLDER I N CORE``."""
+"""One of `run_workers`' processes, whose arguments are ``FOLDER I N CORE WORKERS``."""
 
 import dataclasses
 import os
@@ -15,7 +15,7 @@ def _end_with_the_study() -> None:
     os.kill(os.getpid(), signal.SIGTERM)
 
 
-def main(folder: str, index: str, count: str, core: str) -> None:
+def main(folder: str, index: str, count: str, core: str, workers: str) -> None:
     cores.take_one(int(core))
     threading.Thread(target=_end_with_the_study, daemon=True).start()
     # As in the command, no file in the current folder may stand in for an installed package.
@@ -28,7 +28,7 @@ def main(folder: str, index: str, count: str, core: str) -> None:
         study = Study(get_study_config(f"{folder}/config.json"), folder)
         *jobs, last = share(study, (int(index), int(count)))
         # By then the other cores are free, and the study's own process can use them all.
-        work([*jobs, dataclasses.replace(last, trains_only=True)], "runs")
+        work([*jobs, dataclasses.replace(last, trains_only=int(workers) > 1)], "runs")
 
 
 if __name__ == "__main__":

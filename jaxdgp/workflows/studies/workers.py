@@ -102,7 +102,7 @@ def at_work(
         yield [
             stack.enter_context(
                 subprocess.Popen(
-                    [*command, str(index)],
+                    [*command, str(index), str(count)],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
