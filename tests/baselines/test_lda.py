@@ -91,6 +91,14 @@ def test_a_feature_that_moves_with_the_domain_counts_for_less(method):
     assert abs(stable[1] / stable[0]) < plain[1] / plain[0] / 2
 
 
+def test_with_few_rows_the_noise_on_the_counts_does_not_outweigh_the_features():
+    rng, labels = np.random.default_rng(0), np.arange(150) % 3
+    inputs = 12 * np.eye(3, 200)[labels] + rng.normal(size=(150, 200))
+    run = trained("dp_lda", inputs, labels, epsilon=2.0)
+    logits = predict(run.setup, run.kept_variables, run.setup.rows)
+    assert np.mean(logits.argmax(1) == labels) > 0.9
+
+
 @pytest.fixture
 def releases(monkeypatch):
     """The sums before and after their noise, and its deviations, of each fit."""

@@ -144,7 +144,9 @@ def _solve(
     kernel = means @ inverse
     # Noise lengthens a mean, which would count against a small class.
     lengths = jnp.maximum(jnp.sum(kernel * means, 1) - noise * jnp.trace(inverse), 0)
-    # Shrinkage makes the scores too timid. This factor undoes that, as far as classes are Gaussian.
+    # What was added makes the scores too timid. This undoes that, as far as classes are Gaussian.
+    # A variance that the noise hides is taken to be at most a few times the mean one.
     apart = trust * sizes @ (means @ vectors) ** 2 * precisions + 1e-12
-    factor = trust / jnp.maximum(apart @ (1 - precisions * shrinkage / width) / apart.sum(), 0.1)
+    variances = jnp.maximum(values + jnp.minimum(edge / 2, 4 / width), 0.1 * shrinkage / width)
+    factor = trust * apart.sum() / (apart @ (precisions * variances))
     return factor * kernel.T, -factor * (lengths / 2 + kernel @ centre), jnp.log(sizes / rows)
