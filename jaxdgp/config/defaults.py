@@ -20,7 +20,7 @@ def section_defaults(section: str, name: str) -> ConfigDict:
     config.unlock()
     config.name = name
     shared = {
-        "data": {"seed": placeholder(int), "canaries": 0},
+        "data": {"seed": placeholder(int), "canaries": 0, "canary_copies": False},
         "model": {
             "dtype": "float32",
             "pretrained": placeholder(str),

@@ -6,6 +6,7 @@ for two of their own, and so count in no accuracy and in no other contrast.
 """
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 
@@ -18,9 +19,15 @@ from jaxdgp.types import CANARY, CANARY_TEST, CANARY_TRAIN, TARGET_SPLITS, TEST,
 _HARMLESS_SHARE = 0.01
 
 
-def plant_canaries(dataset: Dataset, count: int, seed: int) -> Dataset:
-    """Makes canaries of the sources' training and test records. More keep the earlier ones."""
+def plant_canaries(dataset: Dataset, count: int, seed: int, copies: bool = False) -> Dataset:
+    """Makes canaries of the sources' training and test records. More keep the earlier ones.
+
+    With ``copies`` those records stay as they are, and the canaries are copies of them. A model
+    that only learns from another's answers then still shows the wrong label, through the original.
+    """
     require_range("data.canaries", count, 0)
+    if copies and not count:
+        raise InputError("data.canary_copies has no effect without data.canaries. Set that too.")
     if not count:
         return dataset
     name, units = _units(dataset)
@@ -37,16 +44,23 @@ def plant_canaries(dataset: Dataset, count: int, seed: int) -> Dataset:
     # One step along the classes for each: wrong in every row, even where their labels differ.
     steps, heads = rng.integers(1, classes, size)[units], (rng.random(size) < 0.5)[units]
     wrong = ((dataset.labels + steps) % classes).astype(dataset.labels.dtype)
-    share = count / len(pool)
+    share, what = count / len(pool), "have copies that are" if copies else "are"
     note = (
-        f"{count:,} of the sources' {len(pool):,} training and test {name}s are canaries, with a "
-        "wrong label. They count in no accuracy and in no other contrast."
+        f"{count:,} of the sources' {len(pool):,} training and test {name}s {what} canaries, with "
+        "a wrong label. They count in no accuracy and in no other contrast."
     )
     if count > np.ceil(_HARMLESS_SHARE * len(pool)):
         note += (
             f" At {share:.1%} they are label noise that changes the model: to compare methods, "
             f"keep them to {_HARMLESS_SHARE:.0%}."
         )
+    if copies:
+        rows = np.flatnonzero(chosen & np.isin(dataset.domains, dataset.sources))
+        dataset, chosen = (
+            _with_copies(dataset, rows),
+            np.arange(len(units) + len(rows)) >= len(units),
+        )
+        wrong, heads = (np.append(each, each[rows]) for each in (wrong, heads))
     planted = dataclasses.replace(
         dataset,
         labels=np.where(chosen, wrong, dataset.labels),
@@ -67,6 +81,28 @@ def canary_halves(dataset: Dataset, count: int, seed: int) -> np.ndarray:
             heads = generator(seed, f"canary pair {model // 2}").random(units.max() + 1) < 0.5
             halves[model, rows] = heads[units] ^ bool(model % 2)
     return halves
+
+
+def _with_copies(dataset: Dataset, rows: np.ndarray) -> Dataset:
+    """Some rows once more at the end, as records, objects and patients of their own."""
+    every = np.append(np.arange(len(dataset.labels)), rows)
+
+    def renamed(column: np.ndarray | None) -> Any:
+        if column is None:
+            return None
+        if column.dtype.kind in "iu":
+            return np.append(column, column.max() + 1 + column[rows] - column.min())
+        return np.array([*map(str, column), *(f"copy of {each}" for each in column[rows])])
+
+    return dataclasses.replace(
+        dataset,
+        inputs=dataset.take(every),
+        inputs_digest="",
+        columns=dataset.columns and dataset.columns.take(every),
+        attributes={name: column[every] for name, column in dataset.attributes.items()},
+        **{name: getattr(dataset, name)[every] for name in ("labels", "domains", "splits")},
+        **{name: renamed(getattr(dataset, name)) for name in ("ids", "objects", "groups")},
+    )
 
 
 def _units(dataset: Dataset) -> tuple[str, np.ndarray]:

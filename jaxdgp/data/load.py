@@ -40,8 +40,8 @@ def load_dataset(config: ConfigDict) -> Dataset:
         dataset = module.load(config)
         check_dataset(dataset, config.name, validates=not holds_nothing_out(config))
         # A user's dataset may have an option of this name, with a meaning of its own.
-        if config.get("canaries") and "canaries" not in module.default_config():
-            dataset = plant_canaries(dataset, config.canaries, config.seed)
+        if "canaries" in config and "canaries" not in module.default_config():
+            dataset = plant_canaries(dataset, config.canaries, config.seed, config.canary_copies)
         _kept[key] = dataset
     _kept.move_to_end(key)
     while len(_kept) > _KEPT_DATASETS or (len(_kept) > 1 and _bytes_held() > _KEPT_BYTES):

@@ -16,6 +16,7 @@ _ATTACKS_BEFORE = {"attacks.extra": [], "attacks.image_views": 0, "attacks.weigh
 # What a run did before a key existed: for all runs, and for one dataset's or method's.
 _BEFORE: dict[str, Any] = {
     "data.canaries": 0,
+    "data.canary_copies": False,
     "model.freeze": "none",
     "model.neck": [],
     "train.augment": "none",

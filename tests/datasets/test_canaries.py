@@ -36,6 +36,23 @@ def test_a_canary_is_an_object_with_one_wrong_label_and_one_coin(plain):
     assert "At 25.0% they are label noise" in data.notes[-1]
 
 
+def test_a_copied_canary_is_a_record_of_its_own_and_leaves_its_original(plain):
+    keys = {"data__per_domain": 200, "data__canaries": 20, "data__canary_copies": True}
+    data, count = load_dataset(tiny_config(**keys).data), len(plain.labels)
+    np.testing.assert_array_equal(np.flatnonzero(is_canary(data)), count + np.arange(60))
+    for column in ("inputs", "labels", "splits", "objects"):
+        np.testing.assert_array_equal(getattr(data, column)[:count], getattr(plain, column))
+    originals = {
+        image.tobytes(): label for image, label in zip(plain.inputs, plain.labels, strict=True)
+    }
+    for image, label in zip(data.inputs[count:], data.labels[count:], strict=True):
+        assert originals[image.tobytes()] != label
+    assert len(set(data.objects[count:]) - set(plain.objects)) == 20
+    assert len(set(data.ids)) == count + 60
+    first, second = reference_members(data, 2, 0)[:, count:]
+    assert (first != second).all()
+
+
 def test_coins_are_tossed_and_owe_nothing_to_the_split(plain):
     heads, stayed = [], []
     for seed in range(60):

@@ -17,7 +17,16 @@ from jaxdgp.workflows.runs.run import dataset_for
 from jaxdgp.workflows.studies.per_method import own_settings
 
 # A search on fewer rows, or on another split of them, is still a search on this data.
-_SIZES = ("seed", "canaries", "per_domain", "rows", "val_fraction", "test_fraction", "keep_copies")
+_SIZES: tuple[str, ...] = (
+    "seed",
+    "canaries",
+    "per_domain",
+    "rows",
+    "val_fraction",
+    "test_fraction",
+    "keep_copies",
+)
+_SIZES += ("canary_copies",)
 
 
 class Tuning:
