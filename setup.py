@@ -14,16 +14,18 @@ EXTRAS = {
     "dp": ["dp-accounting>=0.5"],
     "dicom": [
         "pydicom>=3",
-        "python-gdcm>=3.0.10",
-        "pyjpegls>=1.2",
+        "python-gdcm>=3.0.22",
+        "pyjpegls>=1.5",
         "pylibjpeg>=2",
         "pylibjpeg-openjpeg>=2",
     ],
     "pretrained": ["huggingface-hub>=0.30", "safetensors>=0.4"],
-    "onnx": ["onnx>=1.16", "onnxruntime>=1.18"],
+    "onnx": ["onnx>=1.17", "onnxruntime>=1.19"],
     "stats": ["pyreadstat>=1.3.2"],
     "bench": ["opacus>=1.5.3", "torch>=2.6"],
 }
+# Later PyTorch brings CUDA 13, and with it a second cuDNN.
+EXTRAS["bench-cuda12"] = [*EXTRAS["cuda12"], *EXTRAS["bench"], "torch<2.11"]
 EXTRAS["dev"] = [
     *EXTRAS["causal"],
     *EXTRAS["dp"],
@@ -69,7 +71,7 @@ setup(
         "beautifulsoup4>=4.12",
         "cloudpickle>=3",
         "etils[epath]>=1.12",
-        "flax>=0.12",
+        "flax>=0.12.7",
         "jax>=0.10",
         "jinja2>=3.1",
         "joblib>=1.4",

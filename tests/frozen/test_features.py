@@ -235,3 +235,12 @@ def test_a_killed_process_of_two_devices_leaves_its_work(extractor, expected, ch
     assert list(tmp_path.rglob("*.lock"))
     assert_same(features_of(dataset_of(IMAGES), extractor), expected)
     assert extractor.computed == 24
+
+
+def test_full_precision_gets_a_program_of_its_own(tmp_path):
+    extractor, traced = Extractor(section(write_dinov2(tmp_path)), SPEC), []
+    view = View("spy", 0, lambda _, x: traced.append(jax.config.jax_default_matmul_precision) or x)
+    for precision in (None, "highest", None):
+        with jax.default_matmul_precision(precision):
+            extractor(IMAGES[:2], view)
+    assert traced == [None, "highest"]

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from jaxdgp.errors import InputError
+from jaxdgp.models.nn import pretrained
 from jaxdgp.models.nn.classifier import init_variables
 from jaxdgp.models.nn.pretrained import digest
 from tests.support import resnet_tensors
@@ -74,6 +75,23 @@ def test_a_failed_download_is_an_error_and_no_random_start(make_model, monkeypat
     monkeypatch.setattr(pytest.importorskip("huggingface_hub"), "hf_hub_download", refuse)
     with pytest.raises(InputError, match=r"cannot fetch owner/name.*\(403 Forbidden\).*by hand"):
         make_model("resnet18", (8, 8, 3), pretrained="owner/name")
+
+
+def test_a_file_that_the_hub_lacks_is_absent_and_one_out_of_reach_is_an_error(monkeypatch):
+    hub = pytest.importorskip("huggingface_hub")
+
+    def fetch(name, file):
+        is_offline = name == "owner/offline"
+        raise (hub.errors.LocalEntryNotFoundError if is_offline else hub.errors.EntryNotFoundError)(
+            "No"
+        )
+
+    monkeypatch.setattr(hub, "hf_hub_download", fetch)
+    assert pretrained.read_normalisation("owner/bare", pretrained.IMAGENET) == pretrained.IMAGENET
+    with pytest.raises(InputError, match="cannot fetch"):
+        pretrained.read_settings("owner/offline")
+    with pytest.raises(InputError, match=r"has no model\.safetensors"):
+        pretrained.find_weights("owner/bare")
 
 
 @pytest.mark.slow

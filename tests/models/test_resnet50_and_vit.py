@@ -39,6 +39,8 @@ def test_a_checkpoint_states_its_normalisation_or_gets_the_usual(tmp_path, caplo
         ("vit", (14, 14, 3), {"image_size": [21, 14]}, "not a single number"),
         ("vit", (14, 14, 3), {"num_hidden_layers": 2}, "block1_.* is missing"),
         ("resnet50", (8, 8, 3), {"downsample_in_bottleneck": True}, "in_bottleneck=True"),
+        ("resnet50", (8, 8, 3), {"architecture": "resnetaa50"}, "resnetaa50, and only resnet50"),
+        ("resnet18", (8, 8, 3), {"architecture": "resnetblur18"}, "only resnet18"),
     ],
 )
 def test_refusals(make_model, tmp_path, name, shape, settings, message):

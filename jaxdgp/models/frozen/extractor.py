@@ -76,7 +76,7 @@ class Extractor:
         self.batch = _batch_per_device(spec) * self._mesh.size
         loops = jax.default_backend() == "cpu" and loops_well(config, spec)
         self._rounds = _CPU_ROUNDS if loops else 1
-        self._programs: dict[str | None, Callable[..., Array]] = {}
+        self._programs: dict[tuple[Any, ...], Callable[..., Array]] = {}
 
     def features(
         self, variables: Any, images: Array, view: View | None = None, seeds: Array | None = None
@@ -120,7 +120,9 @@ class Extractor:
             share[:] = np.asarray(found).reshape(-1, self.width)[: len(share)]
             return len(share)
 
-        if (name := view and view.name) not in self._programs and len(images):
+        # `export` asks for full precision, where an accelerator's usual program rounds.
+        name = view and view.name, jax.config.jax_default_matmul_precision  # type: ignore[attr-defined]
+        if name not in self._programs and len(images):
             program = jax.jit(functools.partial(self._in_turn, view))
             self._programs[name] = program.lower(*arguments(0)).compile()
         with ThreadPoolExecutor(threads) as pool:

@@ -132,6 +132,9 @@ def _check_pretrained(model: Classifier, config: ConfigDict, spec: DataSpec) -> 
             "channels. Set model.pretrained=None."
         )
     file = pretrained.find_weights(config.pretrained)
+    if not registry.is_users(config.name):
+        # timm has many variants with the very same tensors, such as resnetaa50.
+        pretrained.require_settings(config.pretrained, {"architecture": config.name})
     _check_fit(model, spec.input_shape, file, file.stat().st_mtime_ns)
 
 

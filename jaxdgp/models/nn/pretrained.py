@@ -28,7 +28,9 @@ IMAGENET: Normalisation = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 def find_weights(source: str) -> Path:
     """The safetensors file that ``model.pretrained`` names, downloaded if need be."""
-    return _local_weights(source) or _download(source)
+    if not (file := _local_weights(source) or _download(source)):
+        raise InputError(f"model.pretrained: {source} has no {_HUB_FILE}. Choose one that has.")
+    return file
 
 
 def _local_weights(source: str) -> Path | None:
@@ -47,11 +49,17 @@ def _local_weights(source: str) -> Path | None:
 
 
 @functools.cache
-def _download(name: str, file: str = _HUB_FILE) -> Path:
+def _download(name: str, file: str = _HUB_FILE) -> Path | None:
+    """None if the hub has that checkpoint without that file."""
     hub = import_extra("huggingface_hub", "pretrained", _PURPOSE)
     try:
         return Path(hub.hf_hub_download(name, file))
     except Exception as error:  # The hub's errors, its HTTP client's and the disk's share no base.
+        errors = hub.errors
+        if isinstance(error, errors.EntryNotFoundError) and not isinstance(
+            error, errors.LocalEntryNotFoundError
+        ):
+            return None
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise InputError(
             f"model.pretrained: cannot fetch {name} from the Hugging Face hub ({cause}). Check "
@@ -83,11 +91,11 @@ def _digest_of_version(file: Path, *version: int) -> str:
 
 
 def read_settings(source: str, name: str = _CONFIG) -> dict[str, Any]:
-    """One of a checkpoint's JSON files. It is empty where local weights come without it."""
+    """One of a checkpoint's JSON files. It is empty where the weights come without it."""
     weights = _local_weights(source)
     file = _download(source, name) if weights is None else weights.with_name(name)
     # Beside weights of another name, it may describe anything.
-    if weights is not None and not (weights.name == _HUB_FILE and file.is_file()):
+    if not file or (weights and not (weights.name == _HUB_FILE and file.is_file())):
         return {}
     settings = files.read_json(files.as_path(file))
     if not isinstance(settings, dict):
