@@ -90,6 +90,7 @@ setup(
         "scikit-learn>=1.6",
         "scipy>=1.13",
         "tensorflow-datasets>=4.9.9",
+        "threadpoolctl>=3.1",
         "tqdm>=4.66",
     ],
     extras_require=EXTRAS,

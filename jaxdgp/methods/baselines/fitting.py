@@ -8,12 +8,16 @@ from typing import Any
 import jax
 import numpy as np
 from ml_collections import ConfigDict
+from threadpoolctl import threadpool_limits
 
 from jaxdgp.errors import InputError
 from jaxdgp.methods.baselines.parameters import Params, always
 from jaxdgp.methods.phases.phase import Initial, Phase, Start
 from jaxdgp.types import DataSpec
 
+# Boosting's threads wait for each other at every split. On a small table, beside other work, that
+# makes a fit ten times as slow.
+_CELLS_WORTH_THREADS = 1_000_000
 # A `model` section. No config can hold `fitted`, so only a method can ask for this model.
 TREES = {"name": "trees", "fitted": True}
 
@@ -56,9 +60,11 @@ def estimator_phase(
         seed = int(jax.random.key_data(start.key)[-1])
         make = getattr(importlib.import_module(f"sklearn.{module}"), name)
         estimator = make(**options, random_state=seed)
-        with warnings.catch_warnings(record=True) as caught:
+        inputs = start.inputs() if reads_inputs else np.zeros((len(labels), 1))
+        threads = threadpool_limits(1 if inputs.size < _CELLS_WORTH_THREADS else None, "openmp")
+        with threads, warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", ConvergenceWarning)
-            estimator.fit(start.inputs() if reads_inputs else np.zeros((len(labels), 1)), labels)
+            estimator.fit(inputs, labels)
         notes = [
             f"The model is the {name} of scikit-learn {__version__}, fitted to each training row "
             "once. The `train` and `optim` keys play no part, and of `model` only a frozen "
