@@ -122,7 +122,9 @@ class Panels:
             self._fits[key] = attack.fit(self._practice(signals, self.fitting ^ swapped))
         if self._fits[key] is None:
             return None
-        scores = _in_blocks(attack, Panel(signals, self._member, chosen), self._fits[key], online)
+        scores = score_in_blocks(
+            attack, Panel(signals, self._member, chosen), self._fits[key], online
+        )
         if scores is None or attack.access == "outputs" or not self._pools:
             return scores
         return (self._pooling @ scores.T)[self._units].T
@@ -162,7 +164,7 @@ def _without_bias(margins: np.ndarray, labels: np.ndarray, pool: np.ndarray) -> 
     return margins - biases.astype("f4")[:, labels]
 
 
-def _in_blocks(attack: Attack, panel: Panel, fitted: Any, online: bool) -> np.ndarray | None:
+def score_in_blocks(attack: Attack, panel: Panel, fitted: Any, online: bool) -> np.ndarray | None:
     """One model is scored on the host. Many repay a compiled program, and run on the device."""
     models, rows = panel.member.shape
     many = len(panel.chosen) > 1

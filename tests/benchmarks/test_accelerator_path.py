@@ -6,6 +6,7 @@ import jax
 import numpy as np
 import pytest
 
+from jaxdgp.attacks.core.panel import Panel
 from jaxdgp.attacks.core.references import pooled_sums
 from jaxdgp.config.attacks import attack_defaults
 from jaxdgp.evaluation.attackers import load_attacks
@@ -94,11 +95,17 @@ def test_a_fleets_attacks_lower_too():
     given = workloads.fleet_margins(8, 50)
     chosen = ~np.eye(4, dtype=bool)
 
+    attacks = [a for a in load_attacks(attack_defaults(), False) if "references" in a.needs]
+    practice = Panel(given[0][None], given[1], chosen)
+    fits = {each: each.fit(practice) for each in attacks if each.on_panel}
+
     @jax.jit
     def attack(margins, member):
         pooled = pooled_sums(margins, member, chosen, member[0])
-        attacks = [a for a in load_attacks(attack_defaults(), False) if "references" in a.needs]
-        return compared_scores(tuple(attacks), margins, member, member[0], chosen, pooled)
+        by_row = tuple(each for each in attacks if each.row_by_row)
+        panel = Panel(margins[None], member, chosen)
+        learnt = [each.score_panel(panel, fitted, True) for each, fitted in fits.items()]
+        return compared_scores(by_row, margins, member, member[0], chosen, pooled), learnt
 
     exported = jax.export.export(attack, platforms=("cuda", "tpu"))(*given)
     assert "HIGHEST" in exported.mlir_module()

@@ -132,10 +132,10 @@ def test_it_grows_without_retraining_to_what_one_command_gives(copy, tmp_path):
 
 
 def test_a_stop_keeps_models_and_never_mixes_fleets_of_two_sizes(copy, monkeypatch):
-    def stop(job, setup, train=fleet_folder._train):
+    def stop(job, *rest, train=fleet_folder._train):
         if job.name == "forest-fleet":
             raise Interrupted(15)
-        train(job, setup)
+        train(job, *rest)
 
     monkeypatch.setattr(fleet_folder, "_train", stop)
     with pytest.raises(Interrupted):

@@ -290,7 +290,7 @@ def test_a_study_takes_the_plain_baselines(tmp_path, capsys, monkeypatch):
 
     config = get_study_config("custom", settings | {"methods": "erm", "search.trials": 0})
     advice = Study(config, tmp_path / "alone").record.advice
-    assert "--config.methods=boosting,forest,logistic,majority`" in advice
+    assert "--config.methods=boosting,dp_lda,forest,lda,logistic,majority`" in advice
     assert not Study(config, tmp_path / "out").record.advice
 
 

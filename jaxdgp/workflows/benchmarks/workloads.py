@@ -7,9 +7,11 @@ import jax
 import numpy as np
 
 from jaxdgp.attacks import classifier_logits, fit_classifier
+from jaxdgp.attacks.core.panel import Panel
 from jaxdgp.config.attacks import attack_defaults
 from jaxdgp.evaluation.attackers import load_attacks
 from jaxdgp.evaluation.fleets.scores import WithReferences
+from jaxdgp.evaluation.panels import score_in_blocks
 from jaxdgp.methods.matching.by_class import ranks_by_class
 from jaxdgp.methods.phases.pairing import nearest_table
 from jaxdgp.methods.phases.phase import Sources
@@ -95,14 +97,15 @@ def fleet_margins(models: int, rows: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def reference_attacks(margins: np.ndarray, member: np.ndarray, a: float) -> list[np.ndarray]:
-    """LiRA and RMIA, online and offline, as a fleet computes them."""
+    """LiRA and RMIA, online and offline, as a fleet computes them once the temperature is 1."""
     config = attack_defaults()
     config.rmia_a = a
     labels = np.zeros(margins.shape[1], np.int32)
-    fleet = WithReferences(load_attacks(config, audit=False), margins, member, labels)
-    scores = fleet.compared(len(margins))
-    wanted = ("lira", True), ("lira_offline", False), ("rmia", True), ("rmia", False)
-    return [scores[key] for key in wanted]
+    attacks = {each.name: each for each in load_attacks(config, audit=False)}
+    lira = WithReferences([*attacks.values()], margins, member, labels).compared(len(margins))
+    panel = Panel(margins[None], member, ~np.eye(len(margins) // 2, dtype=bool))
+    rmia = [score_in_blocks(attacks["rmia"], panel, 1.0, online) for online in (True, False)]
+    return [lira["lira", True], lira["lira_offline", False], *map(np.asarray, rmia)]
 
 
 def train_models(setup: RunSetup, models: int) -> int:
