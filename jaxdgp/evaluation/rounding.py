@@ -14,6 +14,7 @@ from jaxdgp.evaluation.contrasts import Contrast, Design, Sample
 from jaxdgp.evaluation.membership import membership_measures, pick_best
 from jaxdgp.evaluation.panels import Panels
 from jaxdgp.evaluation.references import reference_parts
+from jaxdgp.seeding import generator
 from jaxdgp.types import Measure
 
 # Of each side of each half. More would sharpen the figures little, and slow a large audit.
@@ -66,6 +67,9 @@ def rounded_measures(
     rows, few, scores = attack_again(contrast, attacks, evidence, design, change)
     if not (scores := trusted(scores, biased)):
         return []
+    # Rounding ties many rows. An attacker picks among them by lot, and so uses all of its rate.
+    lots = 1e-9 * generator(seed, "rounded ties").random(len(rows))
+    scores = {attack: values + lots for attack, values in scores.items()}
     picks = {BEST_ROUNDED: pick_best(few, scores)}
     scores = {attack: scores[attack] for attack in picks[BEST_ROUNDED].values()}
     found = membership_measures(few, scores, picks, design.classes[rows], seed, groups[rows])
