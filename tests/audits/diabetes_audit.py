@@ -31,9 +31,9 @@ def main(path, workdir):
     model.fit(X[member], y[member])
     run, spent = reference_training._run, []
 
-    def timed(*arguments):
+    def timed(*arguments, **options):
         began = time.perf_counter()
-        yield from run(*arguments)
+        yield from run(*arguments, **options)
         spent.append(time.perf_counter() - began)
 
     reference_training._run = timed

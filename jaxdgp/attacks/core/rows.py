@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from jaxdgp.attacks.core.arrays import namespace
-from jaxdgp.attacks.core.scores import margin
+from jaxdgp.attacks.core.scores import margin, one_hot
 
 # Small enough to stay in the cache, and for BLAS not to wake its threads.
 _CELLS_PER_BLOCK = 2**14
@@ -23,9 +23,11 @@ def in_blocks(function: Callable[..., np.ndarray], *arrays: np.ndarray) -> np.nd
     logits, *others = arrays
     size = max(_CELLS_PER_BLOCK // logits.shape[1], 1)
     blocks = [slice(start, start + size) for start in range(0, len(logits), size)]
-    return np.concatenate(
-        [function(logits[b].astype(np.float64), *(other[b] for other in others)) for b in blocks]
+    # NumPy adds along a few classes much faster where each class's column is in one piece.
+    parts = (
+        (logits[b].astype(np.float64, order="F"), *(each[b] for each in others)) for b in blocks
     )
+    return np.concatenate([function(*part) for part in parts])
 
 
 def probabilities(logits: np.ndarray, multi_label: bool) -> np.ndarray:
@@ -70,8 +72,8 @@ def _lead(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     if labels.ndim == 2:
         leads = np.where(labels < 0, np.inf, np.where(labels, logits, -logits)).min(1)
         return np.where(np.isfinite(leads), leads, 0)
-    is_label = np.arange(logits.shape[1]) == labels[:, None]
-    return logits[is_label] - np.where(is_label, -np.inf, logits).max(1)
+    is_label = one_hot(labels, logits.shape[1])
+    return np.where(is_label, logits, 0).sum(1) - np.where(is_label, -np.inf, logits).max(1)
 
 
 def _joint_margin(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -4,6 +4,8 @@ Everything is computed from log-odds. A float32 probability is exactly 1 once it
 17, which would tie the very rows that an attacker wants to tell apart.
 """
 
+import numpy as np
+
 from jaxdgp.attacks.core.arrays import Array, namespace, sigmoid, softplus
 
 
@@ -19,7 +21,7 @@ def margin(logits: Array, labels: Array) -> Array:
     """
     xp = namespace(logits, labels)
     logits = xp.asarray(logits)
-    is_label = xp.arange(logits.shape[-1]) == xp.asarray(labels)[..., None]
+    is_label = one_hot(xp.asarray(labels), logits.shape[-1])
     others = xp.where(is_label, -xp.inf, logits)
     rival = others.max(-1)
     lead = xp.where(is_label, logits, 0).sum(-1) - rival
@@ -47,9 +49,17 @@ def modified_entropy(logits: Array, labels: Array) -> Array:
     """
     xp = namespace(logits, labels)
     odds = _log_odds(xp.asarray(logits))
-    is_label = xp.arange(odds.shape[-1]) == xp.asarray(labels)[..., None]
+    is_label = one_hot(xp.asarray(labels), odds.shape[-1])
     error = xp.where(is_label, -odds, odds)
     return (sigmoid(error) * softplus(error)).sum(-1)
+
+
+def one_hot(labels: Array, classes: int) -> Array:
+    """``[..., classes]`` booleans. On the host they lie class by class, as the logits do."""
+    xp = namespace(labels)
+    if xp is np:
+        return np.equal(np.asarray(labels)[..., None], np.arange(classes), order="F")
+    return xp.arange(classes) == labels[..., None]
 
 
 def _log_odds(logits: Array) -> Array:
@@ -57,7 +67,7 @@ def _log_odds(logits: Array) -> Array:
     xp = namespace(logits)
     logits = xp.asarray(logits)
     top = logits.argmax(-1)
-    is_top = xp.arange(logits.shape[-1]) == top[..., None]
+    is_top = one_hot(top, logits.shape[-1])
     shifted = logits - logits.max(-1, keepdims=True)
     mass = xp.where(is_top, 0, xp.exp(shifted))
     # Taking a class off the total loses no digits unless it is the top one.
