@@ -17,7 +17,7 @@ from jaxdgp.workflows.runs.run import dataset_for
 from jaxdgp.workflows.studies.per_method import own_settings
 
 # A search on fewer rows, or on another split of them, is still a search on this data.
-_SIZES: tuple[str, ...] = (
+_SIZES = (
     "seed",
     "canaries",
     "per_domain",
@@ -25,8 +25,8 @@ _SIZES: tuple[str, ...] = (
     "val_fraction",
     "test_fraction",
     "keep_copies",
+    "canary_copies",
 )
-_SIZES += ("canary_copies",)
 
 
 class Tuning:
