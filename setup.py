@@ -60,6 +60,7 @@ setup(
         *find_packages(include=["jaxdgp", "jaxdgp.*"]),
         "jaxdgp.configs",
         "jaxdgp.experiments",
+        "jaxdgp.experiments.rivals",
     ],
     package_dir={"jaxdgp.configs": "configs", "jaxdgp.experiments": "experiments"},
     package_data={

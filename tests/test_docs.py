@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from jaxdgp import timing
 from jaxdgp.cli.main import main
 from jaxdgp.config.given import flatten
 from jaxdgp.reports.render import figures
 from jaxdgp.storage.tables import write_columns
-from jaxdgp.workflows.benchmarks import against_torch, timing, whole_jobs
+from jaxdgp.workflows.benchmarks.rivals import against_torch, whole_jobs
 from jaxdgp.workflows.benchmarks.synthetic import synthetic_setup
 from jaxdgp.workflows.certify import agreement, speed, studies
 from jaxdgp.workflows.certify.check import Check

@@ -42,8 +42,8 @@ def test_an_installed_copy_runs_the_demo(source, tmp_path):
     )
     away.mkdir()
     there = {"cwd": away, "env": {**os.environ, "PYTHONPATH": str(site)}}
-    where = "from jaxdgp.config.files import _folder; print(_folder('experiments'))"
-    assert run(sys.executable, "-c", where, **there).strip() == str(site / "jaxdgp" / "experiments")
+    where = "from jaxdgp.workflows.benchmarks.rivals import plain_jax; print(plain_jax.__file__)"
+    assert run(sys.executable, "-c", where, **there).startswith(str(site / "jaxdgp/experiments"))
     small = ["methods=erm", "fleet=4", "run.train.epochs=1", "run.attacks.steps=0"]
     flags = ["--config=demo", "--workdir=out", *(f"--config.{key}" for key in small)]
     output = run(site / "bin" / "jaxdgp", "study", *flags, **there)

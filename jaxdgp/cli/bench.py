@@ -101,14 +101,15 @@ def _one_config(args: argparse.Namespace) -> dict[str, Any]:
     trace = Path(files.make_workdir(args.trace, "--trace")) if args.trace else None
 
     from jaxdgp.data.load import load_dataset
+    from jaxdgp.training.bare_step import BareStep
     from jaxdgp.training.run_setup import RunSetup
     from jaxdgp.workflows.benchmarks import display
-    from jaxdgp.workflows.benchmarks.step import BareStep, measure_setup
+    from jaxdgp.workflows.benchmarks.step import measure_setup
 
     setup = RunSetup(config, load_dataset(config.data)).for_timing()
     if args.against:
-        from jaxdgp.workflows.benchmarks.against_torch import compare_step
-        from jaxdgp.workflows.benchmarks.rival.step import check_rival
+        from jaxdgp.workflows.benchmarks.rivals.against_torch import compare_step
+        from jaxdgp.workflows.benchmarks.rivals.step import check_rival
 
         check_rival(config)
     result = measure_setup(setup, args.repeats, trace)
@@ -134,8 +135,8 @@ def _suite(args: argparse.Namespace) -> dict[str, Any]:
     result = {**machine.describe_machine(), "repeats": args.repeats, "sections": {}}
     sections = dict(suite.SECTIONS)
     if args.against:
-        from jaxdgp.workflows.benchmarks import against_torch, whole_jobs
-        from jaxdgp.workflows.benchmarks.rival.step import torch_device, torch_version
+        from jaxdgp.workflows.benchmarks.rivals import against_torch, whole_jobs
+        from jaxdgp.workflows.benchmarks.rivals.step import torch_device, torch_version
 
         torch_device()
         sections |= against_torch.SECTIONS | whole_jobs.SECTIONS

@@ -15,7 +15,8 @@ from jaxdgp.storage import files, formats
 _FILE = re.compile(r"(?P<path>.+?\.(?:py|json))(?::(?P<argument>.*))?")
 
 
-def _folder(kind: str) -> Path:
+def shipped_folder(kind: str) -> Path:
+    """Where the ``configs`` or the ``experiments`` that ship with jaxdgp are."""
     package = Path(__file__).parents[1]
     # A wheel holds the folder inside the package, a checkout beside it.
     return package / kind if (package / kind).is_dir() else package.parent / kind
@@ -24,7 +25,7 @@ def _folder(kind: str) -> Path:
 @functools.cache
 def built_in_configs(kind: str) -> dict[str, str]:
     """Names and descriptions of the ``configs`` or the ``experiments`` that ship with jaxdgp."""
-    return registry.describe_files(_folder(kind))
+    return registry.describe_files(shipped_folder(kind))
 
 
 def load_config_file(kind: str, text: str) -> ConfigDict:
@@ -36,7 +37,7 @@ def load_config_file(kind: str, text: str) -> ConfigDict:
     """
     name, _, argument = text.partition(":")
     if name in built_in_configs(kind):
-        path = _folder(kind) / f"{name}.py"
+        path = shipped_folder(kind) / f"{name}.py"
     elif match := _FILE.fullmatch(text):
         argument = match["argument"]
         if match["path"].endswith(".json"):

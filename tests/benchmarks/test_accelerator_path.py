@@ -13,8 +13,8 @@ from jaxdgp.evaluation.attackers import load_attacks
 from jaxdgp.evaluation.fleets.scores import compared_scores
 from jaxdgp.models.nn import ops
 from jaxdgp.training import best
+from jaxdgp.training.bare_step import BareStep
 from jaxdgp.workflows.benchmarks import workloads
-from jaxdgp.workflows.benchmarks.step import BareStep
 from jaxdgp.workflows.benchmarks.synthetic import synthetic_setup
 from tests.support import METHODS
 

@@ -4,10 +4,11 @@ import sys
 import numpy as np
 import pytest
 
+from jaxdgp import timing
 from jaxdgp.cli.main import main
+from jaxdgp.training.bare_step import BareStep
 from jaxdgp.training.program import Program
-from jaxdgp.workflows.benchmarks import suite, timing, workloads
-from jaxdgp.workflows.benchmarks.step import BareStep
+from jaxdgp.workflows.benchmarks import suite, workloads
 from jaxdgp.workflows.benchmarks.synthetic import synthetic_setup
 from tests.support import METHODS
 

@@ -4,11 +4,11 @@ import jax
 import numpy as np
 import pytest
 
+from jaxdgp import timing
 from jaxdgp.cli.main import main
 from jaxdgp.errors import import_extra
 from jaxdgp.models.nn import ops
 from jaxdgp.training.run_state import RunState
-from jaxdgp.workflows.benchmarks import timing
 from jaxdgp.workflows.certify import agreement, speed, studies
 from jaxdgp.workflows.certify.check import Check
 from tests.support import METHODS, finish, free_port, start_python

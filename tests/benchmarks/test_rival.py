@@ -6,15 +6,17 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
+from jaxdgp.workflows.benchmarks.rivals.step import RivalStep  # noqa: E402
+
 from jaxdgp.config.defaults import section_defaults  # noqa: E402
 from jaxdgp.models.densenet121 import DenseNet  # noqa: E402
 from jaxdgp.models.nn import ops  # noqa: E402
 from jaxdgp.models.nn.classifier import Classifier  # noqa: E402
 from jaxdgp.training.runtime.mesh import fetch  # noqa: E402
-from jaxdgp.workflows.benchmarks import against_torch, workloads  # noqa: E402
-from jaxdgp.workflows.benchmarks.rival import models as rival_models  # noqa: E402
-from jaxdgp.workflows.benchmarks.rival import workloads as rival_workloads  # noqa: E402
-from jaxdgp.workflows.benchmarks.rival.step import RivalStep  # noqa: E402
+from jaxdgp.workflows.benchmarks import workloads  # noqa: E402
+from jaxdgp.workflows.benchmarks.rivals import against_torch  # noqa: E402
+from jaxdgp.workflows.benchmarks.rivals import models as rival_models  # noqa: E402
+from jaxdgp.workflows.benchmarks.rivals import workloads as rival_workloads  # noqa: E402
 from jaxdgp.workflows.benchmarks.step import BareStep  # noqa: E402
 from jaxdgp.workflows.benchmarks.synthetic import synthetic_setup  # noqa: E402
 

@@ -4,7 +4,7 @@ import types
 
 import pytest
 
-from jaxdgp.workflows.benchmarks import timing
+from jaxdgp import timing
 
 
 def test_works_take_turns_and_their_first_call_is_not_timed(monkeypatch):

@@ -6,13 +6,19 @@ import pytest
 
 pytest.importorskip("torch")
 
+from jaxdgp.workflows.benchmarks.rivals.every_core import on_every_core
+
+from jaxdgp.config.run import get_config, resolve
+from jaxdgp.data.load import load_dataset
 from jaxdgp.models.nn import ops
-from jaxdgp.workflows.benchmarks import whole_jobs, workloads
-from jaxdgp.workflows.benchmarks.every_core import on_every_core
+from jaxdgp.training.bare_step import BareStep
+from jaxdgp.training.run_setup import RunSetup
+from jaxdgp.workflows.benchmarks import workloads
 from jaxdgp.workflows.benchmarks.flops import count_flops
-from jaxdgp.workflows.benchmarks.rival import jobs
-from jaxdgp.workflows.benchmarks.step import BareStep
-from jaxdgp.workflows.benchmarks.synthetic import random_features, synthetic_setup
+from jaxdgp.workflows.benchmarks.rivals import jobs, whole_jobs
+from jaxdgp.workflows.benchmarks.suite import Options
+from jaxdgp.workflows.benchmarks.synthetic import synthetic_setup
+from jaxdgp.workflows.fleets.training import train_fleet
 
 
 @pytest.mark.parametrize("models", [16, 80])
@@ -37,8 +43,34 @@ def test_opacus_steps_through_the_same_batches(mode):
 
 
 def test_both_sides_count_heads():
-    setup = random_features({"train.steps": 4})
-    assert workloads.train_models(setup, 2) == jobs.linear_heads(setup, 2)() == 2
+    setup = whole_jobs.random_features({"train.steps": 4})
+    assert whole_jobs.train_models(setup, 2) == jobs.linear_heads(setup, 2)() == 2
+
+
+def test_plain_jax_trains_a_fleet_as_well_as_we_do(tmp_path):
+    config = resolve(get_config("digits", {"data.per_domain": 200, "train.epochs": 15}))
+    setup = RunSetup(config, load_dataset(config.data))
+    whole_jobs.write_plain_job(tmp_path / "job.npz", setup, 4)
+    assert whole_jobs.plain_seconds(tmp_path / "job.npz", 1) > 0
+    models = train_fleet(setup, 4).models
+    halves = np.array([each.half for each in models])
+    ours, plain = (
+        (np.argmax(logits, -1) == setup.dataset.labels)
+        for logits in ([each.logits for each in models], np.load(tmp_path / "0.npy"))
+    )
+    assert ours[halves].mean() > 0.5
+    for rows in (halves, ~halves):
+        assert plain[rows].mean() == pytest.approx(ours[rows].mean(), abs=0.05)
+
+
+@pytest.mark.slow
+def test_the_digits_section_parts_the_command_into_its_stages(monkeypatch):
+    monkeypatch.setattr(whole_jobs, "FLEET", 4)
+    whole, training, after = whole_jobs.torch_digits(Options(repeats=1, full=False))
+    assert whole["seconds"] > training["seconds"] + after["seconds"]
+    assert training["speed"] == pytest.approx(training["rivals"]["plain JAX"] / training["seconds"])
+    assert after["over_training"] == pytest.approx(after["seconds"] / training["seconds"])
+    assert after["over_training"] > 0
 
 
 def test_convolutions_count_as_their_products_do():

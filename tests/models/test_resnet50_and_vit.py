@@ -10,7 +10,7 @@ import pytest
 from jaxdgp.errors import InputError
 from jaxdgp.models.nn import ops
 from jaxdgp.models.nn.pretrained import IMAGENET, read_normalisation
-from jaxdgp.workflows.benchmarks.step import BareStep
+from jaxdgp.training.bare_step import BareStep
 from jaxdgp.workflows.benchmarks.synthetic import synthetic_setup
 from tests.models.checkpoints import write_checkpoint, write_dinov2
 

@@ -13,9 +13,9 @@ from jaxdgp.config.run import resolve
 from jaxdgp.data.transforms.images import prepare
 from jaxdgp.models.nn import pretrained
 from jaxdgp.models.nn.classifier import build_model, init_variables
+from jaxdgp.training.bare_step import BareStep
 from jaxdgp.training.runtime.mesh import fetch
 from jaxdgp.types import DataSpec, ImageFormat
-from jaxdgp.workflows.benchmarks.step import BareStep
 from tests.support import make_setup
 
 torch = pytest.importorskip("torch")

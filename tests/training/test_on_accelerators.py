@@ -7,12 +7,12 @@ import pytest
 from jaxdgp.errors import Interrupted, RunFailed
 from jaxdgp.models.nn import ops
 from jaxdgp.training import run_group
+from jaxdgp.training.bare_step import BareStep
 from jaxdgp.training.layout import make_layout
 from jaxdgp.training.loop import InMemory, train_together
 from jaxdgp.training.run_group import RunGroup
 from jaxdgp.training.run_state import RunState
 from jaxdgp.training.runtime import cache, hosts
-from jaxdgp.workflows.benchmarks.step import BareStep
 from jaxdgp.workflows.benchmarks.synthetic import synthetic_setup
 from tests.support import assert_close_histories, fit, make_setup, tiny_config
 

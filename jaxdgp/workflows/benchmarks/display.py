@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from jaxdgp.workflows.benchmarks.timing import Row
+from jaxdgp.timing import Row
 
 # Each column's heading, and the unit that its values are divided by.
 _COLUMNS = {
@@ -11,6 +11,7 @@ _COLUMNS = {
     "seconds": ("seconds", 1),
     "torch_seconds": ("rival s", 1),
     "speed": ("speed", 1),
+    "over_training": ("over training", 1),
     "examples_per_second": ("examples/s", 1),
     "flops_per_second": ("GFLOP/s", 1e9),
     "peak_flops_per_second": ("peak", 1e9),
@@ -18,7 +19,7 @@ _COLUMNS = {
     "memory_growth_bytes": ("growth MB", 1e6),
     "compile_seconds": ("compile s", 1),
 }
-_WITH_RANGE = ("step_ms", "seconds", "speed")
+_WITH_RANGE = ("step_ms", "seconds", "speed", "over_training")
 
 
 def machine_line(result: Row) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 
-from jaxdgp.workflows.benchmarks.timing import Row, alternate
+from jaxdgp.timing import Row, alternate
 
 
 def describe_machine() -> Row:

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import psutil
 
+from jaxdgp.timing import Row, alternate, speed_against, spread
 from jaxdgp.training.feed import Feed
 from jaxdgp.training.layout import make_layout
 from jaxdgp.training.run_group import RunGroup
 from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.training.run_state import RunState
 from jaxdgp.workflows.benchmarks.synthetic import synthetic_setup
-from jaxdgp.workflows.benchmarks.timing import Row, alternate, speed_against, spread
 
 if TYPE_CHECKING:
     from jaxdgp.workflows.benchmarks.suite import Options

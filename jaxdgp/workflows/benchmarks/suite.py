@@ -10,13 +10,7 @@ import numpy as np
 
 from jaxdgp import registry
 from jaxdgp.errors import InputError
-from jaxdgp.training.run_setup import RunSetup
-from jaxdgp.types import TEST, VAL
-from jaxdgp.workflows.benchmarks import workloads
-from jaxdgp.workflows.benchmarks.step import BareStep
-from jaxdgp.workflows.benchmarks.streaming import streaming
-from jaxdgp.workflows.benchmarks.synthetic import DOMAINS, synthetic_setup
-from jaxdgp.workflows.benchmarks.timing import (
+from jaxdgp.timing import (
     Row,
     Work,
     alternate,
@@ -24,6 +18,13 @@ from jaxdgp.workflows.benchmarks.timing import (
     speed_against,
     spread,
 )
+from jaxdgp.training.bare_step import BareStep
+from jaxdgp.training.run_setup import RunSetup
+from jaxdgp.types import TEST, VAL
+from jaxdgp.workflows.benchmarks import workloads
+from jaxdgp.workflows.benchmarks.step import step_figures
+from jaxdgp.workflows.benchmarks.streaming import streaming
+from jaxdgp.workflows.benchmarks.synthetic import DOMAINS, synthetic_setup
 
 MODELS = ("mlp", "lenet", "resnet18", "densenet121")
 ATTACKS, ATTACK_STEPS = 54, 5000
@@ -62,7 +63,7 @@ def _compare(
     per_example = {case: timings[case].per(step.examples) for case, step in steps.items()}
     for case, step in steps.items():
         speed = speed_against(per_example[case], next(iter(per_example.values())))
-        yield {"case": case, **step.figures(timings[case]), **speed}
+        yield {"case": case, **step_figures(step, timings[case]), **speed}
 
 
 def _step(

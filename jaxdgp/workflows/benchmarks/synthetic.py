@@ -57,23 +57,3 @@ def synthetic_setup(
         config.model.norm = "group"
     apply_overrides(config, overrides or {})
     return RunSetup(resolve(config), random_images(size, per_domain, model in _OF_PHOTOGRAPHS))
-
-
-def random_features(overrides: Mapping[str, Any] | None = None) -> RunSetup:
-    """A linear head on features in the shape of PACS under DINOv2-small: 300 steps of 96 rows."""
-    rng, rows, classes = np.random.default_rng(0), np.arange(9000), 7
-    sources = ("0", "1", "2")
-    dataset = Dataset(
-        inputs=rng.standard_normal((len(rows), 384), np.float32),
-        labels=rows % classes,
-        domains=np.repeat(sources, len(rows) // len(sources)),
-        splits=np.where(rows % 5, TRAIN, VAL),
-        ids=rows,
-        class_names=tuple(map(str, range(classes))),
-        sources=sources,
-        targets=(),
-    )
-    config = run_config("rotated_mnist", "linear", "erm")
-    keys = {"train.steps": 300, "train.batch_size": 32, "train.validate_every": 100}
-    keys |= {"optim.name": "adam", "optim.learning_rate": 1e-3}  # type: ignore[dict-item]
-    return RunSetup(resolve(apply_overrides(config, {**keys, **(overrides or {})})), dataset)

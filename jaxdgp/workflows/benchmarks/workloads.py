@@ -15,10 +15,9 @@ from jaxdgp.evaluation.panels import score_in_blocks
 from jaxdgp.methods.matching.by_class import ranks_by_class
 from jaxdgp.methods.phases.pairing import nearest_table
 from jaxdgp.methods.phases.phase import Sources
-from jaxdgp.training.fit import fit_all, train_in_memory
+from jaxdgp.training.fit import train_in_memory
 from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.workflows.benchmarks.synthetic import CLASSES, DOMAINS
-from jaxdgp.workflows.fleets.training import model_setups
 
 
 def train_loop(setup: RunSetup) -> int:
@@ -106,8 +105,3 @@ def reference_attacks(margins: np.ndarray, member: np.ndarray, a: float) -> list
     panel = Panel(margins[None], member, ~np.eye(len(margins) // 2, dtype=bool))
     rmia = [score_in_blocks(attacks["rmia"], panel, 1.0, online) for online in (True, False)]
     return [lira["lira", True], lira["lira_offline", False], *map(np.asarray, rmia)]
-
-
-def train_models(setup: RunSetup, models: int) -> int:
-    """Trains a fleet's first models as a study does: set-up, shuffling and validation included."""
-    return len(list(fit_all(model_setups(setup, range(models)), "Training")))

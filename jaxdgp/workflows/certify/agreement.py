@@ -15,6 +15,8 @@ from jax.sharding import Mesh
 from jaxdgp.errors import Interrupted, RunFailed
 from jaxdgp.storage import files
 from jaxdgp.storage.locks import lock_for
+from jaxdgp.timing import Row
+from jaxdgp.training.bare_step import BareStep
 from jaxdgp.training.fit import fit_all
 from jaxdgp.training.layout import make_layout
 from jaxdgp.training.loop import train_together
@@ -22,10 +24,8 @@ from jaxdgp.training.program import Program
 from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.training.run_state import RunState
 from jaxdgp.training.runtime.mesh import ROWS, RUNS, fetch
-from jaxdgp.workflows.benchmarks.step import BareStep
 from jaxdgp.workflows.benchmarks.suite import image_methods
 from jaxdgp.workflows.benchmarks.synthetic import synthetic_setup
-from jaxdgp.workflows.benchmarks.timing import Row
 from jaxdgp.workflows.certify.check import Check, Skipped, in_miniature
 from jaxdgp.workflows.runs.saver import FolderSaver
 

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from jaxdgp import __version__
 from jaxdgp.errors import MissingExtra
 from jaxdgp.storage import files
+from jaxdgp.timing import Row
 from jaxdgp.training.runtime import hosts
 from jaxdgp.workflows.benchmarks.machine import describe_machine
-from jaxdgp.workflows.benchmarks.timing import Row
 from jaxdgp.workflows.certify import agreement, speed, studies
 from jaxdgp.workflows.certify.check import Check, Skipped, in_miniature
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import jax
 
-from jaxdgp.workflows.benchmarks.timing import Row
+from jaxdgp.timing import Row
 
 
 class Skipped(Exception):

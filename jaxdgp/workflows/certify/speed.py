@@ -7,13 +7,14 @@ from collections.abc import Iterator
 import jax
 
 from jaxdgp.errors import InputError
+from jaxdgp.timing import Row, alternate, seconds_of, spread
+from jaxdgp.training.bare_step import BareStep
 from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.training.runtime import hosts
 from jaxdgp.workflows.benchmarks import workloads
-from jaxdgp.workflows.benchmarks.step import BareStep
+from jaxdgp.workflows.benchmarks.step import step_figures
 from jaxdgp.workflows.benchmarks.suite import ATTACK_STEPS, ATTACKS, once
 from jaxdgp.workflows.benchmarks.synthetic import random_images, synthetic_setup
-from jaxdgp.workflows.benchmarks.timing import Row, alternate, seconds_of, spread
 from jaxdgp.workflows.certify.check import Check, Skipped, in_miniature
 from jaxdgp.workflows.studies.config import get_study_config, resolve_study
 from jaxdgp.workflows.studies.plan import plan, run_config_of
@@ -31,7 +32,7 @@ def _timed(ours: BareStep, mode: str, goal: float) -> Row:
     """Beside PyTorch, where it is installed and can use this device."""
     why = 'PyTorch is not installed: pip install ".[bench]".'
     if importlib.util.find_spec("torch"):
-        from jaxdgp.workflows.benchmarks.against_torch import compare_step
+        from jaxdgp.workflows.benchmarks.rivals.against_torch import compare_step
 
         try:
             (row,) = compare_step(ours, (mode,), _REPEATS, ours.setup.config.model.name)
@@ -40,7 +41,10 @@ def _timed(ours: BareStep, mode: str, goal: float) -> Row:
         else:
             del row["case"]
             return {**row, "against": mode, **({} if in_miniature() else {"goal": goal})}
-    return {**ours.figures(alternate({"ours": ours.compile()}, _REPEATS)["ours"]), "note": why}
+    return {
+        **step_figures(ours, alternate({"ours": ours.compile()}, _REPEATS)["ours"]),
+        "note": why,
+    }
 
 
 @functools.cache

@@ -16,10 +16,10 @@ from jaxdgp.evaluation.references import paired_halves, reference_parts
 from jaxdgp.models.frozen.extractor import Extractor
 from jaxdgp.models.nn.ops import force_path
 from jaxdgp.storage import files
+from jaxdgp.timing import Row
 from jaxdgp.training.fit import fit_all
 from jaxdgp.training.runtime import hosts
 from jaxdgp.workflows.benchmarks.synthetic import synthetic_setup
-from jaxdgp.workflows.benchmarks.timing import Row
 from jaxdgp.workflows.certify.agreement import compare, the_cpu
 from jaxdgp.workflows.certify.check import Check
 from jaxdgp.workflows.fleets.folder import execute_fleets

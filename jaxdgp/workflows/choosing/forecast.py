@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxdgp.config.run import get_config
 from jaxdgp.progress import silenced
-from jaxdgp.workflows.benchmarks.timing import seconds_of
+from jaxdgp.timing import seconds_of
 from jaxdgp.workflows.runs.train import train
 from jaxdgp.workflows.studies.dry_run import clock, estimate_seconds, features_seconds
 from jaxdgp.workflows.studies.run import needing_work

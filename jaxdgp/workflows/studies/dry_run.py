@@ -13,13 +13,13 @@ from jaxdgp.evaluation.leakage import evaluate_leakage
 from jaxdgp.models.nn.classifier import loops_well
 from jaxdgp.progress import progress
 from jaxdgp.results.record import show
+from jaxdgp.timing import alternate, seconds_of
+from jaxdgp.training.bare_step import BareStep
 from jaxdgp.training.layout import runs_at_once
 from jaxdgp.training.predictor import get_predictor, predict
 from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.training.run_state import RunState
 from jaxdgp.types import TRAIN, VAL, Predictions
-from jaxdgp.workflows.benchmarks.step import BareStep
-from jaxdgp.workflows.benchmarks.timing import alternate, seconds_of
 from jaxdgp.workflows.fleets.training import model_setups
 from jaxdgp.workflows.runs.run import Job, Run
 from jaxdgp.workflows.studies.gather import read_status

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxdgp import cores
-from jaxdgp.workflows.benchmarks.timing import Timing, Work, alternate
+from jaxdgp.timing import Timing, Work, alternate
 
 
 def on_every_core(

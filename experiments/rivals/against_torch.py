@@ -7,13 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import jax
 import numpy as np
 
-from jaxdgp.workflows.benchmarks import workloads
-from jaxdgp.workflows.benchmarks.rival import workloads as rival_workloads
-from jaxdgp.workflows.benchmarks.rival.step import RivalStep
-from jaxdgp.workflows.benchmarks.step import BareStep
-from jaxdgp.workflows.benchmarks.suite import ATTACK_STEPS, ATTACKS, Options, Section, once
-from jaxdgp.workflows.benchmarks.synthetic import DOMAINS, synthetic_setup
-from jaxdgp.workflows.benchmarks.timing import (
+from jaxdgp.timing import (
     Row,
     Timing,
     alternate,
@@ -21,6 +15,14 @@ from jaxdgp.workflows.benchmarks.timing import (
     speed_against,
     spread,
 )
+from jaxdgp.training.bare_step import BareStep
+from jaxdgp.workflows.benchmarks import workloads
+from jaxdgp.workflows.benchmarks.step import step_figures
+from jaxdgp.workflows.benchmarks.suite import ATTACK_STEPS, ATTACKS, Options, Section, once
+from jaxdgp.workflows.benchmarks.synthetic import DOMAINS, synthetic_setup
+
+from . import workloads as rival_workloads
+from .step import RivalStep
 
 _LOG = logging.getLogger(__name__)
 _ONE_DEVICE = {"parallel.devices_per_run": 1}
@@ -36,7 +38,7 @@ def compare_step(ours: BareStep, modes: Sequence[str], repeats: int, name: str) 
         theirs = Timing(timings[mode].seconds * runs)
         yield {
             "case": f"{name}, against {mode}",
-            **ours.figures(timings["ours"]),
+            **step_figures(ours, timings["ours"]),
             **spread("torch_step_ms", 1e3 * theirs.seconds),
             **speed_against(timings["ours"], theirs),
         }
@@ -69,7 +71,8 @@ def gpu_table(
     ours = BareStep(synthetic_setup("resnet18", overrides=overrides, size=size))
     yield from compare_step(ours, ("eager", "compiled"), repeats, f"resnet18 {size} px bfloat16")
     ours = BareStep(synthetic_setup("lenet", overrides=changes), runs=runs)
-    name = f"{runs} lenets on {ours.devices} device{'s' if ours.devices > 1 else ''}"
+    devices = ours.group.program.mesh.size
+    name = f"{runs} lenets on {devices} device{'s' if devices > 1 else ''}"
     yield from compare_step(ours, ("eager", "tuned"), repeats, name)
 
 

@@ -9,9 +9,10 @@ from torch.nn import functional
 
 from jaxdgp.data.transforms.images import prepare
 from jaxdgp.errors import InputError, require_choice
+from jaxdgp.training.bare_step import BareStep
 from jaxdgp.training.runtime.mesh import fetch
-from jaxdgp.workflows.benchmarks.rival.models import BACKBONES, Classifier, as_state_dict
-from jaxdgp.workflows.benchmarks.step import BareStep
+
+from .models import BACKBONES, Classifier, as_state_dict
 
 METHODS = ("erm", "irm", "csd", "random_match", "perfect_match")
 

@@ -4,8 +4,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from jaxdgp.workflows.benchmarks.rival.step import torch_device
 from jaxdgp.workflows.benchmarks.workloads import AttackSets, Views
+
+from .step import torch_device
 
 _BATCH = 64
 

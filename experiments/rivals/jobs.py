@@ -12,11 +12,12 @@ from torch.nn import functional
 from jaxdgp.attacks.core.references import MODELS_FOR_OWN_VARIANCE, VARIANCE_FLOOR
 from jaxdgp.data.transforms.images import prepare
 from jaxdgp.models.frozen.extractor import Extractor
+from jaxdgp.timing import Work
+from jaxdgp.training.bare_step import BareStep
 from jaxdgp.training.run_setup import RunSetup
-from jaxdgp.workflows.benchmarks.rival.models import BACKBONES, as_state_dict
-from jaxdgp.workflows.benchmarks.rival.step import RivalStep, torch_device
-from jaxdgp.workflows.benchmarks.step import BareStep
-from jaxdgp.workflows.benchmarks.timing import Work
+
+from .models import BACKBONES, as_state_dict
+from .step import RivalStep, torch_device
 
 OPACUS_MODES = ("hooks", "ghost", "ew")
 

@@ -10,37 +10,45 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxdgp import cores
+from jaxdgp.config.defaults import run_config
+from jaxdgp.config.overrides import apply_overrides
 from jaxdgp.config.run import get_config, resolve
 from jaxdgp.data.load import load_dataset
-from jaxdgp.errors import import_extra
+from jaxdgp.data.transforms.images import prepare
+from jaxdgp.errors import RunFailed, import_extra
 from jaxdgp.models.frozen.extractor import Extractor
-from jaxdgp.training.run_setup import RunSetup
-from jaxdgp.workflows.benchmarks import workloads
-from jaxdgp.workflows.benchmarks.every_core import on_every_core
-from jaxdgp.workflows.benchmarks.flops import count_flops
-from jaxdgp.workflows.benchmarks.machine import matmul_peak
-from jaxdgp.workflows.benchmarks.rival import jobs
-from jaxdgp.workflows.benchmarks.rival.step import RivalStep
-from jaxdgp.workflows.benchmarks.step import BareStep
-from jaxdgp.workflows.benchmarks.suite import Options, Section, once
-from jaxdgp.workflows.benchmarks.synthetic import random_features, synthetic_setup
-from jaxdgp.workflows.benchmarks.timing import (
+from jaxdgp.timing import (
     Row,
     Timing,
     Work,
     alternate,
-    seconds_of,
     speed_against,
     spread,
 )
+from jaxdgp.training.bare_step import BareStep
+from jaxdgp.training.fit import fit_all
+from jaxdgp.training.run_setup import RunSetup
+from jaxdgp.types import TRAIN, VAL, Dataset
+from jaxdgp.workflows.benchmarks import workloads
+from jaxdgp.workflows.benchmarks.flops import count_flops
+from jaxdgp.workflows.benchmarks.machine import matmul_peak
+from jaxdgp.workflows.benchmarks.step import step_flops
+from jaxdgp.workflows.benchmarks.suite import Options, Section, once
+from jaxdgp.workflows.benchmarks.synthetic import synthetic_setup
 from jaxdgp.workflows.fleets.training import model_setups
+
+from . import jobs, plain_jax
+from .every_core import on_every_core
+from .step import RivalStep
 
 _LOG = logging.getLogger(__name__)
 FLEET, LENETS, ROWS = 64, 16, 50_000
@@ -76,6 +84,31 @@ def _in_units(work: Work, size: float) -> Work:
     return lambda: work() / size
 
 
+def random_features(overrides: Mapping[str, Any] | None = None) -> RunSetup:
+    """A linear head on features in the shape of PACS under DINOv2-small: 300 steps of 96 rows."""
+    rng, rows, classes = np.random.default_rng(0), np.arange(9000), 7
+    sources = ("0", "1", "2")
+    dataset = Dataset(
+        inputs=rng.standard_normal((len(rows), 384), np.float32),
+        labels=rows % classes,
+        domains=np.repeat(sources, len(rows) // len(sources)),
+        splits=np.where(rows % 5, TRAIN, VAL),
+        ids=rows,
+        class_names=tuple(map(str, range(classes))),
+        sources=sources,
+        targets=(),
+    )
+    config = run_config("rotated_mnist", "linear", "erm")
+    keys = {"train.steps": 300, "train.batch_size": 32, "train.validate_every": 100}
+    keys |= {"optim.name": "adam", "optim.learning_rate": 1e-3}  # type: ignore[dict-item]
+    return RunSetup(resolve(apply_overrides(config, {**keys, **(overrides or {})})), dataset)
+
+
+def train_models(setup: RunSetup, models: int) -> int:
+    """Trains a fleet's first models as a study does: set-up, shuffling and validation included."""
+    return len(list(fit_all(model_setups(setup, range(models)), "Training")))
+
+
 def _fleet_size() -> int:
     """The models that one process trains in a turn. An accelerator takes a fleet at once."""
     return 1 if jax.default_backend() == "cpu" else FLEET
@@ -83,7 +116,7 @@ def _fleet_size() -> int:
 
 def _model_flops(setup: RunSetup) -> float:
     (first,) = model_setups(setup, [0])
-    return BareStep(first).flops() * first.lengths[0].steps
+    return step_flops(BareStep(first)) * first.lengths[0].steps
 
 
 def _digits() -> RunSetup:
@@ -109,36 +142,100 @@ def head_works() -> dict[str, Work]:
     setup = random_features()
     together = max(2, FLEET // cores.count()) if jax.default_backend() == "cpu" else FLEET
     return {
-        "ours": functools.partial(workloads.train_models, setup, together),
+        "ours": functools.partial(train_models, setup, together),
         "PyTorch in turn": jobs.linear_heads(setup, 1),
         "PyTorch with bmm": jobs.linear_heads(setup, together),
     }
 
 
 def lenet_works() -> dict[str, Work]:
-    ours = functools.partial(workloads.train_models, _lenet(), min(LENETS, _fleet_size()))
+    ours = functools.partial(train_models, _lenet(), min(LENETS, _fleet_size()))
     return {"ours": ours, "tuned PyTorch": _bare_training(_lenet())}
 
 
-def _digits_command() -> None:
-    """As a first run is: with nothing compiled yet."""
-    flags = ["--config=digits", "--config.methods=erm", f"--config.fleet={FLEET}"]
-    with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(
-            [sys.executable, "-m", "jaxdgp", "study", *flags, f"--workdir={folder}/study"],
-            env={**os.environ, "XDG_CACHE_HOME": f"{folder}/cache"},
-            capture_output=True,
-            check=True,
-        )
+def _first_run(folder: Path) -> dict[str, str]:
+    """An environment with nothing compiled yet, and no limit on the threads."""
+    unset = ("JAX_COMPILATION_CACHE_DIR", "PJRT_NPROC")
+    kept = {key: value for key, value in os.environ.items() if key not in unset}
+    return {**kept, "XDG_CACHE_HOME": str(folder / "cache")}
+
+
+def study_stages(folder: Path, flags: list[str]) -> tuple[float, float, float]:
+    """The seconds that a fleet's command spends loading, training, and on attacks and report.
+
+    Training lasts from when the study has a config in its folder until its last model is stored.
+    """
+    study, log = folder / "study", folder / "log"
+    command = [sys.executable, "-m", "jaxdgp", "study", *flags, f"--workdir={study}"]
+    started = time.time()
+    with (
+        log.open("w") as out,
+        subprocess.Popen(command, env=_first_run(folder), stdout=out, stderr=out) as process,
+    ):
+        while process.poll() is None and not (study / "config.json").exists():
+            time.sleep(0.02)
+        loaded = time.time()
+    ended = time.time()
+    if process.returncode:
+        raise RunFailed(f"The timed study failed.\n{log.read_text()}")
+    trained = max(path.stat().st_mtime for path in study.glob("**/models/*.npz"))
+    return loaded - started, trained - loaded, ended - trained
+
+
+def write_plain_job(path: Path, setup: RunSetup, models: int) -> None:
+    """The prepared rows, and the halves, network, optimiser and steps of so many of our models."""
+    data, optim, setups = setup.dataset, setup.config.optim, model_setups(setup, range(models))
+    inputs = np.asarray(prepare(data.inputs, data.image)).reshape(len(data.labels), -1)  # type: ignore[arg-type]
+    steps = round(np.mean([each.lengths[0].steps_per_epoch for each in setups]))
+    np.savez(
+        path,
+        inputs=inputs,
+        labels=data.labels,
+        val=data.source_rows(VAL),
+        halves=[np.isin(np.arange(len(inputs)), each.rows) for each in setups],
+        widths=[inputs.shape[1], *setup.config.model.hidden, len(data.class_names)],
+        optim=[optim.learning_rate, optim.momentum, optim.weight_decay],
+        batches=[setup.config.train.epochs, steps, setup.lengths[0].rows * len(data.sources)],
+    )
+
+
+def plain_seconds(job: Path, processes: int) -> float:
+    """With the start of its processes and their compilation, which our training includes too."""
+    commands = [
+        [sys.executable, "-P", plain_jax.__file__, str(job), str(core), str(processes)]
+        for core in range(processes)
+    ]
+    started = time.perf_counter()
+    running = [subprocess.Popen(command, env=_first_run(job.parent)) for command in commands]
+    statuses = [process.wait() for process in running]
+    if any(statuses):
+        raise RunFailed("The plain JAX program failed. Its error is above.")
+    return time.perf_counter() - started
 
 
 def torch_digits(options: Options) -> Iterator[Row]:
-    """A fleet on `digits`: our whole command, against PyTorch's training alone."""
+    """A fleet on `digits`: our whole command, its training, and its attacks and report."""
     _LOG.info("Timing a fleet of %d on digits.", FLEET)
-    repeats = options.repeats if options.full else min(options.repeats, 3)
-    ours = Timing(np.array([seconds_of(_digits_command) for _ in range(repeats)])).per(FLEET)
-    timings = {"ours": ours, **_at_best(digits_works, repeats)}
-    yield _row(f"{FLEET} MLPs, attacks and report", timings, FLEET, _model_flops(_digits()))
+    setup, repeats = _digits(), options.repeats if options.full else min(options.repeats, 3)
+    flags = ["--config=digits", "--config.methods=erm", f"--config.fleet={FLEET}"]
+    processes = min(cores.count(), FLEET) if jax.default_backend() == "cpu" else 1
+    seconds = []
+    for _ in range(repeats):
+        with tempfile.TemporaryDirectory() as name:
+            write_plain_job(job := Path(name) / "job.npz", setup, FLEET)
+            seconds.append((*study_stages(Path(name), flags), plain_seconds(job, processes)))
+    loading, training, after, plain = np.array(seconds).T / FLEET
+    flops = _model_flops(setup)
+    timings = {"ours": Timing(loading + training + after), **_at_best(digits_works, repeats)}
+    yield _row(f"{FLEET} MLPs, attacks and report", timings, FLEET, flops)
+    yield _row(
+        "their training", {"ours": Timing(training), "plain JAX": Timing(plain)}, FLEET, flops
+    )
+    yield {
+        "case": "their attacks and report",
+        **spread("seconds", FLEET * after),
+        **spread("over_training", after / training),
+    }
 
 
 def torch_fleets(options: Options) -> Iterator[Row]:
@@ -194,7 +291,7 @@ def torch_private(options: Options) -> Iterator[Row]:
         # A private step loops over a varying number of chunks, so its own arithmetic is unknown.
         plain = BareStep(synthetic_setup(model))
         timings = _at_best(private_works, options.repeats, model)
-        yield _row(model, timings, 80_000, plain.flops() / plain.examples)
+        yield _row(model, timings, 80_000, step_flops(plain) / plain.examples)
 
 
 def numpy_attacks(options: Options) -> Iterator[Row]:

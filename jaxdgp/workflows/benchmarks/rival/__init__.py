@@ -1,1 +1,0 @@
-"""The same models, losses and workloads in PyTorch. Needs the ``bench`` extra."""
