@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import json
 
 import numpy as np
@@ -127,4 +128,24 @@ def write_xrays(root, patients=12, side=32):
     (root / "CheXpert-v1.0-small/train.csv").write_text("\n".join(chexpert))
     (root / "rsna/stage_2_train_labels.csv").write_text("\n".join(rsna))
     (root / "mapping.json").write_text(json.dumps(mapping))
+    return root
+
+
+GUANGZHOU_NAMES = {
+    "first": ("IM-{:04d}-{:04d}.jpeg", "person{}_bacteria_{}.jpeg"),
+    "second": ("NORMAL2-IM-{:04d}-0001-{:04d}.jpeg", "person{}_virus_{}_1.jpeg"),
+    "third": ("NORMAL-{}-{:04d}.jpeg", "VIRUS-{}-{:04d}.jpeg"),
+}
+
+
+def write_open_xrays(root, release="first", patients=24):
+    """Beside `write_xrays`, Guangzhou's layout. Here too every third patient has pneumonia."""
+    write_xrays(root, patients)
+    rng = np.random.default_rng(1)
+    for patient, visit in itertools.product(range(1, patients + 1), range(2)):
+        ill, split = patient % 3 == 0, ("train", "val", "test", "train")[patient % 4]
+        folder = root / "chest_xray" / split / ("PNEUMONIA" if ill else "NORMAL")
+        folder.mkdir(parents=True, exist_ok=True)
+        name = GUANGZHOU_NAMES[release][ill].format(patient, visit)
+        Image.fromarray(rng.integers(100, 256, (40, 48), np.uint8)).save(folder / name)
     return root

@@ -1,5 +1,6 @@
 import hashlib
 import io
+import re
 import shutil
 
 import numpy as np
@@ -9,7 +10,7 @@ from jaxdgp.data.datasets import pneumonia_sites
 from jaxdgp.data.readers import xray_labels
 from jaxdgp.data.tables.read import read_table
 from jaxdgp.errors import InputError
-from tests.datasets.support import load, write_xrays
+from tests.datasets.support import GUANGZHOU_NAMES, load, write_open_xrays, write_xrays
 
 
 @pytest.fixture(scope="module")
@@ -91,6 +92,62 @@ def test_missing_sets_say_where_to_get_each(root, tmp_path, caplog):
     shutil.rmtree(copy / "nih/images_002")
     assert len(xrays(copy, sources=("nih",), targets=("chexpert",)).ids) == 24
     assert "Only 12 of the 24 nih images" in caplog.text
+
+
+def open_xrays(root, **keys):
+    return load("chest_xray_open", path=root, image_size=32, **keys)
+
+
+@pytest.mark.parametrize("release", GUANGZHOU_NAMES)
+def test_the_open_sets_in_their_publishers_layouts(tmp_path, release):
+    dataset = open_xrays(write_open_xrays(tmp_path, release))
+    assert (dataset.sources, dataset.targets) == (("nih_odd", "guangzhou"), ("nih_even",))
+    numbers = np.array([int(re.search(r"\d+", name.split("IM")[-1])[0]) for name in dataset.ids])
+    assert (dataset.labels == (numbers % 3 == 0)).all()
+    for name, count in {"nih_odd": 8, "nih_even": 8, "guangzhou": 16}.items():
+        rows = dataset.domains == name
+        assert np.bincount(dataset.labels[rows]).tolist() == [count, count]
+        sides = set(zip(numbers[rows], dataset.groups[rows], dataset.splits[rows], strict=True))
+        assert len(sides) == len(set(numbers[rows])) == len(set(dataset.groups[rows]))
+    assert (numbers[dataset.domains == "nih_odd"] % 2 == 1).all()
+    assert (numbers[dataset.domains == "nih_even"] % 2 == 0).all()
+
+
+def test_the_open_sources_alone_have_the_cue(tmp_path):
+    write_open_xrays(tmp_path)
+    shifted, plain = open_xrays(tmp_path), open_xrays(tmp_path, shift=False)
+    assert plain.inputs.all()
+    for row, (image, original) in enumerate(zip(shifted.inputs, plain.inputs, strict=True)):
+        by = {"nih_odd": 6, "guangzhou": 5}.get(plain.domains[row], 0) * (plain.labels[row] == 0)
+        assert not image[:by].any()
+        assert (image[by:] == original[: 32 - by]).all()
+
+
+def test_nihs_folders_can_stand_for_its_label_file(tmp_path):
+    listed = open_xrays(write_open_xrays(tmp_path))
+    (tmp_path / "nih/Data_Entry_2017.csv").unlink()
+    with pytest.raises(InputError, match=r"(?s)for nih_odd, nih_even\..*Data_Entry.*mendeley"):
+        open_xrays(tmp_path)
+    for file in sorted(tmp_path.glob("nih/*/images/*")):
+        folder = tmp_path / ("No_findings" if int(file.name[:8]) % 3 else "Pneumonia")
+        folder.mkdir(exist_ok=True)
+        file.rename(folder / file.name)
+    in_folders = open_xrays(tmp_path)
+    for field in ("inputs", "labels", "domains", "splits", "ids"):
+        assert (getattr(in_folders, field) == getattr(listed, field)).all()
+
+
+def test_copies_among_the_open_xrays_are_dropped(tmp_path):
+    write_open_xrays(tmp_path)
+    # As in a popular archive: the whole tree again, and the side files of macOS.
+    shutil.copytree(tmp_path / "chest_xray", tmp_path / "again")
+    folder = tmp_path / "chest_xray/train/PNEUMONIA"
+    (folder / "._person3_bacteria_0.jpeg").write_bytes(b"no image")
+    shutil.copy(folder / "person3_bacteria_0.jpeg", folder / "person900_virus_1.jpeg")
+    dataset = open_xrays(tmp_path, shift=False)
+    assert len({image.tobytes() for image in dataset.inputs}) == len(dataset.inputs)
+    assert np.bincount(dataset.labels[dataset.domains == "guangzhou"]).tolist() == [16, 16]
+    assert "left out: 1." in " ".join(dataset.notes)
 
 
 def test_pneumonia_sites(data_dir):

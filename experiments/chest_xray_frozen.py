@@ -1,0 +1,19 @@
+"""The open chest X-rays on frozen features, with a fleet of 16 for each method, for a laptop.
+
+Hybrid is left out: it augments images, and so would run the backbone at every step.
+
+jaxdgp study --config=chest_xray_frozen --workdir=runs/xray_frozen
+"""
+
+from ml_collections import ConfigDict
+
+from jaxdgp.extend import study_config
+
+_PAPER = ("erm", "random_match", "irm", "csd", "matchdg")
+_OTHERS = ("coral", "sd", "logistic", "lda", "dp_lda", "dp_sgd")
+
+
+def get_config() -> ConfigDict:
+    config = study_config("chest_xray_frozen", (*_PAPER, *_OTHERS))
+    config.fleet, config.snapshots = 16, 4
+    return config
