@@ -7,8 +7,10 @@ import json
 import os
 import pathlib
 import stat
+import tokenize
 import uuid
 import zipfile
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, Any, TypeVar
 
@@ -24,6 +26,8 @@ _AnyPath = TypeVar("_AnyPath", Path, pathlib.Path)
 # Where a work folder keeps what was found damaged. Nothing in it is ever read or deleted.
 DAMAGED = "damaged"
 _SHARE = "JAXDGP_SHARE"
+# RuntimeError is how zipfile reports a password or an unknown compression.
+_DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, tokenize.TokenError
 
 
 def is_bucket(path: PathLike) -> bool:
@@ -216,11 +220,31 @@ def write_arrays(path: Path, arrays: Mapping[str, np.ndarray], *, personal: bool
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
     """Reads an NPZ file that `write_arrays` wrote."""
+    return unpack_arrays(path, read_bytes(path))
+
+
+def unpack_arrays(path: Path, data: bytes) -> dict[str, np.ndarray]:
     try:
-        with np.load(io.BytesIO(path.read_bytes()), allow_pickle=False) as archive:
+        with np.load(io.BytesIO(data), allow_pickle=False) as archive:
             return dict(archive)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+    except _DAMAGE as error:
         raise InputError(f"Cannot read {path}: {error}. Restore it from a copy.") from error
+
+
+@contextlib.contextmanager
+def users_archive(path: PathLike) -> Iterator[zipfile.ZipFile]:
+    """Opens an NPZ file that anyone may have made. Faults in reading it get one clear message."""
+    try:
+        with as_path(path).open("rb") as file, zipfile.ZipFile(file) as archive:
+            yield archive
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except _DAMAGE as error:
+        raise InputError(
+            f"{path} is not a sound NPZ file: {error}. Write it again with numpy.savez."
+        ) from error
 
 
 def read_array_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
@@ -230,16 +254,30 @@ def read_array_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]
     return np.lib.format.read_array_header_2_0(file)
 
 
+def refuse_pickle(path: PathLike, name: str, dtype: np.dtype) -> None:
+    if dtype.hasobject:
+        raise InputError(
+            f"The array '{name}' of {path} is pickled, and opening a pickle can run any code. "
+            "Save it as numbers or, with .astype(str), as text."
+        )
+
+
 def with_tuples(values: Mapping[str, Any]) -> dict[str, Any]:
     """Values read from JSON, which turns tuples into lists."""
     return {key: tuple(v) if isinstance(v, list) else v for key, v in values.items()}
 
 
-def read_json(path: Path) -> Any:
+def read_bytes(path: Path) -> bytes:
     try:
-        return json.loads(path.read_bytes())
+        return path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+
+
+def read_json(path: Path) -> Any:
+    data = read_bytes(path)
+    try:
+        return json.loads(data)
     except ValueError as error:
         raise InputError(f"{path} is not valid JSON: {error}. Mend or restore it.") from error
 
@@ -250,6 +288,14 @@ def kind_of(folder: Path) -> str | None:
     return next((kind for kind in kinds if (folder / f"{kind}.json").exists()), None)
 
 
-def refuse_other_kinds(folder: Path, kind: str) -> None:
+def refuse_other_kinds(folder: Path, kind: str, ours: Iterable[str] = ()) -> None:
+    """Refuses another command's folder, and one in which a user's file has a name of ``ours``."""
+    # The record is the first to appear, so it is looked for last: another command may be landing.
+    taken = [name for name in ours if (folder / name).exists()]
     if (found := kind_of(folder)) not in (None, kind):
         raise InputError(f"{folder} holds the results of one {found}. Choose another --workdir.")
+    if taken and found is None:
+        raise InputError(
+            f"{folder} holds {taken[0]}, which no {kind} wrote. Choose another --workdir, so that "
+            "nothing there is overwritten."
+        )

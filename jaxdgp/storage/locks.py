@@ -133,3 +133,9 @@ class Lease:
 
 def lock_for(folder: Path, name: str = ".lock") -> FileLock | Lease:
     return (Lease if is_bucket(folder) else FileLock)(folder / name)
+
+
+def busy(folder: Path) -> InputError:
+    return InputError(
+        f"Another process is writing to {folder}. Wait for it, or choose another --workdir."
+    )

@@ -15,7 +15,7 @@ from collections.abc import Callable, Collection, Iterator
 
 from jaxdgp.errors import InputError, RunFailed
 from jaxdgp.storage import files, formats
-from jaxdgp.storage.locks import FileLock, Lease, lock_for
+from jaxdgp.storage.locks import FileLock, Lease, busy, lock_for
 
 _LOG = logging.getLogger(__name__)
 _DRAFT = re.compile(r"\.draft-[0-9a-f]{32}")
@@ -102,9 +102,7 @@ def locked(path: files.Path, kind: str) -> Iterator[LockedFolder]:
     except OSError as error:
         raise InputError(f"Cannot lock {path}: {error.strerror or error}.") from error
     if not mine:
-        raise InputError(
-            f"Another process is writing to {path}. Wait for it, or choose another --workdir."
-        )
+        raise busy(path)
     try:
         folder = LockedFolder(path, kind, lock)
         folder.settle()

@@ -178,7 +178,7 @@ def test_a_model_file_of_the_users_is_never_replaced(capsys):
     FOLDER.mkdir(parents=True)
     (FOLDER / "model.onnx").write_text("mine")
     assert main(guide_command()) == 2
-    assert "holds a model.onnx of its own" in capsys.readouterr().err
+    assert "holds model.onnx, which no choice wrote" in capsys.readouterr().err
 
 
 def test_candidates_suit_the_data():

@@ -10,12 +10,12 @@ import jaxdgp
 from jaxdgp.errors import InputError, RunFailed
 from jaxdgp.storage import files, formats
 from jaxdgp.storage.locks import lock_for
+from jaxdgp.storage.outputs import read_references
 from jaxdgp.training.fit import fit
 from jaxdgp.training.run_group import RunGroup
 from jaxdgp.workflows.runs import run
 from jaxdgp.workflows.runs.evaluate import evaluate
 from jaxdgp.workflows.runs.identity import differences, training_identity
-from jaxdgp.workflows.runs.references import read_references
 from tests.support import NORMED_MODEL, tiny_config
 
 

@@ -1,9 +1,6 @@
 """Reads an NPZ file of arrays. Images are streamed, so the file may be larger than memory."""
 
-import contextlib
 import math
-import zipfile
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
@@ -14,32 +11,15 @@ from jaxdgp.data.readers.collection import Collection, Pictures
 from jaxdgp.data.tables.limits import require_within
 from jaxdgp.data.tables.table import Table
 from jaxdgp.errors import InputError, require_choice
-from jaxdgp.storage.files import read_array_header
+from jaxdgp.storage.files import read_array_header, refuse_pickle, users_archive
 
 _BYTES_AT_ONCE = 16 << 20
 
 
-@contextlib.contextmanager
-def _archive(path: Path) -> Iterator[zipfile.ZipFile]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            yield archive
-    except InputError:
-        raise
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(
-            f"Cannot read {path} as NPZ: {error}. Save it with numpy.savez."
-        ) from error
-
-
 def _blocks(path: Path, name: str) -> Iterator[np.ndarray]:
-    with _archive(path) as archive, archive.open(f"{name}.npy") as file:
+    with users_archive(path) as archive, archive.open(f"{name}.npy") as file:
         shape, by_column, dtype = read_array_header(file)
-        if dtype.hasobject:
-            raise InputError(
-                f"The array '{name}' of {path} is pickled, and loading it could run code. "
-                "Save it as numbers, or as text with .astype(str)."
-            )
+        refuse_pickle(path, name, dtype)
         row_bytes = math.prod(shape[1:]) * dtype.itemsize
         step = shape[0] if by_column else max(1, _BYTES_AT_ONCE // max(row_bytes, 1))
         for start in range(0, shape[0], step):
@@ -50,7 +30,7 @@ def _blocks(path: Path, name: str) -> Iterator[np.ndarray]:
 
 def read_npz(path: Path, inputs: str | None, usual: str | None) -> Collection:
     """``inputs`` names the array of images or features. Arrays of one value a row are columns."""
-    with _archive(path) as archive:
+    with users_archive(path) as archive:
         headers = {}
         for member in archive.namelist():
             if member.endswith(".npy"):

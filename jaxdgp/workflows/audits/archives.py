@@ -1,9 +1,7 @@
 """Reads predictions and references from NPZ files that anyone may have made."""
 
 import math
-import tokenize
 import zipfile
-import zlib
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -30,8 +28,6 @@ ROLES = frozenset({*RESERVED, *OUTPUTS, "target"})
 _ALIASES = {"label": "labels", "logit": "logits", "prob": "probs", "members": "member"}
 _ALIASES |= {plural: name for name, plural in COLUMNS.items()}
 _OTHER_NAMES = OTHER_OUTPUTS | dict.fromkeys(("target", "targets"), "target")
-# RuntimeError is how zipfile reports a password or an unknown compression.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, tokenize.TokenError)
 
 
 def is_archive(path: files.PathLike) -> bool:
@@ -85,31 +81,22 @@ def read_arrays(
     path: files.PathLike, wanted: Callable[[str], bool], check_scores: bool = False
 ) -> tuple[dict[str, np.ndarray], list[str]]:
     """The wanted arrays, and the names of all. Sizes are checked before anything is unpacked."""
-    try:
-        with files.as_path(path).open("rb") as file, zipfile.ZipFile(file) as archive:
-            entries = [entry for entry in archive.infolist() if entry.filename.endswith(".npy")]
-            require_within(path, sum(entry.file_size for entry in entries), "bytes of arrays")
-            named = {_canonical(entry.filename.removesuffix(".npy")): entry for entry in entries}
-            if len(named) < len(entries):
-                raise InputError(f"{path} has two arrays for one role. Remove one.")
-            if not {"logits", "probs"} & set(named):
-                named = {_OTHER_NAMES.get(fold(name), name): e for name, e in named.items()}
-            for name, entry in named.items():
-                _check_header(path, archive, entry, check_scores and name in ("logits", "probs"))
-            arrays = {}
-            for name in filter(wanted, named):
-                with archive.open(named[name]) as packed:
-                    array = np.lib.format.read_array(packed, allow_pickle=False)
-                arrays[name] = as_array(np.atleast_1d(array), name)
-            return arrays, list(named)
-    except InputError:
-        raise
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except _DAMAGE as error:
-        raise InputError(
-            f"{path} is not a sound NPZ file: {error}. Write it again with numpy.savez."
-        ) from error
+    with files.users_archive(path) as archive:
+        entries = [entry for entry in archive.infolist() if entry.filename.endswith(".npy")]
+        require_within(path, sum(entry.file_size for entry in entries), "bytes of arrays")
+        named = {_canonical(entry.filename.removesuffix(".npy")): entry for entry in entries}
+        if len(named) < len(entries):
+            raise InputError(f"{path} has two arrays for one role. Remove one.")
+        if not {"logits", "probs"} & set(named):
+            named = {_OTHER_NAMES.get(fold(name), name): e for name, e in named.items()}
+        for name, entry in named.items():
+            _check_header(path, archive, entry, check_scores and name in ("logits", "probs"))
+        arrays = {}
+        for name in filter(wanted, named):
+            with archive.open(named[name]) as packed:
+                array = np.lib.format.read_array(packed, allow_pickle=False)
+            arrays[name] = as_array(np.atleast_1d(array), name)
+        return arrays, list(named)
 
 
 def _canonical(name: str) -> str:
@@ -123,11 +110,7 @@ def _check_header(
     name = entry.filename.removesuffix(".npy")
     with archive.open(entry) as packed:
         shape, _, dtype = files.read_array_header(packed)
-    if dtype.hasobject:
-        raise InputError(
-            f"The array '{name}' of {path} is pickled, and opening a pickle can run any code. "
-            "Save it as numbers or, with .astype(str), as text."
-        )
+    files.refuse_pickle(path, name, dtype)
     if is_scores:
         require_size(f"'{name}' of {path}", math.prod(shape))
     if math.prod(shape) * max(dtype.itemsize, 1) > entry.file_size:

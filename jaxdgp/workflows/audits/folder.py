@@ -21,15 +21,8 @@ _OURS = ("audit.json", "results.csv", "records.csv", "report.html")
 def check_folder(workdir: files.PathLike, inputs: Sequence[files.PathLike] = ()) -> files.Path:
     """Makes the folder, unless the audit would write over anything but an earlier audit."""
     folder = files.make_workdir(workdir)
-    files.refuse_other_kinds(folder, "audit")
-    # The record is the first to appear, so it is looked for last: another audit may be landing.
-    taken = [name for name in reversed(_OURS) if (folder / name).exists()]
-    if taken and "audit.json" not in taken:
-        raise InputError(
-            f"{folder} holds {taken[-1]}, which no audit wrote. Choose another --workdir, so that "
-            "nothing there is overwritten."
-        )
-    if taken:
+    files.refuse_other_kinds(folder, "audit", _OURS)
+    if files.kind_of(folder):
         formats.read_record(folder / "audit.json")
     for path in map(files.as_path, inputs):
         if path.name in _OURS and path.parent == folder:

@@ -9,7 +9,7 @@ from jaxdgp.config.attacks import attack_names
 from jaxdgp.errors import InputError
 from jaxdgp.results.rows import read_results
 from jaxdgp.storage import files, formats
-from jaxdgp.types import Predictions, References
+from jaxdgp.storage.outputs import read_references
 from jaxdgp.workflows.audits import archives
 from jaxdgp.workflows.audits.audit import Audit, run_audit
 from jaxdgp.workflows.audits.checks import check_predictions
@@ -73,8 +73,12 @@ def audit_file(
         )
         references = check_references(arrays, predictions, str(reference), by_id=True)
         del arrays
-    elif of_run and settings.attacks.reference_models:
-        references = _run_references(file.parent, settings.attacks.reference_models, predictions)
+    elif of_run and (
+        stored := read_references(file.parent, settings.attacks.reference_models or 0)
+    ):
+        arrays = {"logits": stored.logits, "member": stored.member}
+        source = str(file.parent / "references")
+        references = check_references(arrays, predictions, source, by_id=False)
     name = file.parent.name if of_run else file.name
     with claim_folder(workdir) as folder:
         return run_audit(
@@ -115,14 +119,3 @@ def _run_settings(run: files.Path) -> Settings:
         delta=next((row.value for row in results if row.metric == "privacy/delta"), None),
         target_objects=record["dataset"]["target_objects"],
     )
-
-
-def _run_references(run: files.Path, count: int, predictions: Predictions) -> References | None:
-    # It brings the whole training stack with it, which no other audit needs.
-    from jaxdgp.workflows.runs.references import read_references
-
-    stored = read_references(run, count)
-    if stored is None:
-        return None
-    arrays = {"logits": stored.logits, "member": stored.member}
-    return check_references(arrays, predictions, str(run / "references"), by_id=False)

@@ -5,8 +5,6 @@ Only arrays are stored: never a model, and never a pickle.
 
 import contextlib
 import hashlib
-import logging
-import zlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,11 +12,10 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from jaxdgp.errors import InputError
 from jaxdgp.storage import files
+from jaxdgp.storage.outputs import read_outputs, reference_path, write_outputs
 from jaxdgp.workflows.audits.audit_input import detached
 
-_LOG = logging.getLogger(__name__)
 _SAMPLED_SCORES = 20_000
 _NO_BEARING = ("n_jobs", "verbose", "verbosity", "memory")
 
@@ -34,7 +31,7 @@ class ReferenceStore:
     """
 
     def __init__(self, folder: files.Path, model: Any, X: Any, y: Any, logits: np.ndarray) -> None:
-        self.folder = folder / "references"
+        self.folder = folder
         self._audited = _sample(logits)
         self._digest = hashlib.sha256(repr(_settings(model)).encode())
         for chunk in (*_chunks(X), *_chunks(y)):
@@ -47,24 +44,20 @@ class ReferenceStore:
     def _path(self, trained: np.ndarray, seed: int) -> files.Path:
         digest = self._digest.copy()
         digest.update(f"{seed}".encode() + np.packbits(trained).tobytes())
-        return self.folder / f"{digest.hexdigest()[:24]}.npz"
+        return reference_path(self.folder, digest.hexdigest()[:24])
 
     def read(self, trained: np.ndarray, seed: int) -> dict[str, np.ndarray] | None:
-        if not (path := self._path(trained, seed)).exists():
+        if not (stored := read_outputs(self.folder, self._path(trained, seed), ["audited"])):
             return None
-        try:
-            stored = dict(files.read_arrays(path))
-            audited = stored.pop("audited")
-        except (InputError, KeyError, zlib.error):
-            _LOG.warning("%s cannot be read, so that reference is trained again.", path)
-            return None
+        audited = stored.pop("audited")
         same = audited.shape == self._audited.shape and np.allclose(
             audited, self._audited, 1e-4, 1e-4
         )
         return stored if same else None
 
     def write(self, trained: np.ndarray, seed: int, arrays: dict[str, np.ndarray]) -> None:
-        files.write_arrays(self._path(trained, seed), arrays | {"audited": self._audited})
+        arrays = arrays | {"member": trained, "audited": self._audited}
+        write_outputs(self._path(trained, seed), arrays)
 
 
 def _sample(logits: np.ndarray) -> np.ndarray:

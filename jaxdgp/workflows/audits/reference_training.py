@@ -86,7 +86,7 @@ def train_references(
         wanted = set(found[0]) if own_fit else {"logits", *predictions.signals}
         kept = {index: each for index, each in stored.items() if each and wanted <= set(each)}
         found, jobs = found | kept, {index: job for index, job in jobs.items() if index not in kept}
-        _say_what_is_kept(store.folder, len(kept))
+        _say_what_is_kept(store.folder / "references", len(kept))
     with progress("Reference models", len(halves), "model", len(found)) as advance:
         for index, outputs in _run(trainer, jobs, side_by_side=not in_turn):
             found[index] = arrays(outputs, index)

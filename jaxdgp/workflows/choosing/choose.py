@@ -23,7 +23,7 @@ from jaxdgp.results.choice import (
 from jaxdgp.results.study import StudyResults
 from jaxdgp.storage import files
 from jaxdgp.storage.digests import digests
-from jaxdgp.storage.locks import lock_for
+from jaxdgp.storage.swap import locked
 from jaxdgp.workflows.choosing.candidates import ChoicePlan
 from jaxdgp.workflows.choosing.continuing import asked_before, continued_plan
 from jaxdgp.workflows.choosing.final import final_config
@@ -39,6 +39,7 @@ from jaxdgp.workflows.studies.workers import at_work, usual_workers
 
 _LOG = logging.getLogger(__name__)
 _EARLIER = "earlier"
+_PAGES = ("report.html", "candidates.csv")
 
 
 def rehearse(
@@ -71,10 +72,7 @@ def choose(
         limit = asked_before(folder).get("limit") or USUAL_LIMIT
     if limit < CHANCE:
         _LOG.warning("Guessing finds 1% of the records, so no model is within --max-leak.")
-    lock = lock_for(files.make_workdir(folder))
-    if not lock.acquire():
-        raise InputError(f"Another process is at work in {folder}. Wait for it, or stop it.")
-    try:
+    with locked(files.make_workdir(folder), "choice"):
         mark_running(
             folder,
             limit=limit,
@@ -82,7 +80,7 @@ def choose(
             every_site=plan.sites.every if plan.sites.unscored else (),
         )
         # They would pass for this command's, if it were stopped.
-        for name in ("report.html", "candidates.csv"):
+        for name in _PAGES:
             (folder / name).unlink(missing_ok=True)
         _measure(sites, leakage)
         scores = StudyResults(sites.folder)
@@ -93,17 +91,11 @@ def choose(
         write_choice(folder, choice)
         write_model_card(folder)
         return choice
-    finally:
-        lock.release()
 
 
 def _plan(overrides: Mapping[str, Any], folder: files.Path, family: str | None) -> ChoicePlan:
     """Checks the folder, and reads the data."""
-    files.refuse_other_kinds(folder, "choice")
-    if files.kind_of(folder) is None:
-        for name in (MODEL, FINAL, "report.html", "candidates.csv"):
-            if (folder / name).exists():
-                raise InputError(f"{folder} holds a {name} of its own. Choose another --workdir.")
+    files.refuse_other_kinds(folder, "choice", (MODEL, FINAL, *_PAGES))
     plan = continued_plan(overrides, folder, family)
     data = plan.run_config(plan.candidates[0], plan.on_every_site).data
     _LOG.info("%s", describe(load_dataset(data)))
@@ -151,7 +143,7 @@ def _finished(plan: ChoicePlan, folder: files.Path, limit: float | None) -> Choi
     sites, leakage = _studies(plan, folder, as_stored=True)
     if not (sites.is_finished and leakage.is_finished) or len(sites.config.seeds) > stored.seeds:
         return None
-    names = ["report.html", "candidates.csv", *([MODEL] if stored.chosen else [])]
+    names = [*_PAGES, *([MODEL] if stored.chosen else [])]
     found = digests(folder, names)
     return stored if len(found) == len(names) and stored.digests.items() <= found.items() else None
 

@@ -22,14 +22,14 @@ from jaxdgp.storage.digests import RISKS, ROWS
 from jaxdgp.storage.locks import lock_for
 from jaxdgp.storage.tables import write_columns
 from jaxdgp.training.layout import groups_of, make_layout, runs_at_once
-from jaxdgp.training.loop import Watch, train_together
+from jaxdgp.training.loop import Watch
 from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.training.runtime import hosts
 from jaxdgp.training.runtime.cache import enable_compilation_cache
 from jaxdgp.types import Measure
 from jaxdgp.workflows.fleets.models import ModelFiles
 from jaxdgp.workflows.fleets.training import keep, model_setups
-from jaxdgp.workflows.runs.extra_models import UntilDone
+from jaxdgp.workflows.runs.extra_models import UntilDone, train_and_keep
 from jaxdgp.workflows.runs.folder import write_history
 from jaxdgp.workflows.runs.jobs import Outcome, failed
 from jaxdgp.workflows.runs.notes import setting_notes
@@ -46,20 +46,11 @@ def execute_fleets(jobs: Sequence[Job]) -> Iterator[Outcome]:
             yield Outcome(job, "failed", str(error), error)
 
 
-@contextlib.contextmanager
-def _claimed(job: Job) -> Iterator[tuple[Run, str]]:
-    run = Run(job)
-    try:
-        yield run, run.claim()
-    finally:
-        run.release()
-
-
 def _make(job: Job) -> Outcome:
     # The claim records what is being trained, so that no other config can add to these models.
-    with _claimed(job) as (begun, status):
-        if status == "skipped":
-            return Outcome(job, status)
+    with Run(job) as begun:
+        if begun.claim() == "skipped":
+            return Outcome(job, "skipped")
     started, error = time.monotonic(), None
     stored = ModelFiles(job, begun.setup)
     try:
@@ -77,7 +68,8 @@ def _make(job: Job) -> Outcome:
     waits = job.trains_only or hosts.from_leader(lambda: stored.missing(range(job.fleet)))
     if waits and not error:
         return Outcome(job, "busy")
-    with _claimed(job) as (run, status):
+    with Run(job) as run:
+        status = run.claim()
         if error:
             return failed(run, error)
         if status != "claimed":
@@ -129,18 +121,10 @@ def _claim_models(
 def _train_group(job: Job, savers: dict[int, UntilDone], pool: Pool, stored: ModelFiles) -> None:
     if not savers:
         return
-    first = min(savers)
-    layout = make_layout(savers[first].run.setup, len(savers))
     indices = {saver.run: index for index, saver in savers.items()}
     watch = Watch(stored.steps, lambda run: stored.write_snapshot(indices[run], run))
-    title = f"{job.name}, model {first + 1} of {job.fleet}"
-    train_together(list(savers.values()), layout, title, watch)
-    for index, saver in savers.items():
-        if not saver.run.error:
-            stored.write(index, keep(saver.run, pool))
-    for index, saver in savers.items():
-        if saver.run.error:
-            raise RunFailed(f"Model {index} of the fleet failed. {saver.run.error}")
+    title = f"{job.name}, model {min(savers) + 1} of {job.fleet}"
+    train_and_keep(savers, "fleet", title, lambda n, run: stored.write(n, keep(run, pool)), watch)
 
 
 def _finish(run: Run, stored: ModelFiles) -> None:

@@ -1,44 +1,25 @@
 """Models of which only the outputs are kept: ``N.npz``, with checkpoints in ``N/`` until then."""
 
-import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 
-from jaxdgp.errors import InputError
+from jaxdgp.errors import RunFailed
 from jaxdgp.storage import files
+from jaxdgp.storage.outputs import read_outputs, write_outputs
+from jaxdgp.training.layout import make_layout
+from jaxdgp.training.loop import Watch, train_together
+from jaxdgp.training.run_state import RunState
 from jaxdgp.training.runtime import hosts
 from jaxdgp.workflows.runs.saver import FolderSaver
 
-_LOG = logging.getLogger(__name__)
-
 
 def is_whole(folder: files.Path, path: files.Path, wanted: Collection[str] = ()) -> bool:
-    """Whether a model's file can be read, and has the arrays that the attacks now want.
-
-    A damaged one is set aside in the run's ``folder``.
-    """
-    if files.read_if_there(path) is None:
-        return False
-    try:
-        return set(wanted) <= set(files.read_arrays(path))
-    except InputError:
-        place = files.set_aside(folder, [path])
-        _LOG.warning("%s is damaged. It is kept in %s, and trained again.", path, place)
-        return False
+    return read_outputs(folder, path, wanted) is not None
 
 
 def store(path: files.Path, arrays: Mapping[str, np.ndarray]) -> None:
-    """Keeps a model's outputs. Its checkpoints then go."""
-
-    def write() -> None:
-        files.write_arrays(path, arrays)
-        held = files.entries(path.with_suffix(""))
-        spent = [entry for entry in held if entry.name != files.DAMAGED]
-        for entry in [path.with_suffix("")] if spent == held else spent:
-            files.remove(entry)
-
-    hosts.from_leader(write)
+    hosts.from_leader(lambda: write_outputs(path, arrays))
 
 
 class UntilDone(FolderSaver):
@@ -49,3 +30,21 @@ class UntilDone(FolderSaver):
     def save(self) -> None:
         if not self.run.done:
             super().save()
+
+
+def train_and_keep(
+    savers: Mapping[int, UntilDone],
+    kind: str,
+    title: str,
+    keep: Callable[[int, RunState], None],
+    watch: Watch | None = None,
+) -> None:
+    """Trains numbered models together. All that end well are kept before any failure is raised."""
+    group = list(savers.values())
+    train_together(group, make_layout(group[0].run.setup, len(group)), title, watch)
+    for index, saver in savers.items():
+        if not saver.run.error:
+            keep(index, saver.run)
+    for index, saver in savers.items():
+        if saver.run.error:
+            raise RunFailed(f"Model {index} of the {kind} failed. {saver.run.error}")

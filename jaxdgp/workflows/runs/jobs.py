@@ -46,11 +46,10 @@ class Checked(NamedTuple):
 
 def make_job(name: str, config: ConfigDict, folder: files.Path, **rest: Any) -> Job:
     """The job of a resolved config, with the number of references settled."""
+    job = Job(name, config, folder, **rest)
     if config.attacks.reference_models is None:
-        config.attacks.reference_models = 0
-        setup = _everywhere(lambda: Run(Job(name, config, folder)).setup)
-        config.attacks.reference_models = usual_references(setup)
-    return Job(name, config, folder, **rest)
+        config.attacks.reference_models = usual_references(_everywhere(job.setup))
+    return job
 
 
 def check(jobs: Sequence[Job]) -> list[Checked]:
@@ -128,7 +127,7 @@ def _claim_group(
                 run = Run(job)
                 if group and not can_join(group[0].setup, run.setup):
                     continue
-                locks.callback(run.release)
+                locks.enter_context(run)
                 run.request()
                 asked.append(run)
             except (InputError, RunFailed) as error:

@@ -75,6 +75,10 @@ class Job:
         size = {"fleet": self.fleet, "snapshots": self.snapshots} if self.fleet else {}
         return evaluation_identity(self.config, self.variant) | size
 
+    def setup(self) -> RunSetup:
+        """Made anew each time, so that a study's jobs hold no data. Every host must ask."""
+        return RunSetup(self.config, dataset_for(self.config.data, self.folder))
+
 
 def _now() -> str:
     return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
@@ -287,3 +291,9 @@ class Run:
 
     def release(self) -> None:
         self._lock.release()
+
+    def __enter__(self) -> "Run":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()

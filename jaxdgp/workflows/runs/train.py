@@ -12,11 +12,11 @@ from jaxdgp.reports.run.report import write_run_report
 from jaxdgp.results.frames import RunValues
 from jaxdgp.results.rows import ResultRow, read_results
 from jaxdgp.storage import files
+from jaxdgp.storage.locks import busy
 from jaxdgp.training.layout import make_layout
 from jaxdgp.training.runtime import hosts
 from jaxdgp.workflows.runs.folder import stored_config
 from jaxdgp.workflows.runs.jobs import check, execute, make_job
-from jaxdgp.workflows.runs.run import Run
 
 _LOG = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def train(config: ConfigDict, workdir: files.PathLike) -> RunValues:
     job = make_job(name, config, folder, needs_model=True)
     (checked,) = check([job])
     if not checked.finished and (
-        idle := jax.device_count() - make_layout(Run(job).setup, 1).mesh.size
+        idle := jax.device_count() - make_layout(job.setup(), 1).mesh.size
     ):
         _LOG.warning(
             "%d of %d devices sit idle. A train.batch_size that all of them divide would use them.",
@@ -53,7 +53,7 @@ def train(config: ConfigDict, workdir: files.PathLike) -> RunValues:
         )
     (outcome,) = execute([job])
     if outcome.status == "busy":
-        raise InputError(f"Another process is at work in {folder}. Wait for it, or stop it.")
+        raise busy(folder)
     if outcome.status == "skipped":
         _LOG.info("This run is finished already.")
     if isinstance(outcome.cause, InputError | RunFailed):

@@ -21,7 +21,7 @@ from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.training.run_state import RunState
 from jaxdgp.types import TRAIN, VAL, Predictions
 from jaxdgp.workflows.fleets.training import model_setups
-from jaxdgp.workflows.runs.run import Job, Run
+from jaxdgp.workflows.runs.run import Job
 from jaxdgp.workflows.studies.gather import read_status
 from jaxdgp.workflows.studies.run import needing_work
 from jaxdgp.workflows.studies.study import Study
@@ -73,7 +73,7 @@ def clock(seconds: float) -> str:
 def features_seconds(jobs: Sequence[Job]) -> float:
     """Each frozen backbone's time for all images, from that of two batches."""
     seconds: dict[str, float] = {}
-    for setup in (Run(job).setup for job in jobs if job.config.model.freeze == "backbone"):
+    for setup in (job.setup() for job in jobs if job.config.model.freeze == "backbone"):
         if (extractor := setup.extractor) and extractor.digest not in seconds:
             images = setup.original.take(np.resize(setup.rows, 2 * extractor.batch))
             _, warm = (seconds_of(functools.partial(extractor, images)) for _ in range(2))
@@ -88,7 +88,7 @@ def estimate_seconds(study: Study, jobs: Sequence[Job]) -> float:
     total, attacked = 0.0, set()
     with progress("Timing", len(jobs), "run") as advance:
         for job in jobs:
-            setup, run = Run(job).setup, runs[job.name]
+            setup, run = job.setup(), runs[job.name]
             if job.fleet:
                 (setup,) = model_setups(setup, [0])
             if setup.signature not in paces:
@@ -142,7 +142,7 @@ def _pace(setup: RunSetup, runs: int) -> Pace:
 
 def _time_attacks(job: Job) -> tuple[float, float]:
     """The first and a later run's seconds, on made-up outputs: their cost is not the model's."""
-    dataset = Run(job).dataset
+    dataset = job.setup().original
     shape = (len(dataset.labels), len(dataset.class_names))
     shared = {field.name for field in dataclasses.fields(Predictions)} & set(vars(dataset))
     predictions = Predictions(

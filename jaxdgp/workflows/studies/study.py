@@ -18,7 +18,7 @@ from jaxdgp.storage import files
 from jaxdgp.training.runtime import hosts
 from jaxdgp.workflows.runs.folder import has_begun
 from jaxdgp.workflows.runs.jobs import check, make_job
-from jaxdgp.workflows.runs.run import Job, Run
+from jaxdgp.workflows.runs.run import Job
 from jaxdgp.workflows.studies import per_method
 from jaxdgp.workflows.studies.checks import check_fleet_run
 from jaxdgp.workflows.studies.config import resolve_study
@@ -148,7 +148,7 @@ class Study:
     def _baseline_advice(self) -> str:
         """Names the plain baselines, if they could take the data and only networks are compared."""
         one_each = {job.config.method.name: job for job in self.jobs.values()}
-        for setup in (Run(job).setup for job in one_each.values()):
+        for setup in (job.setup() for job in one_each.values()):
             if setup.phases[-1].fit or (
                 setup.spec.image and setup.config.model.freeze != "backbone"
             ):

@@ -18,7 +18,7 @@ from jaxdgp.errors import InputError
 from jaxdgp.models.nn.classifier import is_small
 from jaxdgp.progress import progress
 from jaxdgp.storage import files
-from jaxdgp.workflows.runs.run import Job, Run
+from jaxdgp.workflows.runs.run import Job
 from jaxdgp.workflows.studies.gather import read_status
 
 _LOG = logging.getLogger(__name__)
@@ -55,7 +55,7 @@ def usual_workers(jobs: Sequence[Job]) -> int:
     """One for each core that fleets of small models can keep busy, as far as memory allows."""
     if not jobs or not jobs[0].fleet or not _on_one_cpu() or "PJRT_NPROC" in os.environ:
         return 1
-    setups = (Run(job).setup for job in jobs)
+    setups = (job.setup() for job in jobs)
     if not all(is_small(each.model) or each.phases[-1].fit for each in setups):
         return 1
     trained, wanted = _models(jobs)
@@ -88,7 +88,7 @@ def at_work(
     """Starts ``count`` workers. Any that are still at work on leaving save and end."""
     # Frozen features are computed once, on all cores, and the workers find them cached.
     for job in {job.config.model.to_json(): job for job in jobs}.values():
-        _ = Run(job).setup.dataset
+        _ = job.setup().dataset
     command = [
         sys.executable,
         "-P",
