@@ -47,18 +47,10 @@ NEEDS = {
     "panel": ("panel", "fitted"),
 }
 # A user's attack has a column of records.csv, beside these.
-_COLUMNS: tuple[str, ...] = (
-    "rank",
-    "row",
-    "id",
-    "member",
-    "label",
-    "domain",
-    "object",
-    "group",
-    "margin",
+_COLUMNS = (
+    *("rank", "row", "id", "member", "label", "domain", "object", "group", "margin"),
+    *("correct", "flagged", "flagged_at_fpr", "target", "stored"),
 )
-_COLUMNS += ("correct", "flagged", "flagged_at_fpr", "target", "stored")
 
 
 def attack_defaults() -> ConfigDict:
@@ -133,8 +125,16 @@ def users_attacks(config: ConfigDict) -> dict[str, ModuleType]:
                 raise InputError(f"{key} in {path} must be a tuple, such as ({given!r},).")
             for each in given:
                 require_choice(f"entry of {key} in {path}:", each, choices)
-        if "panel" in getattr(module, "NEEDS", ()) and not hasattr(module, "fit"):
+        on_panel = "panel" in getattr(module, "NEEDS", ())
+        access = getattr(module, "ACCESS", "outputs")
+        if on_panel and not hasattr(module, "fit"):
             raise InputError(f"{path} needs 'panel', so it must define fit(config, practice).")
+        require_choice(f"ACCESS in {path}:", str(access), ("outputs", "views", "weights"))
+        if access != "outputs" and not on_panel:
+            raise InputError(
+                f"{path} has ACCESS = '{access}', and only a panel holds those signals. Add "
+                "'panel' to its NEEDS, or leave ACCESS out."
+            )
         found[name] = module
     return found
 

@@ -38,6 +38,16 @@ def test_logit_10_comes_after_logit_9(read):
     np.testing.assert_array_equal(found.labels, LABELS)
 
 
+def test_codes_with_leading_zeros_are_no_numbers(tmp_path):
+    codes = [f"{100 + row // 2:04}" if row % 2 else str(100 + row // 2) for row in range(40)]
+    given = frame("logit", LOGITS).assign(ward=codes, town=codes, age=np.arange(40))
+    given.to_csv(tmp_path / "p.csv", index=False)
+    found = read_table_file(tmp_path / "p.csv", ["town"], None, ["ward", "age"])
+    assert found.covariates["ward"].tolist() == found.attributes["town"].tolist() == codes
+    np.testing.assert_array_equal(found.covariates["age"], np.arange(40))
+    assert not found.notes
+
+
 def test_rounded_probabilities_are_taken_with_a_note(read):
     probs = special.softmax(3 * LOGITS, axis=1)
     found, notes = read(frame("prob", probs.round(2)).to_csv(index=False))

@@ -9,7 +9,8 @@ ARRAYS = {"logits": np.arange(4000.0).reshape(-1, 2), "member": np.arange(2000) 
 
 def test_a_model_counts_only_with_all_that_is_wanted_of_it(tmp_path):
     folder = files.as_path(tmp_path)
-    assert read_outputs(folder, path := reference_path(folder, 0)) is None
+    path = reference_path(folder, 0)
+    assert read_outputs(folder, path) is None
     files.write_text(path.with_suffix("") / "checkpoints" / "1.json", "{}")
     write_outputs(path, ARRAYS)
     assert files.entries(path.parent) == [path]

@@ -9,13 +9,12 @@ from ml_collections import ConfigDict
 from jaxdgp.data.checks import QUANTITY, looks_like_a_quantity, warn_once
 from jaxdgp.data.readers.collection import Collection
 from jaxdgp.data.roles import in_order
-from jaxdgp.data.tables.typed import CATEGORIES
 from jaxdgp.data.tabular.kinds import (
     COLUMN_KEYS,
     FEW_NUMBERS,
     Keys,
     as_numbers,
-    has_leading_zeros,
+    holds_codes,
     spelling,
 )
 from jaxdgp.errors import InputError, require_choice, some, unknown
@@ -136,8 +135,7 @@ def read_attributes(collection: Collection, config: ConfigDict) -> dict[str, np.
             continue
         values = as_numbers(table, column)
         measured = values is not None and len(np.unique(values)) > FEW_NUMBERS
-        is_coded = table.typed(column).declared == CATEGORIES or column in coded
-        is_coded = is_coded or has_leading_zeros(table, column, np.arange(len(table)))
+        is_coded = column in coded or holds_codes(table, column)
         if (measured or table.is_numeric(column)) and not is_coded:
             attributes[column] = table.numbers(column, blanks=True)
         else:

@@ -150,6 +150,12 @@ def has_leading_zeros(table: Table, column: str, rows: np.ndarray) -> bool:
     return count >= max(2, min(FEWEST_UNITS, len(rows) / 20))
 
 
+def holds_codes(table: Table, column: str) -> bool:
+    """Whether a column's numbers are names: by its declared type, or by their leading zeros."""
+    is_declared = table.typed(column).declared == typed.CATEGORIES
+    return is_declared or has_leading_zeros(table, column, np.arange(len(table)))
+
+
 def is_free_text(table: Table, column: str, rows: np.ndarray) -> bool:
     """Whether most cells differ, and they have several words."""
     cells = categories(table, column)[rows]

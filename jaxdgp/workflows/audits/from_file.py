@@ -66,16 +66,14 @@ def audit_file(
         given = read_table_file(path, attributes, classes, covariates, encoding)
     predictions, notes = check_predictions(given), given.notes
     del given
-    references = None
+    references, count = None, settings.attacks.reference_models or 0
     if reference is not None:
         arrays, _ = archives.read_arrays(
             reference, lambda name: name.removeprefix("reference_") in archives.ROLES
         )
         references = check_references(arrays, predictions, str(reference), by_id=True)
         del arrays
-    elif of_run and (
-        stored := read_references(file.parent, settings.attacks.reference_models or 0)
-    ):
+    elif of_run and (stored := read_references(file.parent, count)):
         arrays = {"logits": stored.logits, "member": stored.member}
         source = str(file.parent / "references")
         references = check_references(arrays, predictions, source, by_id=False)

@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxdgp.data.tables.read import read_table
 from jaxdgp.data.tables.table import Table, fold
+from jaxdgp.data.tabular.kinds import holds_codes
 from jaxdgp.errors import InputError, some
 from jaxdgp.evaluation.columns import MOST_NUMBERS
 from jaxdgp.evaluation.predictions import COLUMNS
@@ -212,7 +213,8 @@ def _findings(table: Table, name: str) -> np.ndarray:
 
 
 def _covariate(table: Table, name: str, notes: list[str]) -> np.ndarray:
-    numeric, blank = table.looks_numeric(name, units=True), table.blank_numbers(name)
+    numeric = table.looks_numeric(name, units=True) & (not holds_codes(table, name))
+    blank = table.blank_numbers(name)
     if numeric.any() and (numeric | blank).all():
         return table.numbers(name, blanks=True)
     text = table.text(name)
@@ -228,7 +230,7 @@ def _covariate(table: Table, name: str, notes: list[str]) -> np.ndarray:
 def _attribute(table: Table, name: str) -> np.ndarray:
     """Numbers if the column is a measurement, else the text as typed."""
     text, blank = table.text(name), table.blank_numbers(name)
-    many = len(np.unique(text[~blank])) > MOST_NUMBERS
+    many = len(np.unique(text[~blank])) > MOST_NUMBERS and not holds_codes(table, name)
     if many and (table.looks_numeric(name, units=True) | blank).all():
         return table.numbers(name, blanks=True)
     return np.where(table.missing(name), "", text) if table.is_numeric(name) else text
