@@ -22,6 +22,7 @@ SPELLINGS = {
         GARDEN,
         flags=re.S,
     ).replace("Wet | Rain, Sprinkler", "Wet Rain Sprinkler"),
+    "states with spaces": GARDEN.replace("{ no, yes }", "{ no, a lot }").replace("(yes", "(a lot"),
     "names that differ by case": GARDEN.replace("Slip", "wet"),
 }
 
@@ -96,3 +97,13 @@ def test_a_cut_archive_or_a_missing_file_is_refused(tmp_path):
 def test_the_four_networks_have_their_published_sizes(data_dir, name, nodes, arcs):
     network = read_network(data_dir / "bayes_nets" / f"{name}.bif.gz")
     assert (len(network.names), sum(map(len, network.parents))) == (nodes, arcs)
+
+
+@pytest.mark.parametrize("name", ["child", "water"])
+def test_the_tables_are_those_that_pgmpy_reads(data_dir, name):
+    reader = pytest.importorskip("pgmpy.readwrite").BIFReader
+    path = data_dir / "bayes_nets" / f"{name}.bif.gz"
+    theirs = reader(string=gzip.decompress(path.read_bytes()).decode()).variable_cpds
+    network = read_network(path)
+    for node, table in zip(network.names, network.tables, strict=True):
+        np.testing.assert_allclose(table, theirs[node].T, atol=1e-6)

@@ -1,15 +1,10 @@
-"""Reads a Bayesian network from a BIF file, plain or gzipped.
-
-pgmpy reads the tables. It skips a block that it cannot match, sizes a table before looking at it,
-and names no node when it fails, so the blocks are found and checked here first.
-"""
+"""Reads a Bayesian network from a BIF file, plain or gzipped. A fault names its node."""
 
 import functools
 import graphlib
 import gzip
 import math
 import re
-import warnings
 import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -17,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxdgp.data.bayes.networks import Network
-from jaxdgp.errors import InputError, import_extra
+from jaxdgp.errors import InputError
 
 MOST_ENTRIES = 2**20
 MOST_STATES = 256
@@ -28,7 +23,7 @@ _IGNORED = re.compile(r'\bproperty\s(?:"[^"]*"|[^;"{}])*;|/\*.*?\*/|//[^\n]*|"',
 _OPENING = re.compile(r"(?:^|(?<=\}))\s*(variable\s|probability\s*\()", re.MULTILINE)
 _VARIABLE = re.compile(r"[^{]+\{\s*type\s+discrete\s*\[\s*(\d+)\s*\]\s*\{([^{}]+)\}\s*;\s*\}\s*")
 _PROBABILITY = re.compile(r"([^(){}]+)\)\s*\{([^{}]*)\}\s*")
-_DEFAULT = re.compile(r"(?:^|(?<=;))\s*default\s([^;]*);")
+_ENTRY = re.compile(r"\s*(table\s|default\s|\(.*\))(.*)", re.DOTALL)
 
 
 class _Fault(Exception):
@@ -62,7 +57,7 @@ def _parse(text: str) -> Network:
                 f"the table of the node '{name}' has {entries:,} entries, and {MOST_ENTRIES:,} is "
                 "the most"
             )
-    found = _read_tables(order, states, parents, bodies)
+    found = {name: _table(name, bodies[name], states, parents[name]) for name in order}
     return Network(
         names=tuple(order),
         states=tuple(states[name] for name in order),
@@ -117,45 +112,31 @@ def _blocks(
     return states, parents, bodies
 
 
-def _read_tables(
-    names: Sequence[str],
-    states: Mapping[str, tuple[str, ...]],
-    parents: Mapping[str, tuple[str, ...]],
-    bodies: Mapping[str, str],
-) -> dict[str, np.ndarray]:
-    """``[combinations, states]`` for each of ``names``. A failure is narrowed down by halves."""
-    reader = import_extra("pgmpy.readwrite.BIF", "causal", "Reading a Bayesian network").BIFReader
-    # pgmpy takes names that differ only by case for one, so it is given names of our own.
-    alias = {name: f"n{index}" for index, name in enumerate(states)}
-    lines = [
-        f"variable {alias[name]} {{ type discrete [ {len(own)} ] {{ {', '.join(own)}, }}; }}\n"
-        for name, own in states.items()
-    ]
-    for name in names:
-        given = (" | " if parents[name] else "") + ", ".join(alias[each] for each in parents[name])
-        body = _DEFAULT.sub("", bodies[name])
-        lines.append(f"probability ( {alias[name]}{given} ) {{\n{body}\n}}\n")
+def _table(
+    name: str, body: str, states: Mapping[str, tuple[str, ...]], parents: Sequence[str]
+) -> np.ndarray:
+    """``[combinations, states]``. Rows that are left out take the ``default`` entry, or zeros."""
+    sizes, width = [len(states[parent]) for parent in parents], len(states[name])
+    table, default = np.zeros((math.prod(sizes), width)), np.zeros(width)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            read = reader(string="".join(lines)).variable_cpds
-        return {name: _with_default(read[alias[name]].T, bodies[name]) for name in names}
-    except Exception as error:
-        if len(names) == 1:
-            raise _Fault(
-                f"the table of the node '{names[0]}' cannot be read: each row needs one declared "
-                f"state of each parent, and {len(states[names[0]])} numbers"
-            ) from error
-    half = len(names) // 2
-    first, second = (_read_tables(p, states, parents, bodies) for p in (names[:half], names[half:]))
-    return first | second
-
-
-def _with_default(table: np.ndarray, body: str) -> np.ndarray:
-    """Fills the rows that a table leaves out with its ``default`` entry, as aGrUM writes them."""
-    if match := _DEFAULT.search(body):
-        default = np.array(match[1].replace(",", " ").split(), float)
-        table[~table.any(1)] = default.reshape(table.shape[1])
+        for entry in filter(str.strip, body.split(";")):
+            if not (match := _ENTRY.fullmatch(entry)):
+                raise ValueError(entry)
+            start, numbers = match[1].strip(), np.array(match[2].replace(",", " ").split(), float)
+            if start == "table":
+                table = numbers.reshape(width, -1).T
+            elif start == "default":
+                default = numbers.reshape(width)
+            else:
+                given = _items(start[1:-1]) if len(parents) > 1 else (start[1:-1].strip(),)
+                at = [states[p].index(state) for p, state in zip(parents, given, strict=True)]
+                table[np.ravel_multi_index(at, sizes)] = numbers.reshape(width)
+    except (ValueError, IndexError) as error:
+        raise _Fault(
+            f"the table of the node '{name}' cannot be read: each row needs one declared "
+            f"state of each parent, and {width} numbers"
+        ) from error
+    table[~table.any(1)] = default
     return table
 
 
