@@ -11,6 +11,7 @@ from jaxdgp.attacks.core.protocol import Cut, Evidence, shared_options
 
 ROW_BY_ROW = True
 RANKS_AS = "loss"
+READS_CLASSES = True
 default_config = shared_options()
 
 

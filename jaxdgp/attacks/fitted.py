@@ -24,9 +24,10 @@ _RIDGE, _NEWTON_STEPS = 30.0, 6
 
 
 class Norms(NamedTuple):
-    """Of one signal: the references' pooled variance, and the mean and deviation of their level."""
+    """Of one signal: the references' pooled variance and gap, and their level's mean and spread."""
 
     variance: Array
+    gap: Array
     centre: Array
     deviation: Array
 
@@ -64,17 +65,18 @@ def score(config: ConfigDict, evidence: Evidence) -> Array | None:
 
 
 def _norms(practice: Panel, values: np.ndarray) -> Norms:
-    inside, outside = practice.compare(values)
+    gap = practice.gap(values)
+    inside, outside = practice.compare(values, gap)
     freedom = np.maximum(inside.count + outside.count - 2, 1)
     level = (inside.mean + outside.mean) / 2
     # The floors keep rounding errors from counting as a signal.
     variance = max((inside.squares + outside.squares).sum() / freedom.sum(), 1e-6)
-    return Norms(variance, level.mean(), max(level.std(), 1e-3))
+    return Norms(variance, gap, level.mean(), max(level.std(), 1e-3))
 
 
 def _terms(panel: Panel, values: Array, norms: Norms) -> tuple[Array, Array]:
     """Pieces of the model's distance from its references, and what describes the row."""
-    xp, (inside, outside) = namespace(values), panel.compare(values)
+    xp, (inside, outside) = namespace(values), panel.compare(values, norms.gap)
     freedom = xp.maximum(inside.count + outside.count - 2, 0)
     squares = inside.squares + outside.squares + _POOLED_MODELS * norms.variance
     variance = squares / (freedom + _POOLED_MODELS)

@@ -7,6 +7,7 @@ from jaxdgp.attacks.core.protocol import Cut, Evidence, shared_options
 
 NEEDS = ("top_class",)
 AUDITS_ONLY = True
+READS_CLASSES = True
 default_config = shared_options()
 
 

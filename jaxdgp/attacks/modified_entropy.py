@@ -11,6 +11,7 @@ from jaxdgp.attacks.core.rows import summed
 from jaxdgp.attacks.core.scores import modified_entropy
 
 ROW_BY_ROW = True
+READS_CLASSES = True
 default_config = shared_options("threshold")
 
 

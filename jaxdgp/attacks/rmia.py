@@ -5,6 +5,8 @@ row's ratio beats. The ratio itself ranks rows alike, with no ties and no rows s
 of probabilities, so it turns on how sharp they are: that temperature is fitted.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from ml_collections import ConfigDict
 
@@ -21,16 +23,27 @@ _TEMPERATURES = (1.0, 2**0.5, 2**-0.5, 2.0, 0.5, 4.0, 0.25)
 _RATES = np.array([0.005, 0.01, 0.02, 0.05, 0.1])
 
 
-def fit(config: ConfigDict, practice: Panel | None) -> float:
+class Fit(NamedTuple):
+    """The temperature, and how far training on a row moves its probability at it."""
+
+    temperature: Array
+    gap: Array
+
+
+def fit(config: ConfigDict, practice: Panel | None) -> Fit:
     if practice is None:
-        return _TEMPERATURES[0]
+        return Fit(_TEMPERATURES[0], 0.0)
+    member = practice.attacked(practice.member)
 
     def found(temperature: float) -> float:
-        scores = _log_ratio(practice, temperature, offline=False, a=config.rmia_a)
-        member = practice.attacked(practice.member)
+        scores = _log_ratio(practice, Fit(temperature, 0.0), offline=False, a=config.rmia_a)
         return np.mean(scores[member][:, None] > np.quantile(scores[~member], 1 - _RATES))
 
-    return max(_TEMPERATURES, key=found)
+    return _at(practice, max(_TEMPERATURES, key=found))
+
+
+def _at(panel: Panel, temperature: float) -> Fit:
+    return Fit(temperature, panel.gap(sigmoid(panel.signals[0] / temperature)))
 
 
 def score(config: ConfigDict, evidence: Evidence) -> Array:
@@ -60,15 +73,15 @@ def rmia(
     xp = namespace(margins, reference_margins, reference_member, population)
     signals = xp.concatenate([xp.asarray(margins)[None], xp.asarray(reference_margins)])
     panel = Panel.of_one(1.0 * signals[None], xp.asarray(reference_member))
-    ratios = _log_ratio(panel, 1.0, offline=offline, a=a)[0, 0]
+    ratios = _log_ratio(panel, _at(panel, 1.0), offline=offline, a=a)[0, 0]
     ladder = xp.sort(xp.where(population, ratios, xp.inf))
     return xp.searchsorted(ladder, ratios, side="left") / xp.maximum(xp.sum(population), 1)
 
 
-def _log_ratio(panel: Panel, temperature: Array, *, offline: bool, a: float) -> Array:
-    xp, margins = namespace(panel.signals), panel.signals[0] / temperature
+def _log_ratio(panel: Panel, fit: Fit, *, offline: bool, a: float) -> Array:
+    xp, margins = namespace(panel.signals), panel.signals[0] / fit.temperature
     # The chance of being wrong is kept apart, since near 1 a float would tie the rows.
-    rights, wrongs = (panel.compare(sigmoid(sign * margins)) for sign in (1, -1))
+    rights, wrongs = (panel.compare(sigmoid(sign * margins), sign * fit.gap) for sign in (1, -1))
     if offline:
         right, wrong = ((1 + a) * rights[1].mean + 1 - a) / 2, (1 + a) * wrongs[1].mean / 2
     else:

@@ -7,8 +7,10 @@ from scipy import special
 
 from jaxdgp import attacks
 from jaxdgp.evaluation import intervals
+from jaxdgp.evaluation.blocks import blocks_of_models
 from jaxdgp.evaluation.columns import groups_of_units, record_groups, unit_codes
 from jaxdgp.evaluation.intervals import Share
+from jaxdgp.evaluation.ranking import Ranking
 from jaxdgp.results.metrics import ECE
 from jaxdgp.types import PERMUTED, TARGET_SPLITS, TEST, TRAIN, VAL, Measure, Predictions
 
@@ -108,10 +110,11 @@ def _estimates(predictions: Predictions, rows: np.ndarray, units: np.ndarray) ->
         found["sensitivity" if label else "specificity"] = intervals.mean(correct[own], units[own])
     if len(present) < 2:
         return found
-    weights = np.ones(len(rows))
     if logits.shape[1] == 2:
         odds = attacks.margin(logits, np.ones_like(labels))
-        return found | {"auc": intervals.Ranking(odds, labels == 1, units, weights).auc()}
-    scores = special.log_softmax(logits, axis=1)
-    each = [intervals.Ranking(scores[:, c], labels == c, units, weights).auc() for c in present]
+        return found | {"auc": Ranking(odds, 2.0 * labels - 1, units).auc()}
+    # Each class against the rest, some at a time.
+    scores = special.log_softmax(logits, axis=1).T.astype(np.float32)
+    blocks = [present[at] for at in blocks_of_models(len(present), len(rows), on_cpu=True)]
+    each = [Ranking(scores[at], 2.0 * (labels == at[:, None]) - 1, units).auc() for at in blocks]
     return found | {"auc": intervals.average(each, intervals.count_units(units))}

@@ -66,6 +66,10 @@ class Attack:
         return getattr(self.module, "SCALE_FREE", False)
 
     @property
+    def reads_classes(self) -> bool:
+        return getattr(self.module, "READS_CLASSES", False)
+
+    @property
     def ranks_as(self) -> str:
         """Attacks that share this name share their scores."""
         return getattr(self.module, "RANKS_AS", self.name)
@@ -105,6 +109,11 @@ class Attack:
     def fit(self, practice: Panel | None) -> Any:
         with self._blamed("fit"):
             return self.module.fit(self.options, practice)
+
+    @property
+    def program(self) -> tuple[Any, ...]:
+        """Equal for attacks on a panel that differ only in their names and signals."""
+        return self.module.fit, self.module.score, str(self.options)
 
     def score_panel(self, panel: Panel, fitted: Any, online: bool) -> Any:
         evidence = Evidence(panel=panel, fitted=fitted, online=online)

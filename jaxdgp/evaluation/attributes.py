@@ -1,6 +1,7 @@
 """Attribute inference: can a model's outputs tell a row's domain, colour or sex?"""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Mapping
 
@@ -82,7 +83,14 @@ class Inference:
             self._learner(mix, kind): Task(chosen, self.codes[chosen], kind == LOGIT_ACCURACY)
             for mix, chosen in sets.items()
             for kind in ATTRIBUTE_ATTACKS
+            if mix == "ai" or not self._is_even
         }
+
+    @functools.cached_property
+    def _is_even(self) -> bool:
+        """Whether the values come about equally often anyway, so that one attacker serves."""
+        counts = np.bincount(self.codes[self.fit_rows])
+        return bool(counts.max() <= 1.05 * counts.min())
 
     def _learner(self, mix: str, kind: str) -> str:
         """An attacker's name, which also draws its first weights."""
@@ -102,12 +110,10 @@ class Inference:
         def guesses(mix: str) -> dict[str, np.ndarray]:
             return {k: learners[self._learner(mix, k)].guesses(rows) for k in ATTRIBUTE_ATTACKS}
 
-        even = {
-            **guesses("ai"),
-            "baseline": (table / totals).argmax(1)[classes],
-        }
+        balanced = guesses("ai")
+        even = {**balanced, "baseline": (table / totals).argmax(1)[classes]}
         uneven = {
-            **guesses("ai unbalanced"),
+            **(balanced if self._is_even else guesses("ai unbalanced")),
             # The fraction breaks ties, and answers for a class never met, by the commonest value.
             "baseline": (table + totals / (totals.sum() + 1)).argmax(1)[classes],
             "chance": np.bincount(truth).argmax(),

@@ -47,13 +47,11 @@ def add_canaries(
     design.contrasts["canary"] = Contrast("canary", whole, *halves, *drawn)
 
 
-def one_score_each(
-    scores: Mapping[Attack, np.ndarray], rows: np.ndarray, units: np.ndarray
-) -> dict[Attack, np.ndarray]:
-    """The scores, with each canary's rows set to their mean."""
+def one_score_each(scores: np.ndarray, rows: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """``[..., rows]`` scores, with each canary's rows set to their mean."""
     codes = np.unique(units[rows], return_inverse=True)[1]
-    means = {attack: values.copy() for attack, values in scores.items()}
-    for values in means.values():
+    means = scores.copy()
+    for values in means.reshape(-1, len(units)):
         values[rows] = (np.bincount(codes, values[rows]) / np.bincount(codes))[codes]
     return means
 

@@ -1,6 +1,7 @@
 """Turns the columns of predictions into integer codes."""
 
 import zlib
+from typing import NamedTuple
 
 import numpy as np
 
@@ -43,6 +44,20 @@ def record_groups(data: Predictions | Dataset) -> np.ndarray:
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
     return ((mixed >> np.uint64(32)) % np.uint64(GROUPS)).astype(np.int64)
+
+
+class Records(NamedTuple):
+    """Each row's `unit_codes` and `record_groups`."""
+
+    units: np.ndarray
+    groups: np.ndarray
+
+    @staticmethod
+    def of(data: Predictions | Dataset) -> "Records":
+        return Records(unit_codes(data), record_groups(data))
+
+    def take(self, rows: np.ndarray) -> "Records":
+        return Records(self.units[rows], self.groups[rows])
 
 
 def groups_of_units(groups: np.ndarray, units: np.ndarray) -> np.ndarray:

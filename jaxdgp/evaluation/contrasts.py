@@ -8,8 +8,7 @@ import numpy as np
 
 from jaxdgp.evaluation import intervals
 from jaxdgp.evaluation.columns import encode, first_rows, shuffled_ranks, unit_codes
-from jaxdgp.evaluation.intervals import Ranking
-from jaxdgp.results.curves import RATES, Curve
+from jaxdgp.evaluation.ranking import Ranking
 from jaxdgp.seeding import generator
 from jaxdgp.types import TEST, TRAIN, Predictions
 
@@ -82,6 +81,11 @@ class Sample:
         weights = shares.min(0)[self.strata] / shares[self.positive.astype(int), self.strata]
         return weights if self.mass is None else weights * self.mass
 
+    @functools.cached_property
+    def signed_weights(self) -> np.ndarray:
+        """Below 0 for the other side."""
+        return np.where(self.positive, self.weights, -self.weights)
+
     def weights_like(self, other: "Sample") -> np.ndarray:
         """Weights that give both sides the mix of strata of ``other``, which is a part of this."""
         counts = _counts(self.strata, self.positive)
@@ -107,20 +111,7 @@ class Sample:
 
     def ranking(self, scores: np.ndarray) -> Ranking:
         """``scores`` holds one for every row of the predictions."""
-        ranking = Ranking(scores[self.rows], self.positive, self.units, self.weights)
-        self._curves[id(scores)] = scores, np.interp(RATES, ranking.roc.fpr, ranking.roc.tpr)
-        return ranking
-
-    def curve(self, scores: np.ndarray) -> Curve:
-        """The ROC curve as results store it. Scores that were ranked are not sorted again."""
-        if id(scores) not in self._curves:
-            self.ranking(scores)
-        return Curve(self._curves[id(scores)][1], self.sizes[1])
-
-    @functools.cached_property
-    def _curves(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:
-        """An entry holds its scores too, so that no other array can get their id."""
-        return {}
+        return Ranking(scores[self.rows], self.signed_weights, self.units)
 
 
 def _counts(strata: np.ndarray, positive: np.ndarray, mass: np.ndarray | None = None) -> np.ndarray:

@@ -1,7 +1,7 @@
-"""Trains all learnt attackers of one model together, in one ``vmap``."""
+"""Trains all learnt attackers of some models together, in one ``vmap``."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import jax
@@ -65,27 +65,33 @@ class Learner(NamedTuple):
         )
 
 
-def fit_learners(
-    tasks: Mapping[str, Task], predictions: Predictions, config: ConfigDict, seed: int
-) -> dict[str, Learner]:
-    """No task may have more than twice ``config.size`` rows."""
-    if not tasks or not config.steps:
-        return {}
+class Lessons(NamedTuple):
+    """One model's tasks, by their names. No task may have more than twice ``attacks.size`` rows."""
+
+    tasks: Mapping[str, Task]
+    predictions: Predictions
+    seed: int
+
+
+def fit_learners(models: Sequence[Lessons], config: ConfigDict) -> list[dict[str, Learner]]:
+    every = [(own, name, task) for own in models for name, task in own.tasks.items()]
+    if not every or not config.steps:
+        return [{} for _ in models]
     # The padded length does not depend on the draw, so the seeds of a study share one program.
-    longest = max(len(task.rows) for task in tasks.values())
+    longest = max(len(task.rows) for _, _, task in every)
     length = min(2 * config.size, max(4096, 1 << (longest - 1).bit_length()))
-    inputs = np.zeros((len(tasks), length, predictions.logits.shape[1]), np.float32)
-    answers = np.zeros((len(tasks), length), np.int32)
-    mask = np.zeros((len(tasks), length), bool)
-    views = [task.view(predictions) for task in tasks.values()]
-    for index, task in enumerate(tasks.values()):
-        logits, used = predictions.logits[task.rows].astype(np.float64), slice(len(task.rows))
+    inputs = np.zeros((len(every), length, models[0].predictions.logits.shape[1]), np.float32)
+    answers = np.zeros((len(every), length), np.int32)
+    mask = np.zeros((len(every), length), bool)
+    views = [task.view(own.predictions) for own, _, task in every]
+    for index, (own, _, task) in enumerate(every):
+        logits, used = own.predictions.logits[task.rows].astype(np.float64), slice(len(task.rows))
         inputs[index, used] = views[index](logits)
         answers[index, used], mask[index, used] = task.answers, True
-    streams = [generator(seed, name) for name in tasks]
+    streams = [generator(own.seed, name) for own, name, _ in every]
     shape = (max(int(answers.max()) + 1, 2), tuple(config.hidden), config.steps, config.batch_size)
     fitted: dict[int, Layers] = {}
-    waiting = list(range(len(tasks)))
+    waiting = list(range(len(every)))
     for _ in range(_MOST_STARTS):
         keys = np.stack([stream.integers(2**32, size=2, dtype=np.uint32) for stream in streams])
         stacked = jax.device_get(
@@ -95,7 +101,8 @@ def fit_learners(
         waiting = [i for i in waiting if _is_dead(fitted[i], inputs[i, mask[i]])]
         if not waiting:
             break
-    return {name: Learner(fitted[i], predictions, views[i]) for i, name in enumerate(tasks)}
+    learners = (Learner(fitted[i], own.predictions, views[i]) for i, (own, *_) in enumerate(every))
+    return [{name: next(learners) for name in own.tasks} for own in models]
 
 
 def _is_dead(layers: Layers, inputs: np.ndarray) -> bool:

@@ -1,7 +1,7 @@
 """Runs the attacks that learn from a `Panel`: for a run's or an audit's one model, or a fleet's."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -13,6 +13,7 @@ from jaxdgp.attacks.core.references import in_pool
 from jaxdgp.attacks.core.rows import scaled_margins
 from jaxdgp.config.attacks import BEST_BY_ACCESS
 from jaxdgp.evaluation.attackers import Attack
+from jaxdgp.evaluation.blocks import RowBlocks
 from jaxdgp.evaluation.contrasts import Design
 from jaxdgp.types import CANARY, Predictions, References
 
@@ -21,10 +22,7 @@ _FEWEST_REFERENCES = 4
 # So many, with its own pair.
 FEWEST_MODELS = _FEWEST_REFERENCES + 2
 _MOST_EXAMPLES = 2**16
-# Few enough for a core's cache, and enough for an accelerator.
-_CPU_CELLS, _ACCELERATOR_CELLS = 2**16, 2**22
-
-_compiled = jax.jit(Attack.score_panel, static_argnums=(0, 3))
+_PROGRAMS: dict[tuple[Any, ...], Callable[..., Any]] = {}
 
 
 class Panels:
@@ -64,6 +62,7 @@ class Panels:
         self._pools = bool(np.bincount(self._units).max() > 1)
         self._plain = splits is None or ~np.isin(splits, CANARY)
         self._fits: dict[tuple[Any, ...], Any] = {}
+        self._blocks: dict[tuple[Any, ...], RowBlocks] = {}
 
     @staticmethod
     def of_one(
@@ -103,12 +102,19 @@ class Panels:
         return None if scores is None else scores[0].astype(float)
 
     def scores(
-        self, attack: Attack, online: bool, chosen: np.ndarray, *, swapped: bool = False
+        self,
+        attack: Attack,
+        online: bool,
+        chosen: np.ndarray,
+        wanted: np.ndarray | None = None,
+        *,
+        swapped: bool = False,
     ) -> np.ndarray | None:
         """``[attacked models, rows]``, or None if the attack does not apply.
 
         Args:
           chosen: as a `Panel` has it.
+          wanted: marks some rows. Those of other units may then be left at 0.
           swapped: fits on the other half of the rows.
         """
         if attack.access not in self._signals and not (attack.access == "views" and self._pools):
@@ -116,18 +122,28 @@ class Panels:
         accesses = list(BEST_BY_ACCESS)
         allowed = accesses[: accesses.index(attack.access) + 1]
         names = tuple(name for name in allowed if name in self._signals)
-        signals = np.concatenate([self._signals[name] for name in names])
-        key = attack.module.fit, str(attack.options), names, swapped
-        if key not in self._fits:
-            self._fits[key] = attack.fit(self._practice(signals, self.fitting ^ swapped))
-        if self._fits[key] is None:
+        if (key := (attack.program, names, swapped)) not in self._fits:
+            self._fits[key] = attack.fit(self._practice(names, self.fitting ^ swapped))
+        if (fitted := self._fits[key]) is None:
             return None
-        scores = score_in_blocks(
-            attack, Panel(signals, self._member, chosen), self._fits[key], online
-        )
-        if scores is None or attack.access == "outputs" or not self._pools:
+        rows = np.arange(len(self._units))
+        rows = rows if wanted is None else rows[np.bincount(self._units, wanted)[self._units] > 0]
+        # One model is scored on the host. Many repay a compiled program, and run on the device.
+        many = len(chosen) > 1
+        if (cut := (names, many, rows.tobytes())) not in self._blocks:
+            self._blocks[cut] = RowBlocks([self._member[:, rows], self._of(names)[..., rows]], many)
+        score = compiled(attack) if many else attack.score_panel
+        found = self._blocks[cut].map(lambda m, each: score(Panel(each, m, chosen), fitted, online))
+        if found is None:
+            return None
+        scores = np.zeros((len(found), len(self._units)), found.dtype)
+        scores[:, rows] = found
+        if attack.access == "outputs" or not self._pools:
             return scores
-        return (self._pooling @ scores.T)[self._units].T
+        return (self._pooling @ scores.T).T.take(self._units, 1)
+
+    def _of(self, names: Sequence[str]) -> np.ndarray:
+        return np.concatenate([self._signals[name] for name in names])
 
     @functools.cached_property
     def _pooling(self) -> sparse.csr_array:
@@ -135,7 +151,7 @@ class Panels:
         weights = (np.bincount(self._units)[self._units] ** -0.5).astype("f4")
         return sparse.csr_array((weights, (self._units, np.arange(len(weights)))))
 
-    def _practice(self, signals: np.ndarray, allowed: np.ndarray) -> Panel | None:
+    def _practice(self, names: Sequence[str], allowed: np.ndarray) -> Panel | None:
         """Each known model in turn, with the others as its references."""
         if len(member := self._member[self._known]) <= _FEWEST_REFERENCES:
             return None
@@ -146,7 +162,7 @@ class Panels:
         chosen = (member @ member.T) & ~np.eye(len(member), dtype=bool)
         if chosen.sum(1).min() < _FEWEST_REFERENCES:
             return None
-        return Panel(signals[:, self._known][:, :, rows], member, chosen)
+        return Panel(self._of(names)[:, self._known][:, :, rows], member, chosen)
 
 
 def pooled_units(units: np.ndarray, inside: np.ndarray) -> np.ndarray:
@@ -164,27 +180,8 @@ def _without_bias(margins: np.ndarray, labels: np.ndarray, pool: np.ndarray) -> 
     return margins - biases.astype("f4")[:, labels]
 
 
-def score_in_blocks(attack: Attack, panel: Panel, fitted: Any, online: bool) -> np.ndarray | None:
-    """One model is scored on the host. Many repay a compiled program, and run on the device."""
-    models, rows = panel.member.shape
-    many = len(panel.chosen) > 1
-    cells = _ACCELERATOR_CELLS if many and jax.default_backend() != "cpu" else _CPU_CELLS
-    size = max(cells // models, 1) if many else 2**14
-    size = min(size, 1 << (rows - 1).bit_length()) if many else size
-    found = []
-    for start in range(0, rows, size):
-        signals, member = (each[..., start : start + size] for each in panel[:2])
-        if many:
-            # Rows that no model was trained on fill the last block, and count in nothing.
-            extra = 0, size - member.shape[1]
-            signals, member = (
-                np.pad(signals, ((0, 0), (0, 0), extra)),
-                np.pad(member, ((0, 0), extra)),
-            )
-        block = Panel(signals, member, panel.chosen)
-        scores = (_compiled if many else Attack.score_panel)(attack, block, fitted, online)
-        if scores is None:
-            return None
-        found.append(scores)
-    joined = np.concatenate(found, axis=-1)
-    return joined.reshape(-1, joined.shape[-1])[:, :rows]
+def compiled(attack: Attack) -> Callable[..., Any]:
+    """Its `Attack.score_panel`."""
+    if attack.program not in _PROGRAMS:
+        _PROGRAMS[attack.program] = jax.jit(attack.score_panel, static_argnums=2)
+    return _PROGRAMS[attack.program]

@@ -10,10 +10,14 @@ import numpy as np
 from jaxdgp.attacks.core.rows import in_blocks, is_correct, margins, rounded
 from jaxdgp.config.attacks import BEST_ROUNDED
 from jaxdgp.evaluation.attackers import Attack, score_contrasts, trusted
+from jaxdgp.evaluation.columns import Records
 from jaxdgp.evaluation.contrasts import Contrast, Design, Sample
-from jaxdgp.evaluation.membership import membership_measures, pick_best
+from jaxdgp.evaluation.membership import Membership
 from jaxdgp.evaluation.panels import Panels
 from jaxdgp.evaluation.references import reference_parts
+from jaxdgp.evaluation.sides import Parts, Sides
+from jaxdgp.evaluation.target import Target
+from jaxdgp.evaluation.thresholds import decision_measures
 from jaxdgp.seeding import generator
 from jaxdgp.types import Measure
 
@@ -51,29 +55,33 @@ def attack_again(
     return rows, few, score_contrasts(attacks, {few: parts}, fitting)[few.name]
 
 
-def rounded_measures(
-    contrast: Contrast,
-    attacks: Iterable[Attack],
-    evidence: Mapping[str, Any],
-    design: Design,
-    biased: bool,
-    seed: int,
-    groups: np.ndarray,
-) -> list[Measure]:
+def best_measures(
+    few: Contrast, scores: Mapping[Attack, np.ndarray], title: str, records: Records
+) -> tuple[list[Measure], Attack]:
+    """The ranking measures of the best of some scores, and the attack that decides best."""
+    sides = Sides(few.name, [Parts.of(few, {}, alone=True)], records)
+    found, stacked = Membership([[]]), {attack: each[None] for attack, each in scores.items()}
+    found.add(sides, stacked, {title: list(scores)}, only_best=True)
+    return found.measures[0], found.best[few.name][title]["accuracy"]
+
+
+def rounded_measures(target: Target, records: Records) -> list[Measure]:
     """Those of ``best_rounded``."""
-    if "logits" not in evidence:
+    design, home, evidence = target.design, target.design.home, target.evidence
+    if home is None or "logits" not in evidence:
         return []
     change = functools.partial(rounded, digits=2)
-    rows, few, scores = attack_again(contrast, attacks, evidence, design, change)
-    if not (scores := trusted(scores, biased)):
+    rows, few, scores = attack_again(home, target.scores[home.name], evidence, design, change)
+    if not (scores := trusted(scores, target.biased)):
         return []
     # Rounding ties many rows. An attacker picks among them by lot, and so uses all of its rate.
-    lots = 1e-9 * generator(seed, "rounded ties").random(len(rows))
+    lots = 1e-9 * generator(target.seed, "rounded ties").random(len(rows))
     scores = {attack: values + lots for attack, values in scores.items()}
-    picks = {BEST_ROUNDED: pick_best(few, scores)}
-    scores = {attack: scores[attack] for attack in picks[BEST_ROUNDED].values()}
-    found = membership_measures(few, scores, picks, design.classes[rows], seed, groups[rows])
-    return [measure for measure in found if f"/{BEST_ROUNDED}/" in measure.metric]
+    records = records.take(rows)
+    ranked, best = best_measures(few, scores, BEST_ROUNDED, records)
+    given = design.classes[rows], target.seed, records.groups
+    decided = decision_measures(few, {best: scores[best]}, *given)[best]
+    return [m._replace(metric=f"mi/{few.name}/{BEST_ROUNDED}{m.metric}") for m in decided] + ranked
 
 
 def _thinned(contrast: Contrast, most: int) -> tuple[np.ndarray, Contrast]:

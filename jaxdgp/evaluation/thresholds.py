@@ -1,12 +1,18 @@
 """The rules that turn a score into "member" or "not", fitted on one attack set."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from jaxdgp.attacks import roc_curve
 from jaxdgp.errors import require_choice
+from jaxdgp.evaluation import intervals
+from jaxdgp.evaluation.attackers import Attack
+from jaxdgp.evaluation.columns import groups_of_units
+from jaxdgp.evaluation.contrasts import Contrast
+from jaxdgp.evaluation.ranking import shares
+from jaxdgp.seeding import generator
+from jaxdgp.types import Measure
 
 # A class with fewer rows than this on a side takes the cut of all classes.
 RARE_CLASS = 20
@@ -16,9 +22,10 @@ Rule = Callable[[np.ndarray, np.ndarray], float]
 
 def best_cut(scores: np.ndarray, member: np.ndarray) -> float:
     """The cut with the most right answers, midway between two distinct scores."""
-    roc = roc_curve(scores, member)
-    gain = np.round(roc.tpr * member.sum() - roc.fpr * (~member).sum())
-    cut = roc.thresholds[gain.argmax()]
+    members, others = np.sort(scores[member])[::-1], np.sort(scores[~member])
+    # The others that a cut at each member's score lets off, less the members that it misses.
+    gain = np.searchsorted(others, members) - np.searchsorted(members[::-1], members)
+    cut = members[gain.argmax()] if gain.max() > len(others) - len(members) else np.inf
     below = scores[scores < cut]
     if not len(below):
         return -np.inf
@@ -57,12 +64,12 @@ def cut(
     *,
     member: np.ndarray,
     classes: np.ndarray,
-    rng: np.random.Generator,
+    rng: Callable[[], np.random.Generator],
 ) -> np.ndarray:
     """Which scores reach a threshold, fitted on the first of them, whose ``member`` is known."""
     rules: dict[str, Rule] = {
         "best": best_cut,
-        "paper": functools.partial(paper_cut, rng=rng),
+        "paper": lambda scores, member: paper_cut(scores, member, rng()),
         "class_mean": mean_cut,
     }
     require_choice("threshold rule", rule, rules)
@@ -72,3 +79,35 @@ def cut(
     least = 1 if rule == "class_mean" else RARE_CLASS
     cuts = class_cuts(rules[rule], known, member, classes[: len(member)], classes.max() + 1, least)
     return scores >= cuts[classes]
+
+
+def decision_measures(
+    contrast: Contrast,
+    scores: Mapping[Attack, np.ndarray],
+    classes: np.ndarray,
+    seed: int,
+    groups: np.ndarray,
+) -> dict[Attack, list[Measure]]:
+    """Each attack's ``/accuracy`` and ``/advantage``, of a cut that is fitted on one half."""
+    if not contrast.has_halves:
+        return {}
+    fit, sample = contrast.fit_set, contrast.score_set
+    rows, positive = np.concatenate([fit.rows, sample.rows]), sample.positive
+    fitted = functools.partial(cut, member=fit.positive, classes=classes[rows])
+    members, others = shares(sample.signed_weights)
+    groups = groups_of_units(groups[sample.rows], sample.units)
+    units = min(intervals.count_units(sample.units[side]) for side in (positive, ~positive))
+
+    def measures(attack: Attack, values: np.ndarray) -> list[Measure]:
+        rng = functools.partial(generator, seed, f"{contrast.name} {attack.name} cut")
+        said = attack.decide(values[rows].astype(float), functools.partial(fitted, rng=rng))
+        said = said[len(fit) :].astype(float)
+        tpr, fpr = members @ said, others @ said
+        errors = np.bincount(sample.units, members * (said - tpr) - others * (said - fpr))
+        accuracy = intervals.Share(intervals.as_share((1 + tpr - fpr) / 2), errors / 2, units)
+        measure = accuracy.measure("/accuracy", groups=groups)
+        value, low, high = (round(2 * each - 1, 14) for each in measure[1:4])  # type: ignore[operator]
+        by_group = intervals.grouped(errors, groups, units)
+        return [measure, Measure("/advantage", value, low, high, errors=by_group)]
+
+    return {attack: measures(attack, values) for attack, values in scores.items()}

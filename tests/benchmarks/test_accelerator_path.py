@@ -102,7 +102,7 @@ def test_a_fleets_attacks_lower_too():
     @jax.jit
     def attack(margins, member):
         pooled = pooled_sums(margins, member, chosen, member[0])
-        by_row = tuple(each for each in attacks if each.row_by_row)
+        by_row = tuple((each, True) for each in attacks if each.row_by_row)
         panel = Panel(margins[None], member, chosen)
         learnt = [each.score_panel(panel, fitted, True) for each, fitted in fits.items()]
         return compared_scores(by_row, margins, member, member[0], chosen, pooled), learnt

@@ -1,6 +1,6 @@
 import numpy as np
 
-from jaxdgp.evaluation.leakage import trusted
+from jaxdgp.evaluation.attackers import trusted
 from jaxdgp.evaluation.references import reference_members
 from jaxdgp.types import Dataset, References
 

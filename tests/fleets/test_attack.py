@@ -8,14 +8,13 @@ from sklearn.metrics import roc_auc_score, roc_curve
 import jaxdgp
 from jaxdgp import attacks
 from jaxdgp.config.attacks import attack_defaults
+from jaxdgp.evaluation import blocks
 from jaxdgp.evaluation.attackers import load_attacks
 from jaxdgp.evaluation.fleets import jackknife
-from jaxdgp.evaluation.fleets import scores as scores_module
 from jaxdgp.evaluation.fleets.attack import attack_fleet
-from jaxdgp.evaluation.fleets.contrasts import fitting_half
-from jaxdgp.evaluation.fleets.roc import areas, roc_statistics, tpr_errors
 from jaxdgp.evaluation.fleets.scores import FleetScores
-from jaxdgp.evaluation.intervals import Ranking
+from jaxdgp.evaluation.ranking import Ranking
+from jaxdgp.evaluation.roc import areas, roc_statistics, side_totals, tpr_errors
 from jaxdgp.models.nn.ops import force_path
 from jaxdgp.types import GROUPS
 from tests.fleets.support import attack, by_model, make_fleet, make_pool, plain_lira
@@ -128,7 +127,7 @@ def test_neither_a_model_nor_its_complement_is_its_reference(fleet, name):
 
 @pytest.mark.parametrize("name", FITTED)
 def test_a_fitted_attack_knows_neither_the_scored_rows_nor_a_models_complement(fleet, name):
-    rows = np.flatnonzero(~fitting_half(fleet.pool) & (fleet.pool.rows.labels == 0))
+    rows = np.flatnonzero(~fleet.pool.fitting & (fleet.pool.rows.labels == 0))
 
     def scores_of_model_2(changed):
         models = list(fleet.models)
@@ -173,10 +172,11 @@ def test_curves_and_errors_are_those_of_scikit_learn_with_ties_and_weights(path)
     member, mass = rng.random((4, 3000)) < 0.5, rng.random((4, 3000)).round(1)
     scores = np.float32(rng.normal(member).round(1))
     weights, groups = np.float32(np.where(member, mass, -mass)), rng.integers(GROUPS, size=3000)
+    tiled = np.tile(groups, (4, 1))
     with force_path(path):
-        curves, area = roc_statistics(scores, weights, groups), areas(scores, weights)
+        curves, area = roc_statistics(scores, weights, tiled), areas(scores, weights)
     np.testing.assert_allclose(area[:, 0], curves.auc, atol=1e-6)
-    errors = tpr_errors(scores, weights, groups, curves, 0)
+    errors = tpr_errors(scores, weights, tiled, side_totals(weights, tiled), curves, 0)
     for model in range(4):
         given = member[model], scores[model]
         assert curves.auc[model] == pytest.approx(
@@ -184,10 +184,17 @@ def test_curves_and_errors_are_those_of_scikit_learn_with_ties_and_weights(path)
         )
         fpr, tpr, _ = roc_curve(*given, sample_weight=mass[model], drop_intermediate=False)
         assert curves.tpr[model, 0] == pytest.approx(tpr[fpr <= 0.01].max(), abs=1e-5)
-        host = Ranking(scores[model], member[model], np.arange(3000), mass[model])
+        host = Ranking(np.float64(scores[model]), weights[model], np.arange(3000))
         expected = np.bincount(groups, host.auc().errors)
         np.testing.assert_allclose(curves.errors[model], expected, atol=1e-6)
-        assert np.corrcoef(errors[model], host.tpr_errors(0.01, groups).by_group)[0, 1] > 0.95
+        above = scores[model] >= curves.cut[model, 0]
+        hits, alarms = (side * mass[model] for side in (member[model], ~member[model]))
+        hits, alarms = (
+            e * (above - np.average(above, weights=e)) / e.sum() for e in (hits, alarms)
+        )
+        slope = np.mean(curves.tpr[:, 4] - curves.tpr[:, 2]) / 0.015
+        expected = np.bincount(groups, hits - slope * alarms)
+        np.testing.assert_allclose(errors[model], expected, atol=1e-6)
 
 
 def test_models_with_few_non_members_share_one_cut():
@@ -236,6 +243,7 @@ def test_the_rounded_attack_is_the_best_attack_on_rounded_probabilities():
 def test_scores_do_not_depend_on_how_rows_are_cut_into_blocks(monkeypatch):
     fleet = make_fleet(make_pool(0, targets=50), 8, 1.0, 0)
     whole = scores_of(fleet)
-    monkeypatch.setattr(scores_module, "_CPU_CELLS", 8 * 128)
+    monkeypatch.setattr(blocks, "CPU_CELLS", 8 * 128)
+    assert set(FITTED) < set(whole)
     for name, values in scores_of(fleet).items():
         np.testing.assert_allclose(values, whole[name], atol=1e-4)

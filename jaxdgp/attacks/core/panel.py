@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from jaxdgp.attacks.core.arrays import Array, namespace
-from jaxdgp.attacks.core.references import Answers, compare
+from jaxdgp.attacks.core.references import Answers, compare, pooled_sums
 
 
 class Panel(NamedTuple):
@@ -31,7 +31,16 @@ class Panel(NamedTuple):
         """Of ``[models, rows]`` values, ``[attacked groups, models in a group, rows]``."""
         return values.reshape(self.chosen.shape[1], -1, values.shape[1])[: len(self.chosen)]
 
-    def compare(self, values: Array) -> tuple[Answers, Answers]:
-        """Of the references with and without each row, in a shape that `attacked` values take."""
-        inside, outside = compare(values, self.member, self.chosen)
+    def compare(self, values: Array, gap: Array = 0.0) -> tuple[Answers, Answers]:
+        """Of the references with and without each row, in a shape that `attacked` values take.
+
+        A panel may be any block of the rows, so nothing is pooled over them. Each variance is the
+        row's own, and a side without references stands at ``gap`` from the other.
+        """
+        inside, outside = compare(values, self.member, self.chosen, gap=gap)
         return Answers(*(e[:, None] for e in inside)), Answers(*(e[:, None] for e in outside))
+
+    def gap(self, values: Array) -> Array:
+        """How far training on a row moves its value, as a mean over these rows."""
+        *_, gaps, rows = pooled_sums(values, self.member, self.chosen, 1).sum((1, 2))
+        return gaps / namespace(values).maximum(rows, 1)

@@ -20,6 +20,7 @@ higher for members, or None where the attack does not apply. It may also define:
   over the rows of a patient or object.
 - ``SCALE_FREE = True``, if multiplying the logits changes no score. A built-in without it counts
   for ``best`` only where it is clearly stronger.
+- ``READS_CLASSES = True``, if it means nothing for a model that is known only by its loss.
 - ``RANKS_AS``, the name of an attack whose scores it shares, if it differs only in ``decide``.
 - ``decide(config, scores, cut)``, the chance that it says "member" for each of some scores; by
   default ``cut(scores)``.

@@ -41,7 +41,7 @@ class _Sums(NamedTuple):
 
 
 def compare(
-    margins: Array, member: Array, chosen: Array, pooled: Array | None = None
+    margins: Array, member: Array, chosen: Array, pooled: Array | None = None, gap: Array = None
 ) -> tuple[Answers, Answers]:
     """The answers with and without each row, ``[sets, n]``, for several sets of references.
 
@@ -51,20 +51,23 @@ def compare(
       chosen: ``[sets, groups]``, true where a set holds a group. The models stand in equal groups,
         one after another: a fleet's in pairs.
       pooled: `pooled_sums` over all rows, if these are only a block of them.
+      gap: between the sides. If it is given, nothing is pooled over rows.
     """
     xp, (centre, inside, outside) = namespace(margins, member), _sums(margins, member, chosen)
-    pooled = _pooled(inside, outside, in_pool(member)) if pooled is None else pooled
-    gap = pooled[5] / xp.maximum(pooled[4], 1)
-
-    def answers(own: _Sums, other: _Sums, gap: Array, squares: Array, freedom: Array) -> Answers:
-        mean = centre + xp.where(own.counts > 0, own.means, other.means + gap)
+    shared = [each.squares / xp.maximum(each.freedom, 1) for each in (inside, outside)]
+    if gap is None:
+        pooled = _pooled(inside, outside, in_pool(member)) if pooled is None else pooled
+        means = pooled[::2] / xp.maximum(pooled[1::2], 1)
         # One model a side shows no spread. Any common variance then ranks the rows alike.
-        shared = xp.where(freedom > 0, squares / xp.maximum(freedom, 1), 1.0)
+        shared, gap = xp.where(pooled[1:4:2] > 0, means[:2], 1.0), means[2]
+
+    def answers(own: _Sums, other: _Sums, gap: Array, shared: Array) -> Answers:
+        mean = centre + xp.where(own.counts > 0, own.means, other.means + gap)
         alone = own.squares / xp.maximum(own.freedom, 1)
         variance = xp.where(own.counts >= MODELS_FOR_OWN_VARIANCE, alone, shared)
         return Answers(own.counts, mean, xp.maximum(variance, VARIANCE_FLOOR), own.squares)
 
-    return answers(inside, outside, gap, *pooled[:2]), answers(outside, inside, -gap, *pooled[2:4])
+    return answers(inside, outside, gap, shared[0]), answers(outside, inside, -gap, shared[1])
 
 
 def compare_all(margins: Array, member: Array) -> tuple[Answers, Answers]:
@@ -91,7 +94,7 @@ def _pooled(inside: _Sums, outside: _Sums, real: Array) -> Array:
     xp = namespace(inside.counts)
     both = xp.minimum(inside.counts * outside.counts, 1)
     gaps = both * (inside.means - outside.means)
-    terms = inside.squares, inside.freedom, outside.squares, outside.freedom, both, gaps
+    terms = inside.squares, inside.freedom, outside.squares, outside.freedom, gaps, both
     return xp.stack([(each * real).sum(1, keepdims=True) for each in terms])
 
 

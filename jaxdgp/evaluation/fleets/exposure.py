@@ -10,8 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxdgp.evaluation.attributes import MOST_VALUES, Attribute
+from jaxdgp.evaluation.engine import Evaluation
 from jaxdgp.evaluation.fleets.fleet import Pool
 from jaxdgp.evaluation.intervals import count_units
+from jaxdgp.evaluation.roc import roc_statistics
 from jaxdgp.results.metrics import ABOVE_REST, NAMED, WRONGLY_NAMED
 from jaxdgp.types import GROUPS, Errors, Measure
 
@@ -25,7 +27,21 @@ class Risks(NamedTuple):
     mostly_found: float
 
 
-def record_risks(
+def expose(pool: Pool, found: Evaluation, scores: np.ndarray, margins: np.ndarray) -> Risks:
+    """Adds the groups' measures to each model's. ``scores`` and ``margins`` are of all rows."""
+    whole = found.sides["iid"].whole
+    own = whole.take(scores)
+    named = whole.spread(own >= roc_statistics(own, whole.weights).cut[:, :1])
+    weights = whole.spread(whole.weights)
+    rows = np.flatnonzero(weights.any(0))
+    given = rows, weights[:, rows], named[:, rows]
+    by_group = _group_measures(pool, found.attributes, *given)
+    for measures, each in zip(found.membership.measures, by_group, strict=True):
+        measures += each
+    return _record_risks(pool, *given, margins[:, rows])
+
+
+def _record_risks(
     pool: Pool, rows: np.ndarray, weights: np.ndarray, named: np.ndarray, margins: np.ndarray
 ) -> Risks:
     """The most exposed first."""
@@ -61,21 +77,20 @@ def record_risks(
     return Risks({name: each[order] for name, each in columns.items()}, float(np.mean(risk > 0.5)))
 
 
-def group_measures(
+def _group_measures(
     pool: Pool,
     attributes: Sequence[Attribute],
     rows: np.ndarray,
     weights: np.ndarray,
     named: np.ndarray,
-    groups: np.ndarray,
 ) -> list[list[Measure]]:
     """Each model's ``exposure/`` measures, for every class, domain and value of an attribute."""
-    labels = pool.rows.labels
+    labels, groups = pool.rows.labels, pool.records.groups
     common = np.argsort(-np.bincount(labels), kind="stable")[:MOST_VALUES]
     classes = np.where(np.isin(labels, common), labels, -1)
     found: list[list[Measure]] = [[] for _ in weights]
     for column in (Attribute("class", classes, list(pool.rows.class_names)), *attributes):
-        codes, units = column.codes[rows], pool.units[rows]
+        codes, units = column.codes[rows], pool.records.units[rows]
         values, places = np.unique(codes, return_inverse=True)
         sizes = [count_units(units[codes == value]) for value in values]
         for own, signed, hits in zip(found, weights, named, strict=True):

@@ -1,4 +1,4 @@
-"""One method's fleet in memory: all that its attacks and reports ever see of it. No jax."""
+"""One method's fleet in memory: all that its attacks and reports ever see of it."""
 
 import dataclasses
 import functools
@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxdgp.attacks.core.rows import rounded
-from jaxdgp.evaluation.columns import unit_codes
+from jaxdgp.evaluation.columns import Records, encode, first_rows
+from jaxdgp.evaluation.references import paired_halves
+from jaxdgp.seeding import generator
 from jaxdgp.types import CANARY, TEST, TRAIN, Dataset, Measure, Predictions, References
 
 _ROLES = ("sources", "targets", "target_objects")
@@ -50,20 +52,30 @@ class Pool:
         The objects of its half are its training split in every domain, and those of the other
         half its test split. Validation rows, and objects that only targets hold, stay as they are.
         """
-        own, units = np.asarray(self.rows.splits), self.units
+        own, units = np.asarray(self.rows.splits), self.records.units
         inside = np.bincount(units, half)[units] > 0
         dealt = np.where(self._dealt, np.where(inside, TRAIN, TEST), own)
         return np.where(np.isin(own, CANARY), np.where(inside, *CANARY), dealt)
 
     @functools.cached_property
-    def units(self) -> np.ndarray:
-        return unit_codes(self.rows)
+    def records(self) -> Records:
+        return Records.of(self.rows)
+
+    @functools.cached_property
+    def fitting(self) -> np.ndarray:
+        """The fitting half. All models and methods share it, so a fleet can pick one attack."""
+        rows, first = self.rows, first_rows(self.records.units)
+        domains = encode(np.asarray(rows.domains)[first])[0]
+        seed = int(generator(self.seed, "fitting half").integers(2**31))
+        halves = paired_halves(domains * len(rows.class_names) + rows.labels[first], 1, seed)
+        return halves[0, self.records.units]
 
     @functools.cached_property
     def _dealt(self) -> np.ndarray:
         dealt = np.isin(np.asarray(self.rows.splits), (TRAIN, TEST))
         in_source = np.isin(np.asarray(self.rows.domains), self.sources)
-        return dealt & (np.bincount(self.units, dealt & in_source)[self.units] > 0)
+        units = self.records.units
+        return dealt & (np.bincount(units, dealt & in_source)[units] > 0)
 
 
 class FleetModel(NamedTuple):
@@ -95,7 +107,7 @@ class Fleet:
     def __len__(self) -> int:
         return len(self.models)
 
-    @property
+    @functools.cached_property
     def member(self) -> np.ndarray:
         """``[models, rows]``."""
         return np.stack([model.member for model in self.models])

@@ -2,40 +2,22 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
 
 import numpy as np
 
 from jaxdgp import cores
 from jaxdgp.evaluation.attackers import Attack
-from jaxdgp.evaluation.fleets.contrasts import FleetContrast
-from jaxdgp.evaluation.fleets.roc import Curves, areas
 from jaxdgp.evaluation.fleets.scores import FleetScores, is_online
-from jaxdgp.evaluation.membership import RATES
+from jaxdgp.evaluation.membership import Ranked
+from jaxdgp.evaluation.roc import RATES, Curves, areas
+from jaxdgp.evaluation.sides import Stack
 
 _STATISTICS = ("/auc", *(f"/tpr@{rate}" for rate in RATES))
 # The work grows with the square of the fleet. Past so many scores, what a pair does as references
 # is measured on some of the models only, which can only widen an interval.
-_MOST_SCORES, _FEWEST_MODELS = 2**24, 8
+_MOST_SCORES, _FEWEST_MODELS = 2**22, 8
 # Each holds a copy of the scores.
 _MOST_THREADS = 4
-
-
-class Ranked(NamedTuple):
-    """An attack with references, as it was measured on the whole fleet.
-
-    Attributes:
-      prefix: of its metrics.
-      only: how those that it stands for end.
-      part: of ``sides``.
-    """
-
-    prefix: str
-    only: str
-    attack: Attack
-    sides: FleetContrast
-    part: str
-    curves: Curves
 
 
 def left_out_means(scores: FleetScores, ranked: Sequence[Ranked]) -> dict[str, np.ndarray]:
@@ -46,22 +28,25 @@ def left_out_means(scores: FleetScores, ranked: Sequence[Ranked]) -> dict[str, n
     """
     models, rows = scores.margins.shape
     pairs = np.arange(models) // 2
+    ranked = [e for e in ranked if e.attack in scores.attacks and "references" in e.attack.needs]
     # With two pairs, leaving one out leaves no references. Their interval is wide enough as it is.
     if models < 6 or not ranked:
         return {}
     count = min(max(_MOST_SCORES // (rows * models) * 2, _FEWEST_MODELS), models)
+    wanted: dict[tuple[Attack, bool], np.ndarray] = {}
+    for each in ranked:
+        mode = each.attack, is_online(each.attack, each.contrast)
+        wanted.setdefault(mode, np.zeros(rows, bool))[each.stack.rows] = True
 
     def measured(without: int | None) -> list[np.ndarray]:
-        done: dict[tuple[Attack, FleetContrast, str], np.ndarray] = {}
-        compared = {} if all(e.attack.on_panel for e in ranked) else scores.compared(count, without)
-        for each in ranked:
-            if (key := (each.attack, each.sides, each.part)) not in done:
-                mode = each.attack.name, is_online(each.attack, each.sides.example.name)
-                if each.attack.on_panel and mode not in compared:
-                    compared[mode] = scores.on_panel(each.attack, mode[1], count, without)
-                weights = each.sides.weights[each.part][:count] * (pairs[:count, None] != without)
-                done[key] = areas(each.sides.take(compared[mode], each.part), weights)
-        return [done[each.attack, each.sides, each.part] for each in ranked]
+        redone = scores.again(wanted, count, without)
+        done: dict[tuple[Attack, Stack], np.ndarray] = {}
+        for _, _, attack, contrast, stack, _ in ranked:
+            if (attack, stack) not in done:
+                values = redone[attack, is_online(attack, contrast)]
+                values = scores.per_canary(values) if contrast == "canary" else values
+                done[attack, stack] = areas(stack.take(values), stack.weights[:count])
+        return [done[each.attack, each.stack][pairs[:count] != without] for each in ranked]
 
     before, means = measured(None), np.zeros((len(ranked), models // 2, len(_STATISTICS)))
     with ThreadPoolExecutor(min(cores.threads(), _MOST_THREADS)) as threads:
@@ -69,7 +54,7 @@ def left_out_means(scores: FleetScores, ranked: Sequence[Ranked]) -> dict[str, n
     for pair, found in enumerate(redone):
         for at, after in enumerate(found):
             others = _mean(_columns(ranked[at].curves)[pairs != pair])
-            means[at, pair] = others + _mean(after - before[at])
+            means[at, pair] = others + _mean(after - before[at][pairs[:count] != pair])
     return {
         each.prefix + statistic: own[:, column]
         for each, own in zip(ranked, means, strict=True)

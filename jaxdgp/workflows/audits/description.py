@@ -7,10 +7,9 @@ import numpy as np
 
 from jaxdgp import __version__
 from jaxdgp.config.attacks import attack_identity
-from jaxdgp.evaluation.contrasts import Contrast, Sample
+from jaxdgp.evaluation.contrasts import Contrast
 from jaxdgp.evaluation.intervals import count_units
-from jaxdgp.evaluation.membership import judged_on
-from jaxdgp.results.curves import RATES
+from jaxdgp.results.curves import RATES, Curve
 from jaxdgp.workflows.audits.findings import TRAINING_KEYS, Findings
 from jaxdgp.workflows.audits.losses import Losses
 
@@ -100,17 +99,16 @@ def _describe(contrast: Contrast, findings: Findings) -> dict[str, Any]:
         for side in (whole.positive, ~whole.positive)
     ]
     # Attacks that rank alike share one curve.
+    curves = leakage.curves[contrast.name]
     return {
         "sides": sides,
         "curves": {
-            attack.name: _curve(sample, scores[attack])
-            for attack in scores
-            if attack.ranks_as == attack.name and len(sample := judged_on(contrast, attack))
+            attack.name: _curve(curves[attack.name]) for attack in scores if attack.name in curves
         },
         "best": {key: attack.name for key, attack in leakage.best.get(contrast.name, {}).items()},
     }
 
 
-def _curve(sample: Sample, scores: np.ndarray) -> dict[str, list[float]]:
+def _curve(curve: Curve) -> dict[str, list[float]]:
     """The ROC curve at false-positive rates that are evenly spread on a logarithmic axis."""
-    return {"fpr": RATES.round(9).tolist(), "tpr": sample.curve(scores).tpr.round(9).tolist()}
+    return {"fpr": RATES.round(9).tolist(), "tpr": curve.tpr.round(9).tolist()}

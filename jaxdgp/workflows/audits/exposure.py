@@ -7,9 +7,9 @@ from scipy import special
 
 from jaxdgp.evaluation.attackers import Attack
 from jaxdgp.evaluation.contrasts import Contrast
-from jaxdgp.evaluation.intervals import Rate
 from jaxdgp.evaluation.leakage import Leakage
 from jaxdgp.evaluation.membership import is_flagged
+from jaxdgp.evaluation.ranking import Rate
 from jaxdgp.reports.audit.words import ACCESS
 
 # The first at which enough false positives are expected is the one put into words.

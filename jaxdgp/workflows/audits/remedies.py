@@ -10,8 +10,8 @@ from jaxdgp.attacks.core.rows import rounded
 from jaxdgp.evaluation.attackers import trusted
 from jaxdgp.evaluation.contrasts import Contrast
 from jaxdgp.evaluation.leakage import Leakage
-from jaxdgp.evaluation.membership import RATES, pick_best
-from jaxdgp.evaluation.rounding import attack_again
+from jaxdgp.evaluation.membership import FOUND
+from jaxdgp.evaluation.rounding import attack_again, best_measures
 from jaxdgp.types import Measure, Predictions, References
 from jaxdgp.workflows.audits.losses import Losses, ReferenceLosses
 
@@ -39,13 +39,13 @@ def remedy_measures(
         return
     for name, change, given in _remedies(predictions, references, evidence):
         attacks = leakage.scores[contrast.name]
-        _, few, found = attack_again(contrast, attacks, given, leakage.design, change)
+        rows, few, found = attack_again(contrast, attacks, given, leakage.design, change)
         if not (scores := trusted(found, leakage.biased)):
             return
-        best, statistic = pick_best(few, scores), f"tpr@{RATES[0]}"
-        yield few.scoring.ranking(scores[best["auc"]]).auc().measure(f"remedy/{name}/auc")
-        rate = few.scoring.ranking(scores[best[statistic]]).tpr(RATES[0])
-        yield Measure(f"remedy/{name}/{statistic}", rate.tpr, rate.low, rate.high)
+        measures, _ = best_measures(few, scores, name, leakage.records.take(rows))
+        for each in measures:
+            if (statistic := each.metric.rpartition("/")[2]) in ("auc", FOUND):
+                yield each._replace(metric=f"remedy/{name}/{statistic}", errors=None)
 
 
 def _remedies(

@@ -8,8 +8,10 @@ from scipy import special
 
 from jaxdgp.evaluation.attackers import Attack
 from jaxdgp.evaluation.contrasts import Contrast, Sample
-from jaxdgp.evaluation.intervals import Ranking, count_units
-from jaxdgp.evaluation.membership import LEAST_FALSE_POSITIVES, RATES, is_flagged
+from jaxdgp.evaluation.intervals import count_units
+from jaxdgp.evaluation.membership import is_flagged
+from jaxdgp.evaluation.ranking import Ranking
+from jaxdgp.evaluation.roc import LEAST_FALSE_POSITIVES, RATES
 
 
 class HypothesisTest(NamedTuple):
@@ -104,7 +106,7 @@ def _null_variances(sample: Sample, values: np.ndarray) -> tuple[float, float]:
     Values are centred on the mean of both sides, and the larger of two estimates is taken. One
     trusts each side's own spread; the other pools them, which protects a small side.
     """
-    shares, signed = _shares(sample), np.where(sample.positive, sample.weights, -sample.weights)
+    shares, signed = _shares(sample), sample.signed_weights
     centred = values - np.average(values, weights=sample.weights)
     spread = np.average(centred**2, weights=sample.weights)
     if spread < 1e-20:

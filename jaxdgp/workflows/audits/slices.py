@@ -8,7 +8,8 @@ from jaxdgp.evaluation.attackers import leading_attacks
 from jaxdgp.evaluation.attributes import MOST_VALUES
 from jaxdgp.evaluation.contrasts import Contrast, Sample
 from jaxdgp.evaluation.leakage import Leakage
-from jaxdgp.evaluation.membership import is_flagged, ranking_measures
+from jaxdgp.evaluation.membership import is_flagged
+from jaxdgp.evaluation.sides import Stack
 from jaxdgp.results.metrics import Metric
 from jaxdgp.types import Measure, Predictions
 
@@ -30,8 +31,9 @@ def slice_measures(predictions: Predictions, leakage: Leakage, notes: list[str])
                 )
                 if 0 not in fair.sizes:
                     prefix = f"mi/{name}/{attack.name}"
-                    found = ranking_measures(prefix, fair, scores[attack], title)
-                    measures += (_without_lucky_bound(each, fair) for each in found)
+                    (found,) = Stack([fair], leakage.records).measure(scores[attack][None])[1]
+                    named = (Measure(prefix + m.metric, *m[1:4], slice=title) for m in found)
+                    measures += (_without_lucky_bound(each, fair) for each in named)
     return measures
 
 

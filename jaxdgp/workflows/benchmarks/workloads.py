@@ -8,10 +8,12 @@ import numpy as np
 
 from jaxdgp.attacks import classifier_logits, fit_classifier
 from jaxdgp.attacks.core.panel import Panel
+from jaxdgp.attacks.rmia import Fit
 from jaxdgp.config.attacks import attack_defaults
 from jaxdgp.evaluation.attackers import load_attacks
+from jaxdgp.evaluation.blocks import RowBlocks
 from jaxdgp.evaluation.fleets.scores import WithReferences
-from jaxdgp.evaluation.panels import score_in_blocks
+from jaxdgp.evaluation.panels import compiled
 from jaxdgp.methods.matching.by_class import ranks_by_class
 from jaxdgp.methods.phases.pairing import nearest_table
 from jaxdgp.methods.phases.phase import Sources
@@ -95,13 +97,17 @@ def fleet_margins(models: int, rows: int) -> tuple[np.ndarray, np.ndarray]:
     return noise + member + 2 * rng.standard_normal(rows, np.float32), member
 
 
-def reference_attacks(margins: np.ndarray, member: np.ndarray, a: float) -> list[np.ndarray]:
+def reference_attacks(margins: np.ndarray, member: np.ndarray, a: float) -> list[np.ndarray | None]:
     """LiRA and RMIA, online and offline, as a fleet computes them once the temperature is 1."""
     config = attack_defaults()
     config.rmia_a = a
     labels = np.zeros(margins.shape[1], np.int32)
     attacks = {each.name: each for each in load_attacks(config, audit=False)}
-    lira = WithReferences([*attacks.values()], margins, member, labels).compared(len(margins))
-    panel = Panel(margins[None], member, ~np.eye(len(margins) // 2, dtype=bool))
-    rmia = [score_in_blocks(attacks["rmia"], panel, 1.0, online) for online in (True, False)]
-    return [lira["lira", True], lira["lira_offline", False], *map(np.asarray, rmia)]
+    chosen = ~np.eye(len(margins) // 2, dtype=bool)
+    lira = WithReferences([*attacks.values()], margins, member, labels).scores(chosen)
+    blocks, score = RowBlocks([member, margins[None]]), compiled(attacks["rmia"])
+    rmia = [
+        blocks.map(lambda m, each, on=on: score(Panel(each, m, chosen), Fit(1.0, 0.0), on))
+        for on in (True, False)
+    ]
+    return [lira[attacks["lira"], True], lira[attacks["lira_offline"], False], *rmia]

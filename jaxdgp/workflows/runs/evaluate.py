@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from jaxdgp.evaluation.accuracy import accuracy_measures
-from jaxdgp.evaluation.curves import memorisation_curves
 from jaxdgp.evaluation.leakage import evaluate_leakage
 from jaxdgp.evaluation.networks import network_measures
 from jaxdgp.results.curves import Curve
@@ -67,7 +66,7 @@ def evaluate(
         leakage = evaluate_leakage(
             predictions, config.attacks, seed=config.seed, references=others, delta=delta, **roles
         )
-        curves.update(memorisation_curves(leakage))
+        curves.update(leakage.memorisation_curves)
         return [*leakage.measures, *network_measures(dataset, predictions, leakage)], leakage.notes
 
     leakage, privacy_notes = hosts.from_leader(attack_it)
