@@ -135,11 +135,12 @@ def _suite(args: argparse.Namespace) -> dict[str, Any]:
     result = {**machine.describe_machine(), "repeats": args.repeats, "sections": {}}
     sections = dict(suite.SECTIONS)
     if args.against:
-        from jaxdgp.workflows.benchmarks.rivals import against_torch, whole_jobs
+        from jaxdgp.workflows.benchmarks.rivals.against_torch import SECTIONS as STEPS
         from jaxdgp.workflows.benchmarks.rivals.step import torch_device, torch_version
+        from jaxdgp.workflows.benchmarks.rivals.whole_jobs import SECTIONS as JOBS
 
         torch_device()
-        sections |= against_torch.SECTIONS | whole_jobs.SECTIONS
+        sections |= STEPS | JOBS
         result["torch"] = torch_version()
     names = list(sections) if args.only is None else args.only.split(",")
     for name in names:

@@ -74,6 +74,8 @@ def attack_defaults() -> ConfigDict:
     config.weights = placeholder(bool)
     # Extra models, each with one training row swapped, that estimate the learner's sensitivity.
     config.neighbours = 0
+    # False leaves out mean rank, which may take a second pass over the images.
+    config.mean_rank = placeholder(bool)
     # A user's own attacks, each ``path/file.py`` or ``package.module``, and their options by name.
     config.extra = ()
     config.options = {}

@@ -12,7 +12,12 @@ from jaxdgp.errors import InputError
 from jaxdgp.storage import files
 from jaxdgp.storage.digests import CHECKED, RISKS, digests
 
-_ATTACKS_BEFORE = {"attacks.extra": [], "attacks.image_views": 0, "attacks.weights": False}
+_ATTACKS_BEFORE = {
+    "attacks.extra": [],
+    "attacks.image_views": 0,
+    "attacks.weights": False,
+    "attacks.mean_rank": None,
+}
 # What a run did before a key existed: for all runs, and for one dataset's or method's.
 _BEFORE: dict[str, Any] = {
     "data.canaries": 0,

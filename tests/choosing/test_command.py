@@ -125,6 +125,15 @@ def test_the_table_holds_what_the_studies_measured(printed):
     assert sum(rows for *_, rows in read_choice(FOLDER).reliability) == pytest.approx(300, abs=15)
 
 
+def test_no_time_goes_to_mean_rank(printed, capsys):
+    records = [json.loads(path.read_text()) for path in FOLDER.glob("*/runs/*/run.json")]
+    assert {record["evaluation"]["attacks.mean_rank"] for record in records} == {False}
+    assert not any("Mean rank" in note for record in records for note in record["notes"])
+    capsys.readouterr()
+    assert run(*guide_command(), *SMALL)[0] == 0
+    assert "Step 1" not in capsys.readouterr().err
+
+
 def test_the_card_is_redrawn_from_the_folder(printed):
     card = (FOLDER / "report.html").read_text(encoding="utf-8")
     for wanted in (
@@ -242,4 +251,5 @@ def test_photographs_get_frozen_features_and_a_private_model_says_what_epsilon_c
     assert main(["choose", "photos", *flags, "--workdir=out"]) == 0
     assert json.loads(Path("out/final/config.json").read_text())["model"]["freeze"] == "backbone"
     assert list(read_choice(Path("out")).inputs) == ["image"]
+    assert not any("match/" in path.read_text() for path in Path("out").glob("*/results.csv"))
     assert "does not cover choosing" in Path("out/report.html").read_text(encoding="utf-8")

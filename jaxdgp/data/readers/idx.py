@@ -1,5 +1,6 @@
 """Reads MNIST and Fashion-MNIST from their IDX files, plain or gzipped."""
 
+import functools
 import gzip
 import hashlib
 import zlib
@@ -8,7 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from jaxdgp.data.downloads import fetch
+from jaxdgp.data.folders import stamp
 from jaxdgp.errors import InputError
+from jaxdgp.storage import files
 
 _IMAGES, _LABELS = "train-images-idx3-ubyte", "train-labels-idx1-ubyte"
 MIRRORS = {
@@ -28,7 +31,6 @@ SHA256 = {
     ("fashion_mnist", _IMAGES): "c59f468a2f672dc815687fe0f83887768d799fd8a3f3276145d20f83aa44d888",
     ("fashion_mnist", _LABELS): "bad3541b69d912435c50bb6ba87bec294ff4f6a2e1246121d8633921760443d9",
 }
-_CHECKED: dict[str, tuple[object, np.ndarray]] = {}
 
 
 def read_training_set(folder: str) -> tuple[np.ndarray, np.ndarray]:
@@ -44,28 +46,25 @@ def _read(folder: str, name: str) -> np.ndarray:
     checksum = SHA256[folder, name]
     urls = [f"{mirror}{name}.gz" for mirror in MIRRORS[folder]]
     path = fetch(f"{folder}/{name}.gz", urls, lambda file: _content(file, checksum) is not None)
-    stamp = (path, path.stat().st_size, path.stat().st_mtime_ns)
-    if checksum not in _CHECKED or _CHECKED[checksum][0] != stamp:
-        data = _content(path, checksum)
-        if data is None:
-            raise InputError(
-                f"{path} is damaged: its content is not that of the published file. "
-                f"Delete it to have it downloaded again, or replace it with {urls[0]}"
-            )
-        shape = np.frombuffer(data, ">u4", count=data[3], offset=4)
-        _CHECKED[checksum] = (
-            stamp,
-            np.frombuffer(data, np.uint8, offset=4 + shape.nbytes).reshape(shape),
+    if (array := _array(path, checksum, stamp([path]))) is None:
+        raise InputError(
+            f"{path} is damaged: its content is not that of the published file. "
+            f"Delete it to have it downloaded again, or replace it with {urls[0]}"
         )
-    return _CHECKED[checksum][1]
+    return array
+
+
+@functools.lru_cache(len(SHA256))
+def _array(path: Path, checksum: str, version: str) -> np.ndarray | None:
+    if (data := _content(path, checksum)) is None:
+        return None
+    shape = np.frombuffer(data, ">u4", count=data[3], offset=4)
+    return np.frombuffer(data, np.uint8, offset=4 + shape.nbytes).reshape(shape)
 
 
 def _content(path: Path, checksum: str) -> bytes | None:
     """A file's decompressed bytes, or None if they are not the expected ones."""
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+    data = files.read_bytes(files.as_path(path))
     # Browsers unpack a download without renaming it, so the name does not tell.
     if data.startswith(b"\x1f\x8b"):
         try:

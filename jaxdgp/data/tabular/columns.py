@@ -15,7 +15,7 @@ from jaxdgp.data.tabular.kinds import (
     Keys,
     as_numbers,
     holds_codes,
-    spelling,
+    spelt_alike,
 )
 from jaxdgp.errors import InputError, require_choice, some, unknown
 
@@ -73,11 +73,8 @@ def filled(collection: Collection, key: str, name: str) -> np.ndarray:
     if key in ("label", "domain"):
         # macOS stores an accent in a folder's name otherwise than a keyboard types it.
         cells = np.array([unicodedata.normalize("NFC", cell) for cell in cells.tolist()])
-        spellings: dict[str, str] = {}
-        for value in in_order(cells):
-            other = spellings.setdefault(spelling(value), value)
-            if other != value:
-                warn_once(f"The {key}s '{other}' and '{value}' count as two. Is one misspelt?")
+        for other, value in spelt_alike(in_order(cells)):
+            warn_once(f"The {key}s '{other}' and '{value}' count as two. Is one misspelt?")
     return cells
 
 

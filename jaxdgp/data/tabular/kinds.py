@@ -4,7 +4,7 @@ import functools
 import re
 import unicodedata
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -60,6 +60,14 @@ def spelling(text: str, exact: bool = False) -> str:
     if not exact and (whole := re.fullmatch(r"(-?\d+)\.0+", text)):
         return whole[1]
     return text.removesuffix(".") or text
+
+
+def spelt_alike(values: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Of different values, each one that has the `spelling` of an earlier one, after that one."""
+    firsts: dict[str, str] = {}
+    for value in values:
+        if (first := firsts.setdefault(spelling(value), value)) != value:
+            yield first, value
 
 
 def _once_per_table(read: Callable[..., _T]) -> Callable[..., _T]:

@@ -44,12 +44,7 @@ from jaxdgp.workflows.audits.reference_training import (
     head_of,
     train_references,
 )
-from jaxdgp.workflows.audits.user_models import (
-    Outputs,
-    Recipe,
-    count_rows,
-    is_estimator,
-)
+from jaxdgp.workflows.audits.user_models import Outputs, Recipe, count_rows, is_estimator
 
 _LOG = logging.getLogger(__name__)
 _NO_PROBABILITIES = "The model has no probabilities, so its `decision_function` is taken as logits."

@@ -1,11 +1,12 @@
 """From what a user gave to `Predictions`, or to one error that names the row and column."""
 
 import dataclasses
+import itertools
 from typing import Any
 
 import numpy as np
 
-from jaxdgp.data.tabular.kinds import spelling
+from jaxdgp.data.tabular.kinds import spelt_alike
 from jaxdgp.errors import InputError
 from jaxdgp.evaluation.columns import encode, first_rows
 from jaxdgp.evaluation.predictions import COLUMNS
@@ -105,15 +106,11 @@ def _without_unlabelled(
 
 def _spelling_notes(name: str, column: np.ndarray) -> list[str]:
     """Values are compared as typed, so a slip of the keyboard would make a site of its own."""
-    spellings: dict[str, str] = {}
-    for value in np.unique(column).tolist():
-        first = spellings.setdefault(spelling(value), value)
-        if first != value:
-            return [
-                f"'{name}' holds both {first!r} and {value!r}, which count as two values. If they "
-                "are one, spell them alike."
-            ]
-    return []
+    return [
+        f"'{name}' holds both {first!r} and {value!r}, which count as two values. If they are "
+        "one, spell them alike."
+        for first, value in itertools.islice(spelt_alike(np.unique(column).tolist()), 1)
+    ]
 
 
 def _check_sides(member: np.ndarray, splits: np.ndarray | None, notes: list[str]) -> None:

@@ -25,7 +25,7 @@ from jaxdgp.workflows.audits.verdict import Verdict, reach_verdict
 _LOG = logging.getLogger(__name__)
 _FEW_UNITS = 100
 # Keys of the ``attacks`` section that mean nothing without a model to train.
-TRAINING_KEYS = ("reference_models", "neighbours")
+TRAINING_KEYS = ("reference_models", "neighbours", "mean_rank")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -50,7 +50,7 @@ class Settings:
         for key in TRAINING_KEYS:
             if f"attacks.{key}" in attacks:
                 raise InputError(
-                    f"attacks.{key} trains models, which only a run can do. An audit takes the "
+                    f"attacks.{key} is for a run, which trains models. An audit takes the "
                     "predictions of reference models from --reference."
                 )
         config = apply_overrides(ConfigDict({"attacks": self.attacks.to_dict()}), attacks)

@@ -12,14 +12,8 @@ from jaxdgp.workflows.audits import user_models
 from jaxdgp.workflows.audits.audit_input import as_text, in_arrays, refuse_first
 from jaxdgp.workflows.audits.covariates import as_covariates
 from jaxdgp.workflows.audits.losses import Losses
-from jaxdgp.workflows.audits.reference_training import (
-    checked_outputs,
-)
-from jaxdgp.workflows.audits.user_models import (
-    Outputs,
-    Recipe,
-    class_list,
-)
+from jaxdgp.workflows.audits.reference_training import checked_outputs
+from jaxdgp.workflows.audits.user_models import Outputs, Recipe, class_list
 
 _MOST_SPARSE_CELLS = 20_000_000
 

@@ -76,7 +76,14 @@ class ChoicePlan:
     def on_every_site(self) -> dict[str, Any]:
         return _trained_on(self.sites.every)
 
-    def sites_config(self) -> ConfigDict:
+    def study_configs(self, as_stored: bool) -> tuple[ConfigDict, ConfigDict]:
+        """Of the two studies. ``as_stored`` leaves to their folders what is measured."""
+        plan = self
+        if not as_stored:
+            plan = dataclasses.replace(self, run={"attacks.mean_rank": False, **self.run})
+        return plan._sites_config(), plan._leakage_config(not as_stored)
+
+    def _sites_config(self) -> ConfigDict:
         """The study that leaves each site out. Leakage is not its business."""
         own = {"seeds": self.study.get("seeds", _SEEDS), "leave_one_out": True}
         run: dict[str, Any] = {"attacks.steps": 0, "attacks.reference_models": 0}
@@ -84,7 +91,7 @@ class ChoicePlan:
             run["data.sources"] = self.sites.scored
         return self._study(own, run)
 
-    def leakage_config(self, handed_over: bool) -> ConfigDict:
+    def _leakage_config(self, handed_over: bool) -> ConfigDict:
         """The study of fleets. Whoever is handed the file has its weights, so they are attacked."""
         own: dict[str, Any] = {"fleet": self.fleet}
         run = {"attacks.steps": 0, **self.run, "attacks.reference_models": 0}

@@ -103,10 +103,10 @@ def _plan(overrides: Mapping[str, Any], folder: files.Path, family: str | None) 
 
 
 def _studies(plan: ChoicePlan, folder: files.Path, as_stored: bool = False) -> tuple[Study, Study]:
-    """Making them checks every run. ``as_stored`` asks for no attack that the folder lacks."""
-    with silenced("jaxdgp.workflows.runs.jobs", below=logging.WARNING):
-        sites = Study(plan.sites_config(), folder / "sites")
-        return sites, Study(plan.leakage_config(not as_stored), folder / "leakage")
+    """Making them checks every run."""
+    sites, leakage = plan.study_configs(as_stored)
+    with silenced("jaxdgp.workflows.runs.jobs", "jaxdgp.config.given", below=logging.WARNING):
+        return Study(sites, folder / "sites"), Study(leakage, folder / "leakage")
 
 
 def _measure(sites: Study, leakage: Study) -> None:

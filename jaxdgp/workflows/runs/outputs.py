@@ -61,6 +61,8 @@ def predict_all(run: RunState) -> Predictions:
 
 def measure_stability(run: RunState, predictions: Predictions) -> tuple[list[Measure], list[str]]:
     setup = run.setup
+    if setup.config.attacks.mean_rank is False:
+        return [], []
     data, notes = setup.original, []
     rows = np.arange(len(data.labels))
     if setup.extractor and data.objects is None:
