@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import importlib
 import logging
 import signal
@@ -109,4 +110,9 @@ def run() -> NoReturn:
     # As under `python -m`, a user's own package.module may lie in the current folder. It goes
     # last, so that no file there can stand in for an installed package.
     sys.path.append("")
-    sys.exit(main(sys.argv[1:]))
+    # Imports make many objects that last. Python would search them for garbage again and again,
+    # and once more when it exits.
+    gc.set_threshold(50_000)
+    status = main(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
