@@ -7,9 +7,9 @@ import dataclasses
 from pathlib import Path
 
 from jaxdgp.reports.render.figures import Figure, Panel, to_files
+from jaxdgp.reports.shared.leak import headline_leak
 from jaxdgp.reports.study.answer import answer_panel, drawn
 from jaxdgp.reports.study.figures import method_styles
-from jaxdgp.reports.study.leak import headline_leak
 from jaxdgp.results.means import Means
 from jaxdgp.results.rows import read_summary
 

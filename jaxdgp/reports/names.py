@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from jaxdgp import registry
-from jaxdgp.config.attacks import BEST_BY_ACCESS
+from jaxdgp.config.attacks import BEST, BEST_BY_ACCESS
 from jaxdgp.reports import papers
 from jaxdgp.reports.render import text
 from jaxdgp.results.means import Candidate, Means
-from jaxdgp.results.metrics import ATTRIBUTE_ATTACKS, Metric, attacks_in
+from jaxdgp.results.metrics import Metric, attacks_in
 from jaxdgp.results.rows import TARGET_ORACLE
 
 # What each contrast measures, and the two sets that the attacker must tell apart.
@@ -22,37 +22,20 @@ CONTRASTS = {
 
 FLAG = "\N{DAGGER}"
 FLAGGED = f"{FLAG} marks a rate that rests on too few non-members to trust."
-_HALF = "An attack that fits something is scored on the other half of the records alone."
-# The caption of each statistic's table.
 STATISTICS = {
-    "accuracy": "Attack accuracy in percent, on balanced sets. Chance is 50.",
-    "auc": f"Area under the ROC curve in percent. Chance is 50. {_HALF}",
-    "tpr@0.01": f"Percent of members found at 1% false positives. Chance is 1. {FLAGGED}",
-    "tpr@0.001": f"Percent of members found at 0.1% false positives. Chance is 0.1. {FLAGGED}",
+    "accuracy": "Accuracy",
+    "auc": "AUC",
+    "tpr@0.01": "Found at 1%",
+    "tpr@0.001": "Found at 0.1%",
 }
-
-SPLITS = {
-    "train": "Training",
-    "val": "Validation",
-    "holdout": "Holdout",
-    "ood": "Target",
-    "ood_worst": "Worst target",
-    "ood_permuted": "Target, permuted",
+# What an attacker has. The last two are also the names of the attacks that need them.
+ACCESS = {
+    "rounded": "rounded outputs",
+    "outputs": "outputs",
+    "views": "several views of a record",
+    "weights": "the weights",
 }
-
-SPLITS_EXPLAINED = (
-    "Training, validation and holdout examples are of the source domains; the holdout is used for "
-    "neither training nor selection."
-)
-ATTRIBUTE_COLUMNS = {
-    **{kind: f"From {seen}" for kind, seen in ATTRIBUTE_ATTACKS.items()},
-    "baseline": "From the label",
-    "chance": "Chance",
-}
-ATTRIBUTES_EXPLAINED = (
-    "Accuracy in percent of attackers who see the model's probabilities, its logits, or only the "
-    "true label. Each value of the attribute counts alike, except where marked unbalanced."
-)
+BEYOND_OUTPUTS = ("views", "weights")
 
 OTHERS = {
     "match/mean_rank": "Mean rank",
@@ -99,16 +82,19 @@ def method(name: str) -> str:
 
 
 def attack(name: str) -> str:
-    return title("attack", name)
+    return "Best attack" if name == BEST else title("attack", name)
 
 
-def attacks(metrics: Iterable[Metric]) -> dict[str, str]:
-    """The titles of the attacks that were made, in the order to show them.
+def needs(access: str) -> str:
+    """A clause to follow an attack's name, if it takes more than one output."""
+    return f", which needs {ACCESS[access]}," if access in BEYOND_OUTPUTS else ""
 
-    The best ones are none of their own, and stand in the table of access.
-    """
-    made = [name for name in attacks_in(metrics) if name not in BEST_BY_ACCESS.values()]
-    return {name: attack(name) for name in (*papers.ATTACKS, *made) if name in made}
+
+def attacks(metrics: Iterable[Metric], contrast: str) -> list[str]:
+    """Those made on a contrast, in the order to show them. The table of access has the rest."""
+    made = attacks_in(metric for metric in metrics if metric.contrast == contrast)
+    own = [name for name in made if name == BEST or name not in BEST_BY_ACCESS.values()]
+    return [name for name in dict.fromkeys([BEST, *papers.ATTACKS, *own]) if name in own]
 
 
 @functools.lru_cache(maxsize=8)

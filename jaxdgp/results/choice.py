@@ -19,8 +19,8 @@ YARDSTICK = "majority"
 CHANCE, USUAL_LIMIT = 0.01, 0.05
 # A candidate whose score varies much is never shown to be beaten, however poor it is.
 FAR_BEHIND = 0.03
-# What each attacker has, from the least.
-ATTACKERS = {BEST: "outputs", BEST_VIEWS: "outputs on several views", BEST_WEIGHTS: "weights"}
+# The kinds of access that a choice allows for, from the least.
+ATTACKERS = {BEST: "outputs", BEST_VIEWS: "views", BEST_WEIGHTS: "weights"}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -2,14 +2,25 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import ATTRIBUTE_ATTACKS, HOLDOUT, RANK, Metric
 from jaxdgp.results.record import PlannedRun, data_by_setting
 from jaxdgp.results.rows import ComparisonRow
-from jaxdgp.results.statistics.verdicts import Verdict
+from jaxdgp.results.statistics.estimate import Estimate
+from jaxdgp.results.statistics.verdicts import Difference, Verdict, judge, judge_alone
 
-_REVERSED: Mapping[Verdict, Verdict] = {"higher": "lower", "lower": "higher"}
+
+class Comparison(NamedTuple):
+    """``one`` minus ``other``, judged with all that are set against ``other`` on the metric."""
+
+    variant: str
+    metric: Metric
+    one: Candidate
+    other: Candidate
+    test: Difference
+    corrected: Verdict
 
 
 def is_compared(metric: Metric) -> bool:
@@ -52,23 +63,29 @@ def rivals(
                 yield variant, one, other
 
 
+def compare_rivals(
+    means: Means, runs: Sequence[PlannedRun], metrics: Sequence[Metric]
+) -> Iterator[Comparison]:
+    """Each pair in both orders."""
+    families: dict[tuple[str, Metric, Candidate], dict[Candidate, Difference]] = {}
+    for (variant, one, other), metric in itertools.product(rivals(means.candidates, runs), metrics):
+        if test := means.compare(one, other, metric):
+            # From zero, so that no difference is written as -0.0.
+            value, low, high = (None if each is None else 0 - each for each in test.estimate)
+            back = test._replace(estimate=Estimate(value or 0.0, high, low))
+            families.setdefault((variant, metric, other), {})[one] = test
+            families.setdefault((variant, metric, one), {})[other] = back
+    for (variant, metric, other), tests in families.items():
+        for one, verdict in judge(tests).items():
+            yield Comparison(variant, metric, one, other, tests[one], verdict)
+
+
 def comparison_rows(
     means: Means, runs: Sequence[PlannedRun], datasets: Mapping[tuple[str, str], str]
 ) -> Iterator[ComparisonRow]:
-    """In both orders. No verdict is corrected for the others.
-
-    Args:
-      datasets: the name of the data, by method and setting.
-    """
+    """``datasets`` has the name of the data, by method and setting."""
     metrics = list(filter(is_compared, means.metrics))
-    for variant, one, other in rivals(means.candidates, runs):
-        for metric in metrics:
-            if (found := means.verdict(one, other, metric)) is None:
-                continue
-            (value, low, high), verdict = found
-            labels = datasets[one.method, one.setting], one.target, variant, metric.name
-            yield ComparisonRow(*labels, one.method, other.method, value, low, high, verdict)
-            # From zero, so that no difference is written as -0.0.
-            low, high = (None if end is None else 0 - end for end in (high, low))
-            back = 0 - value, low, high, _REVERSED.get(verdict, verdict)
-            yield ComparisonRow(*labels, other.method, one.method, *back)
+    for variant, metric, one, other, test, corrected in compare_rivals(means, runs, metrics):
+        labels = datasets[one.method, one.setting], one.target, variant, metric.name
+        verdicts = judge_alone(test), test.p, corrected
+        yield ComparisonRow(*labels, one.method, other.method, *test.estimate, *verdicts)

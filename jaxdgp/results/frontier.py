@@ -8,9 +8,8 @@ from jaxdgp.results.metrics import (
     FOUND,
     HAS_PENALTY,
     STEP,
-    THRESHOLD,
     Metric,
-    on_split,
+    selected_by,
 )
 
 _Key = TypeVar("_Key")
@@ -30,8 +29,7 @@ def within_budget(
     """
     scores = {}
     for key, values in variants.items():
-        # The most accurate model of a rare outcome may be one that finds no case.
-        judge = on_split("val", "auc" if THRESHOLD in values else "accuracy")
+        judge = selected_by(values, "accuracy/val")
         for part in (*snapshots_in(values), ""):
             score, found = (values.get(Metric(each, part)) for each in (judge, FOUND))
             counts = values.get(Metric(HAS_PENALTY, part), 1) and Metric(ACCURACY, part) in values

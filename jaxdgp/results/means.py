@@ -15,12 +15,12 @@ from jaxdgp.results.frontier import budget_metrics, snapshots_in, within_budget
 from jaxdgp.results.margins import Margins
 from jaxdgp.results.metrics import ACCURACY, STEP, Metric, on_split
 from jaxdgp.results.record import PlannedRun, data_by_setting
-from jaxdgp.results.rows import MEAN_TARGET, FrontierRow, ResultRow, SummaryRow
+from jaxdgp.results.rows import MEAN_TARGET, FrontierRow, ResultRow, SummaryRow, Values
 from jaxdgp.results.statistics import comparisons
-from jaxdgp.results.statistics.draws import Draw, Draws, blend, draws_of
+from jaxdgp.results.statistics.draws import Draw, Draws, as_draw, blend, draws_of
 from jaxdgp.results.statistics.estimate import Estimate
 from jaxdgp.results.statistics.noise import Mean, plausible_means, weighted_sum
-from jaxdgp.results.statistics.verdicts import Difference, Verdict, judge_interval
+from jaxdgp.results.statistics.verdicts import Difference
 from jaxdgp.types import Errors
 
 _LEAST_TO_CORRELATE = 4
@@ -76,6 +76,13 @@ class Means:
                 means.estimates.setdefault(key, {})[metric] = estimate
                 means.counts.setdefault(key, {})[metric] = row.n
         return means
+
+    @staticmethod
+    def of_model(values: Values, method: str = "") -> "Means":
+        """One model's results."""
+        draws = {metric: {0: as_draw(each)} for metric, each in values.items()}
+        key = Candidate(method, "", "")
+        return Means({key: dict(values)}, {key: dict.fromkeys(values, 1)}, {key: draws})
 
     @property
     def candidates(self) -> list[Candidate]:
@@ -139,17 +146,6 @@ class Means:
             return Difference(mean.estimate, 1.0)
         return comparisons.against_zero(mean, self.margin(one, other, metric))
 
-    def verdict(
-        self, one: Candidate, other: Candidate, metric: Metric
-    ) -> tuple[Estimate, Verdict] | None:
-        """`compare`, judged alone."""
-        if (mean := self.difference(one, other, metric)) is None:
-            return None
-        estimate = mean.estimate
-        if self.is_flagged(one, metric) or self.is_flagged(other, metric):
-            return estimate, "open"
-        return estimate, judge_interval(estimate, self.margin(one, other, metric))
-
     def samples(self, *metrics: Metric) -> np.ndarray | None:
         """``[metrics, samples, candidates]``: the means, then any others that the noise allows.
 
@@ -190,7 +186,7 @@ def average(
         if (rows := results.get(run.name))
     )
     fleet = any(each.paired for each in stored.values())
-    picks = _picks(runs, draws, budgets)
+    picks = _picks(runs, draws, budgets) if budgets else {}
     for (key, metric), (picked, part) in picks.items():
         draws[key][metric] = draws[picked][Metric(ACCURACY, part)]
         counts[key][metric] = counts[picked][Metric(ACCURACY, part)]
@@ -280,11 +276,12 @@ def _regroup(
     values: dict[tuple[Candidate, Metric], dict[int, Estimate]] = {}
     errors: dict[tuple[Candidate, Metric], dict[int, Errors]] = {}
     last: dict[Candidate, StoredErrors] = {}
+    metric_of = functools.cache(Metric)
     for key, rows, stored in runs:
         last[key] = stored
         for row in rows:
             if not math.isnan(row.value):
-                place = key, Metric(row.metric, row.slice)
+                place = key, metric_of(row.metric, row.slice)
                 estimate = Estimate(row.value, row.ci_low, row.ci_high)
                 values.setdefault(place, {})[row.seed] = estimate
                 if own := stored.errors.get(place[1], {}).get(row.seed):

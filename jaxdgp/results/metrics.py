@@ -1,7 +1,7 @@
 """A metric's name, taken apart, and what it tells about the values."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 
 from jaxdgp.config.attacks import BEST
 from jaxdgp.results.statistics.estimate import Estimate
@@ -132,6 +132,10 @@ def is_imbalanced(values: Mapping[Metric, Estimate]) -> bool:
     )
 
 
-def flag_of(metric: str) -> str:
-    """`Metric.flag` of a name, or empty."""
-    return Metric(metric).flag or ""
+def selected_by(values: Container[str], metric: str) -> str:
+    """What stands for an accuracy when models are selected.
+
+    A model with a threshold is of a rare outcome, where the most accurate may find no case.
+    """
+    area = metric.replace("accuracy", "auc")
+    return area if THRESHOLD in values and area in values else metric

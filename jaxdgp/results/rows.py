@@ -63,7 +63,11 @@ class FrontierRow(NamedTuple):
 
 
 class ComparisonRow(NamedTuple):
-    """``method`` minus ``other`` on one metric. The verdict is of this row, taken alone."""
+    """``method`` minus ``other`` on one metric.
+
+    ``verdict`` is of this row alone. ``verdict_corrected`` is by Holm's method, over the methods
+    that are set against this ``other`` on this metric.
+    """
 
     dataset: str
     target: str
@@ -75,6 +79,8 @@ class ComparisonRow(NamedTuple):
     ci_low: float | None
     ci_high: float | None
     verdict: str
+    p_value: float
+    verdict_corrected: str
 
 
 class StatusRow(NamedTuple):
@@ -159,17 +165,19 @@ def read_rows(path: files.PathLike, kind: Callable[..., Row]) -> list[Row]:
         text = files.as_path(path).read_bytes().decode("utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
         raise InputError(f"Cannot read {path}: {error}. Restore it from a copy.") from error
-    reader = csv.DictReader(io.StringIO(text, newline=""))
-    columns = {name: _PARSERS[hint] for name, hint in kind.__annotations__.items()}
-    missing = [name for name in columns if name not in (reader.fieldnames or ())]
-    if missing:
-        raise InputError(f"{path} has no column '{missing[0]}'. Restore it from a copy.")
+    reader = csv.reader(io.StringIO(text, newline=""))
     rows = []
     try:
-        for row in reader:
-            if None in row or None in row.values():
+        header = next(reader, [])
+        if missing := [name for name in kind.__annotations__ if name not in header]:
+            raise InputError(f"{path} has no column '{missing[0]}'. Restore it from a copy.")
+        columns = [(header.index(k), _PARSERS[hint]) for k, hint in kind.__annotations__.items()]
+        for row in filter(None, reader):
+            if len(row) != len(header):
                 raise ValueError("it has another number of cells than the header")
-            rows.append(kind(*(parse(row[name]) for name, parse in columns.items())))
+            rows.append(kind(*[parse(row[at]) for at, parse in columns]))
+    except InputError:
+        raise
     except (ValueError, csv.Error) as error:
         raise InputError(
             f"Line {reader.line_num} of {path} is damaged: {error}. Restore it from a copy."

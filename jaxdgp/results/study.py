@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import json
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from jaxdgp.results import rows
@@ -23,17 +22,6 @@ class StudyRun(RunResults):
     candidate: Candidate
 
 
-def read_config(folder: files.Path) -> dict[str, Any]:
-    """A study's config, or nothing."""
-    return formats.read_config(path) if (path := folder / "config.json").exists() else {}
-
-
-def errors_of(folder: files.Path, runs: Iterable[PlannedRun]) -> dict[str, StoredErrors]:
-    """By run name."""
-    read = functools.cache(read_errors)
-    return {run.name: read(run.folder(folder)) for run in runs}
-
-
 class Trials(NamedTuple):
     """The means of every trial of a search, selected or not, and a run of each."""
 
@@ -43,17 +31,23 @@ class Trials(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class StudyResults:
-    """A study's folder, after its runs were gathered."""
+    """A study's folder, after its runs were gathered.
+
+    Attributes:
+      gathered: its record and its results by run, from a caller that has them at hand.
+    """
 
     folder: files.Path
+    gathered: tuple[Record, dict[str, list[rows.ResultRow]]] | None = None
 
     @functools.cached_property
     def record(self) -> Record:
-        return read_record(self.folder)
+        return self.gathered[0] if self.gathered else read_record(self.folder)
 
     @functools.cached_property
     def config(self) -> dict[str, Any]:
-        return read_config(self.folder)
+        path = self.folder / "config.json"
+        return formats.read_config(path) if path.exists() else {}
 
     @functools.cached_property
     def unfinished(self) -> list[rows.StatusRow]:
@@ -81,6 +75,8 @@ class StudyResults:
 
     @functools.cached_property
     def _rows(self) -> dict[str, list[rows.ResultRow]]:
+        if self.gathered is not None:
+            return {name: each for name, each in self.gathered[1].items() if each}
         by_run: dict[str, list[rows.ResultRow]] = {}
         for row in rows.read_results(self.folder / "results.csv"):
             by_run.setdefault(row.run, []).append(row)
@@ -111,7 +107,7 @@ class StudyResults:
 
     @functools.cached_property
     def _errors(self) -> dict[str, StoredErrors]:
-        return errors_of(self.folder, (run.plan for run in self.finished))
+        return {run.plan.name: read_errors(run.folder) for run in self.finished}
 
     @property
     def lacks_errors(self) -> bool:

@@ -107,7 +107,7 @@ def test_a_forest_is_shown_to_leak_more_and_the_report_says_who_is_exposed(made)
     page = (folder / "report.html").read_text()
     for words in ("Who is exposed", "Canaries", "ROC curves on logarithmic", "half of the sources"):
         assert words in page
-    assert "The attacks here are weak" not in page
+    assert "Leakage is not measured" not in page
     risks = table(folder / "runs/forest-fleet/record_risks.personal.csv")
     assert len(risks) == 400 - 80 - 8
     assert risks[0]["id"] not in page

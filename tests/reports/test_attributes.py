@@ -1,6 +1,7 @@
 import pytest
 
-from jaxdgp.reports.attributes import attribute_findings
+from jaxdgp.reports.shared.findings import attributes
+from jaxdgp.results.means import Means
 from jaxdgp.results.metrics import inference
 from jaxdgp.results.statistics.estimate import Estimate
 
@@ -20,5 +21,6 @@ from jaxdgp.results.statistics.estimate import Estimate
 def test_an_attacker_must_beat_chance_and_the_label(logits, baseline, opening):
     scores = {"accuracy": 0.5, "logit_accuracy": logits, "baseline": baseline}
     values = {inference("sex", k): Estimate(x, x - 0.0196, x + 0.0196) for k, x in scores.items()}
-    ((said, _),) = attribute_findings(values | {inference("sex", "chance"): Estimate(0.5)})
+    values[inference("sex", "chance")] = Estimate(0.5)
+    ((said, _),) = attributes(Means.of_model(values))
     assert opening in said

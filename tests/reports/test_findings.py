@@ -1,4 +1,5 @@
 from jaxdgp.reports.run.report import write_run_report
+from jaxdgp.reports.shared.findings import attributes, loss_attack
 from jaxdgp.reports.study.contests import against_baseline
 from jaxdgp.reports.study.findings import findings
 from jaxdgp.results.metrics import ACCURACY, Metric
@@ -10,7 +11,8 @@ def candidates(metric=ACCURACY, **values):
 
 
 def said(study):
-    return " ".join(f"{opening} {detail}" for opening, detail in findings(study))
+    means = study.means.headline
+    return " ".join(map(" ".join, [*findings(study), *loss_attack(means), *attributes(means)]))
 
 
 def test_a_clear_lead_is_named(make_study):
@@ -40,8 +42,14 @@ def test_one_seed_names_no_winner(make_study):
 
 
 def test_lower_leakage_wins(make_study):
-    text = said(make_study(candidates("mi/ood/loss/accuracy", erm=0.7, irm=0.6)))
-    assert "IRM scores lowest on the papers' attack, which mixes memorisation with shift." in text
+    assert "IRM leaks least" in said(make_study(candidates("mi/iid/best/auc", erm=0.7, irm=0.6)))
+
+
+def test_a_winner_must_stand_the_correction(make_study):
+    # Each lead has a p-value of 0.035: enough for one test, and not for two.
+    pair = {"erm": [0.8] * 3, "irm": [0.82, 0.83, 0.84]}
+    assert "IRM generalises best" in said(make_study(candidates(**pair)))
+    assert "IRM generalises best" not in said(make_study(candidates(**pair, csd=[0.8] * 3)))
 
 
 def test_more_comparisons_ask_for_more_evidence(make_study):
@@ -60,7 +68,8 @@ def test_shift_and_memorisation_are_told_apart(make_study):
     values = {"mi/iid/loss/accuracy": 0.66, "mi/shift/loss/accuracy": [0.49, 0.51, 0.52]}
     memorising = said(make_study([{"method": "erm", "values": values}]))
     assert "Shift alone is not shown to fool the attack." in memorising
-    assert "detects memorisation in ERM" in memorising
+    assert "detects memorisation" in memorising
+    assert "There is a leak" in memorising
 
 
 def test_a_leak_too_noisy_in_each_method_can_show_in_their_mean(make_study):
@@ -82,7 +91,7 @@ def test_one_seeds_mean_over_targets_has_an_interval(make_study):
 def test_an_attribute_that_the_label_gives_away_is_not_blamed_on_the_model(make_study):
     assert "The probabilities reveal `domain`" in said(make_study(candidates(erm=0.8)))
     study = make_study(candidates("ai/domain/baseline", erm=0.46))
-    assert "not shown to reveal `domain`" in said(study)
+    assert "not clearly more than the label" in said(study)
 
 
 def test_a_sweep_names_settings_and_warns_against_tuning_on_them(make_study):
@@ -144,33 +153,34 @@ def test_a_search_is_judged_on_its_selected_trials(make_study):
 def test_logits_and_probabilities_are_judged_apart(make_study):
     values = {"ai/domain/accuracy": 1 / 3, "ai/domain/logit_accuracy": 0.6}
     sentences = said(make_study([{"method": "erm", "values": values}]))
-    assert "The probabilities are not shown to reveal `domain`" in sentences
     assert "The logits reveal `domain`" in sentences
 
 
 def test_no_opening_singles_out_a_method_while_another_scores_higher(make_study):
     logits = {"erm": 1 / 3, "hybrid": 0.45, "csd": [(0.6, 0.2, 1.0)] * 3}
-    found = findings(make_study(candidates("ai/domain/logit_accuracy", **logits)))
-    ((opening, detail),) = (each for each in found if "logits" in each[0])
-    assert opening == "The logits reveal `domain` in at least 1 of 3 methods."
+    plain = {"ai/domain/accuracy": 1 / 3}
+    planned = candidates("ai/domain/logit_accuracy", **logits)
+    study = make_study([each | {"values": each["values"] | plain} for each in planned])
+    ((opening, detail),) = attributes(study.means)
+    assert "at least 1 of 3" in opening
+    assert "Hybrid" not in opening
     assert "beyond the noise for Hybrid" in detail
-    assert detail.endswith("Above Hybrid, but less surely: CSD.")
 
 
-def test_with_references_the_best_attack_speaks_first_and_never_on_a_flagged_rate(make_study):
+def test_with_references_the_best_attack_speaks_and_never_on_a_flagged_rate(make_study):
     best = {"mi/iid/best/tpr@0.01": [0.2] * 2 + [0.21], "mi/iid/best/auc": [0.45, 0.5, 0.55]}
     study = make_study([{"method": "erm", "values": best}])
-    assert findings(study)[0] == (
-        "The best attack finds 20.3% of the members at 1% false positives.",
-        "That is on `iid`, where chance is 1%. It is above chance beyond the noise for ERM.",
-    )
+    opening, detail = findings(study)[1]
+    assert "finds 20.3%" in opening
+    assert "beyond the noise for ERM" in detail
     page = write_run_report(study.finished[0].folder).read_text()
     assert "The best attack finds 20.0%" in page
-    assert "It detects memorisation." in page
+    assert "beyond the noise" in page
     flagged = make_study(
         [{"method": "erm", "values": best | {"mi/iid/best/flagged@0.01": [0, 1, 0]}}]
     )
-    assert "with an AUC of 50.0%, which is not shown to be above chance." in said(flagged)
+    assert "AUC of 50.0%" in findings(flagged)[1][0]
+    assert "not shown to be above chance" in findings(flagged)[1][0]
 
 
 def test_shift_is_shown_when_every_run_is_far_above_chance(make_study):

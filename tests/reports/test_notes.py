@@ -1,4 +1,5 @@
-from jaxdgp.reports.study.notes import merge_seeds, notes_section
+from jaxdgp.reports.study.notes import notes_section
+from jaxdgp.results.notes import merge_seeds
 from jaxdgp.storage import files
 
 

@@ -24,7 +24,7 @@ def test_findings_state_the_results(make_run, read_page):
         "The worst target, z, scores 10.0%",
         # LiRA scores higher here, and must not be promoted to the headline for that.
         "Leakage is not measured",
-        "Shift alone fools the attack.",
+        "reflects shift",
         "LiRA",
         "1.23\N{DAGGER}",
         "Rows repeat.",
@@ -37,7 +37,7 @@ def test_a_run_without_attacks_says_so(make_run, read_page):
     values = {f"mi/{name}/loss/accuracy": None for name in ("ood", "iid", "shift")}
     page = read_page(write_run_report(make_run(values=values | {"balanced_accuracy/ood": 0.5})))
     assert "Membership was not attacked." in page.text
-    assert "With each class weighted alike, targets score 50.0%" in page.text
+    assert "weighted alike it is 50.0%" in page.text
 
 
 def test_users_text_stays_text_and_the_page_loads_nothing(make_run, read_page):
@@ -53,7 +53,7 @@ def test_users_text_stays_text_and_the_page_loads_nothing(make_run, read_page):
     ]
     assert all(address.startswith(("data:", "#")) for address in addresses)
     drawings = [each.split(",")[1] for each in addresses if each.startswith("data:image/svg")]
-    assert [ET.fromstring(base64.b64decode(each)).tag[-3:] for each in drawings] == ["svg"] * 3
+    assert [ET.fromstring(base64.b64decode(each)).tag[-3:] for each in drawings] == ["svg"] * 4
 
 
 @pytest.mark.parametrize("examples", [False, True])

@@ -2,8 +2,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from jaxdgp.reports.render.tables import ReportTable
-from jaxdgp.reports.study.answer import answer_section
-from jaxdgp.reports.study.coverage import notices
+from jaxdgp.reports.study.answer import answer_figure
 from jaxdgp.reports.study.figures import relations
 from jaxdgp.reports.study.tradeoff import pareto_front, tradeoff_section
 
@@ -75,12 +74,20 @@ def test_the_answer_rings_the_best_trade_offs_by_the_strongest_attack(make_study
         for method, (accuracy, found) in points.items()
     ]
     strong, weak = make_study(planned), make_study([{"method": method} for method in points])
-    (figure,) = answer_section(strong).blocks
+    figure = answer_figure(strong)
     assert "the best trade-offs, ERM and CSD:" in figure.caption
     figure.panels[0].draw(axes := Figure().add_subplot())
     assert axes.get_ylabel() == "Members found at 1% false positives (%)"
     assert {each.get_text() for each in axes.texts} == {"ERM", "IRM", "CSD", "chance"}
     assert axes.get_xlim()[0] < 76 < 87 < axes.get_xlim()[1]
-    assert not list(notices(strong))
-    assert "This attack is weak" in answer_section(weak).blocks[0].caption
-    assert "--config.run.attacks.reference_models" in next(notices(weak)).body
+    assert "This attack is weak" in answer_figure(weak).caption
+
+
+def test_erm_is_named_however_crowded_the_picture(make_study):
+    crowd = [{"method": "irm", "setting": f"method.w={w}"} for w in range(22)]
+    for planned in (crowd, crowd[:9]):
+        study = make_study([*planned, {"method": "erm"}], seeds=1, noise=0.01)
+        figures = answer_figure(study), relations(study.means), tradeoff_section(study).blocks[1]
+        for panel in (panel for figure in figures for panel in figure.panels):
+            panel.draw(axes := Figure().add_subplot())
+            assert "ERM" in {each.get_text() for each in axes.texts}

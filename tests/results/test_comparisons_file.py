@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import jaxdgp
 from jaxdgp.errors import InputError
@@ -32,23 +33,39 @@ def test_every_pair_stands_in_both_orders_with_its_verdict(tmp_path):
     planned = [{"method": m, "values": {ACCURACY: v}} for m, v in values.items()]
     study = write_study(tmp_path, planned, noise=0.0002)
     header = (tmp_path / "comparisons.csv").read_text().splitlines()[0]
-    assert header == "dataset,target,variant,metric,method,other,difference,ci_low,ci_high,verdict"
+    assert header == (
+        "dataset,target,variant,metric,method,other,difference,ci_low,ci_high,verdict,"
+        "p_value,verdict_corrected"
+    )
     rows = {key[2:]: row for key, row in compared(study).items()}
     assert len(rows) == 12
     assert [rows[m, "erm"].verdict for m in ("irm", "csd", "mmd")] == ["higher", "same", "open"]
     assert rows["csd", "erm"].ci_low > 0
     forth, back = rows["irm", "erm"], rows["erm", "irm"]
     assert forth.difference == pytest.approx(0.1, abs=0.001)
-    assert back[6:] == (-forth.difference, -forth.ci_high, -forth.ci_low, "lower")
+    assert back[6:10] == (-forth.difference, -forth.ci_high, -forth.ci_low, "lower")
 
     files.write_json(study.folder / "config.json", {"margins": {"accuracy": 0.001}})
     gather(study.folder, study.record)
     assert compared(study)["c", "", "csd", "erm"].verdict == "higher"
 
 
+def test_the_correction_is_holms_over_the_methods_against_one_other(tmp_path):
+    values = {"erm": [0.8] * 3, "irm": [0.82, 0.83, 0.84], "sd": [0.899, 0.9, 0.901]}
+    values |= {"csd": [0.81, 0.79, 0.8]}
+    planned = [{"method": m, "values": {ACCURACY: v}} for m, v in values.items()]
+    rows = compared(write_study(tmp_path, planned))
+    irm, sd = (rows["c", "", method, "erm"] for method in ("irm", "sd"))
+    # IRM's is the second smallest of three, so it must be under 0.05 / 2.
+    assert irm.p_value == pytest.approx(stats.ttest_1samp([2, 3, 4], 0).pvalue, rel=1e-3)
+    assert 0.025 < irm.p_value < 0.05
+    assert (irm.verdict, irm.verdict_corrected) == ("higher", "open")
+    assert (sd.verdict, sd.verdict_corrected) == ("higher", "higher")
+
+
 def test_one_seed_gives_differences_and_no_verdict(tmp_path):
     study = write_study(tmp_path, [{"method": "erm"}, {"method": "irm"}], seeds=1)
-    assert {row[7:] for row in compared(study).values()} == {(None, None, "open")}
+    assert {row[7:] for row in compared(study).values()} == {(None, None, "open", 1.0, "open")}
 
 
 def test_a_method_without_the_swept_key_stands_in_every_variant_on_its_data(tmp_path):

@@ -78,6 +78,6 @@ def test_equal_methods_rarely_have_a_winner(spreads):
 
 
 def test_rank_correlation_agrees_with_scipy_under_ties():
-    for x, y in np.random.default_rng(0).integers(0, 5, size=(20, 2, 9)).tolist():
-        assert comparisons.rank_correlation(x, y) == pytest.approx(stats.spearmanr(x, y).statistic)
-    assert comparisons.rank_correlation([1, 1, 1], [1, 2, 3]) is None
+    for x, y in np.random.default_rng(0).integers(0, 5, size=(20, 2, 9)):
+        assert comparisons.rank_correlations(x, y) == pytest.approx(stats.spearmanr(x, y)[0])
+    assert comparisons.rank_correlations(np.ones(3), np.arange(3)) == 0

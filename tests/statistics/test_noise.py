@@ -8,7 +8,7 @@ from jaxdgp.results.statistics.comparisons import against_zero, mean_of, paired
 from jaxdgp.results.statistics.draws import draws_of
 from jaxdgp.results.statistics.estimate import Estimate
 from jaxdgp.results.statistics.noise import Mean, plausible_means, weighted_sum
-from jaxdgp.results.statistics.verdicts import Difference, judge, judge_alone, judge_interval
+from jaxdgp.results.statistics.verdicts import Difference, judge, judge_alone
 from jaxdgp.types import GROUPS, Errors
 
 
@@ -67,7 +67,10 @@ def test_p_values_and_intervals_give_one_verdict():
     rng, seen = np.random.default_rng(0), set()
     for _ in range(300):
         mean = Mean(rng.normal(), int(rng.integers(1, 9)), *rng.exponential(0.15, 3), 99, False)
-        seen.add(verdict := judge_interval(mean.estimate, 1.0))
+        low, high = mean.estimate.span()
+        verdict = "higher" if low > 0 else "lower" if high < 0 else "open"
+        verdict = "open" if low == high else "same" if low > -1 and high < 1 else verdict
+        seen.add(verdict)
         assert judge_alone(against_zero(mean, 1.0)) == verdict
     assert seen == {"higher", "lower", "same", "open"}
 

@@ -74,9 +74,9 @@ def stamps(folder, pattern="runs/*/checkpoints/*"):
     return found
 
 
-def touch(folder):
-    files.write_text(folder / "report.html", "")
-    return folder / "report.html"
+def touch(study):
+    files.write_text(study.folder / "report.html", "")
+    return study.folder / "report.html"
 
 
 @pytest.fixture

@@ -7,16 +7,16 @@ from typing import Any
 
 from jaxdgp import registry
 from jaxdgp.reports import names
-from jaxdgp.reports.audit.words import CHECKS, CONTRASTS, UNITS, attacks_among, describe_attack
-from jaxdgp.reports.render import panels, roc, text
+from jaxdgp.reports.audit.words import CHECKS, CONTRASTS, UNITS, describe_attack
+from jaxdgp.reports.render import roc, text
 from jaxdgp.reports.render.estimates import flagged_cell
-from jaxdgp.reports.render.figures import Figure, Panel, style
+from jaxdgp.reports.render.figures import Figure, style
 from jaxdgp.reports.render.tables import Cell, ReportTable
-from jaxdgp.results.metrics import Metric
+from jaxdgp.results.metrics import Metric, attacks_in
 from jaxdgp.results.rows import Values
 from jaxdgp.results.statistics.estimate import Estimate
 
-_RANKED = {"auc": "AUC", "tpr@0.01": "Found at 1%", "tpr@0.001": "Found at 0.1%"}
+_RANKED = {name: title for name, title in names.STATISTICS.items() if name != "accuracy"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,20 +29,17 @@ class StoredAudit:
     @property
     def contrasts(self) -> list[str]:
         """The first is the nearest to memorisation alone."""
-        names = [name for name in CONTRASTS if name in self.record["contrasts"]]
-        return sorted(names, key=lambda name: name != self.record["verdict"].get("contrast"))
+        found = [name for name in CONTRASTS if name in self.record["contrasts"]]
+        return sorted(found, key=lambda name: name != self.record["verdict"].get("contrast"))
 
     def get(self, metric: str, part: str = "") -> Estimate | None:
         return self.values.get(Metric(metric, part))
 
     def attacks(self, contrast: str) -> list[str]:
-        return attacks_among((metric for metric in self.values if not metric.slice), contrast)
+        return names.attacks((metric for metric in self.values if not metric.slice), contrast)
 
     def describe(self, attack: str) -> tuple[str, str]:
         return describe_attack(attack, self.record.get("attacks", {}))
-
-    def title(self, attack: str) -> str:
-        return self.describe(attack)[0]
 
     @property
     def drawn(self) -> list[str]:
@@ -54,7 +51,7 @@ class StoredAudit:
 
     def sliced(self, contrast: str) -> list[str]:
         """The attacks that were run within groups. The first has references, if any does."""
-        found = attacks_among((metric for metric in self.values if metric.slice), contrast)
+        found = attacks_in(m for m in self.values if m.slice and m.contrast == contrast)
         built_in = [name for name in found if name in registry.built_in("attack")]
         return [*built_in[-1:], *(name for name in found if name not in built_in)]
 
@@ -111,7 +108,7 @@ def checks_table(evidence: StoredAudit) -> ReportTable | None:
                 CONTRASTS[check["contrast"]][0],
                 Cell(
                     CHECKS[check["kind"]],
-                    check["attack"] if query else evidence.title(check["attack"]),
+                    check["attack"] if query else names.attack(check["attack"]),
                 ),
                 Cell("Alarm" if alarm else "No alarm", strong=alarm),
                 Cell(f"{value} of members", f"{chance} of others") if query else measured,
@@ -149,72 +146,19 @@ def query_table(evidence: StoredAudit) -> ReportTable | None:
     return ReportTable("queries", caption, ["Attribute", *columns.values()], rows) if rows else None
 
 
-def attack_table(evidence: StoredAudit, contrast: str) -> ReportTable:
-    statistics = {"accuracy": "Accuracy", **_RANKED}
-    rows = [
-        [
-            evidence.title(attack),
-            *(evidence.cell(f"mi/{contrast}/{attack}/{s}") for s in statistics),
-        ]
-        for attack in evidence.attacks(contrast)
-    ]
-    caption = (
-        f"{CONTRASTS[contrast][0]} (`{contrast}`), in percent with 95% intervals. 'Found at 1%' is "
-        "the share of members found while at most 1% of the others are wrongly accused. "
-        f"{names.FLAG} marks a rate that rests on too few records to trust."
-    )
-    chance = ["Chance", "50.0", "50.0", "1.0", "0.10"]
-    return ReportTable(
-        f"attacks_{contrast}", caption, ["Attack", *statistics.values()], [*rows, chance]
-    )
-
-
-def auc_figure(evidence: StoredAudit) -> Figure:
-    found = {
-        name: {
-            evidence.title(attack): estimate
-            for attack in evidence.drawn
-            if (estimate := evidence.get(f"mi/{name}/{attack}/auc"))
-        }
-        for name in evidence.contrasts
-    }
-    ends = [end for each in found.values() for estimate in each.values() for end in estimate.span()]
-    labels = [evidence.title(attack) for attack in evidence.drawn]
-    drawn = [
-        panels.dots(
-            CONTRASTS[name][0],
-            labels,
-            {"": [each.get(label) for label in labels]},
-            axis="AUC (%)",
-            subtitle=name,
-            reference=0.5,
-            limits=(min(*ends, 0.48), max(*ends, 0.55)),
-        )
-        for name, each in found.items()
-    ]
-    caption = (
-        "How well each attack does on average. The AUC is the chance that it ranks a record of the "
-        "first side above one of the other: 50% is guessing. Lines are 95% intervals."
-    )
-    if len(drawn) > 1:
-        caption += " The comparisons do not add up: read them side by side."
-    return Figure("auc", caption, drawn)
-
-
 def roc_figure(evidence: StoredAudit) -> Figure:
-    return Figure("roc", roc.EXPLAINED, [_roc_panel(evidence, name) for name in evidence.contrasts])
-
-
-def _roc_panel(evidence: StoredAudit, contrast: str) -> Panel:
-    stored = evidence.record["contrasts"][contrast]
-    styles = {evidence.title(attack): style(index) for index, attack in enumerate(evidence.drawn)}
-    curves = {
-        evidence.title(attack): (curve["fpr"], curve["tpr"])
-        for attack in evidence.drawn
-        if (curve := stored["curves"].get(attack))
-    }
-    others = stored["sides"][1]["rows"]
-    return roc.roc_panel(CONTRASTS[contrast][0], contrast, curves, styles, others)
+    styles = {names.attack(attack): style(index) for index, attack in enumerate(evidence.drawn)}
+    found = []
+    for contrast in evidence.contrasts:
+        stored = evidence.record["contrasts"][contrast]
+        curves = {
+            names.attack(attack): (curve["fpr"], curve["tpr"])
+            for attack in evidence.drawn
+            if (curve := stored["curves"].get(attack))
+        }
+        others = stored["sides"][1]["rows"]
+        found.append(roc.roc_panel(CONTRASTS[contrast][0], contrast, curves, styles, others))
+    return Figure("roc", roc.EXPLAINED, found)
 
 
 def slice_table(
@@ -228,7 +172,7 @@ def slice_table(
     rows = [[part, *(cell(statistic, part) for statistic in _RANKED)] for part in parts]
     caption = (
         f"{CONTRASTS[contrast][0]} (`{contrast}`), within groups of records, in percent. "
-        f"Attack: {evidence.title(attack)}. A rate is withheld where a group has too few "
+        f"Attack: {names.attack(attack)}. A rate is withheld where a group has too few "
         "non-members to measure it."
     )
     return ReportTable(name, caption, ["Group", *_RANKED.values()], rows)

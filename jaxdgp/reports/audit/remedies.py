@@ -55,13 +55,13 @@ def remedies(evidence: StoredAudit) -> list[Block]:
         retraining.insert(0, Findings([("The stored records.", _STORED)]))
     if not rows or not evidence.record["verdict"].get("size"):
         return retraining
-    opening = (
-        "What to do.",
+    tried = (
         "Two remedies need no retraining, and were tried on this model. They help only if its "
-        "weights stay private.",
+        "weights stay private."
     )
     return [
-        Findings([opening, *_findings(evidence, judged)]),
+        tried,
+        Findings(list(_findings(evidence, judged))),
         Details("The remedies in figures", [ReportTable("remedies", caption, header, rows)]),
         *retraining,
     ]

@@ -4,15 +4,13 @@ import json
 from collections.abc import Iterator
 
 from jaxdgp.errors import InputError
-from jaxdgp.reports.access import access_table
-from jaxdgp.reports.attributes import attribute_findings, attribute_table
+from jaxdgp.reports import names
 from jaxdgp.reports.audit import evidence as shown
 from jaxdgp.reports.audit import words
 from jaxdgp.reports.audit.evidence import StoredAudit
 from jaxdgp.reports.audit.remedies import remedies
 from jaxdgp.reports.audit.sign_off import FAILED, NOT_POSSIBLE, PASSED, outcomes
 from jaxdgp.reports.audit.words import CONTRASTS
-from jaxdgp.reports.canaries import canary_findings, canary_section
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.exports import write_exports
 from jaxdgp.reports.render.page import (
@@ -27,18 +25,15 @@ from jaxdgp.reports.render.page import (
     write_page,
 )
 from jaxdgp.reports.render.tables import Cell, ReportTable
+from jaxdgp.reports.shared import findings, sections
+from jaxdgp.results.means import Means
 from jaxdgp.results.metrics import Metric
-from jaxdgp.results.rows import Values, estimates_of, read_results
+from jaxdgp.results.rows import estimates_of, read_results
 from jaxdgp.results.statistics.subgroups import exposed_groups
 from jaxdgp.storage import files, formats
 
 _TONES = {"memorisation": "warning", "memorisation_or_shift": "warning", "no_evidence": "good"}
 _GROUPS_SHOWN = 5
-_WEAK = (
-    "These are the weaker attacks. The strongest ones, LiRA and RMIA, often find several times as "
-    "many members, and need reference models trained on random halves of the records: "
-    "`jaxdgp.audit_model` trains them, or give their predictions with `--reference`."
-)
 
 
 def write_audit_report(folder: files.Path) -> files.Path:
@@ -47,23 +42,25 @@ def write_audit_report(folder: files.Path) -> files.Path:
     if record.get("status") != "finished":
         raise InputError(f"The audit in {folder} did not finish. Run it again.")
     evidence = StoredAudit(record, estimates_of(read_results(folder / "results.csv")))
-    sections = [
+    means = Means.of_model(evidence.shown)
+    page = [
         _verdict(evidence),
         _meaning(evidence),
-        _evidence(evidence),
+        _evidence(evidence, means),
+        Section("What to do", remedies(evidence)),
         _who(evidence),
-        canary_section(evidence.values),
-        _attributes(evidence.values),
+        sections.canary_section(means),
+        sections.attribute_section(means),
         Section("What this audit cannot show", [Bullets([*_gaps(evidence), *words.LIMITS])]),
         _method(evidence),
     ]
-    write_exports(folder, sections)
+    write_exports(folder, page)
     data = record["data"]
     subtitle = (
         f"{text.count(data['rows'], 'prediction')}, of which {data['members']:,} are on members: "
         "records that the model was trained on."
     )
-    return write_page(folder, f"Privacy audit of {record['name']}", subtitle, sections)
+    return write_page(folder, f"Privacy audit of {record['name']}", subtitle, page)
 
 
 def _is_weak(evidence: StoredAudit) -> bool:
@@ -94,6 +91,7 @@ def _verdict(evidence: StoredAudit) -> Section:
             if model and model["stand_in"]
             else None,
             Notice(verdict["headline"], verdict["explanation"], tone),
+            shown.roc_figure(evidence),
             ReportTable("sign_off", caption, ["Check", "Result", "Why"], rows, 3),
             Facts(dict.fromkeys(("Release or refuse", "Reviewer", "Date", "Signature"), "_" * 40)),
         ],
@@ -105,11 +103,9 @@ def _meaning(evidence: StoredAudit) -> Section:
     return Section(
         "What it means",
         [
-            Findings([*(size or _findings(evidence)), *canary_findings(evidence.values)]),
-            _WEAK if _is_weak(evidence) else None,
-            *remedies(evidence),
+            Findings([*(size or _findings(evidence)), *findings.canaries(evidence.values)]),
             "Read the figures with these points in mind:" if notes else None,
-            Bullets([text.without_paths(note) for note in notes]) if notes else None,
+            Bullets([text.without_paths(note) for note in notes]),
         ],
     )
 
@@ -148,8 +144,8 @@ def _findings(evidence: StoredAudit) -> Iterator[tuple[str, str]]:
         )
 
 
-def _evidence(evidence: StoredAudit) -> Section:
-    first, *others = evidence.contrasts
+def _evidence(evidence: StoredAudit, means: Means) -> Section:
+    tables = [sections.attack_table(means, name, CONTRASTS[name][0]) for name in evidence.contrasts]
     return Section(
         "Evidence",
         [
@@ -158,19 +154,10 @@ def _evidence(evidence: StoredAudit) -> Section:
             "shift. Only memorisation reveals that a particular person was in the training data.",
             Findings(list(_findings(evidence))) if evidence.record["verdict"].get("size") else None,
             shown.sides_table(evidence),
-            access_table({"": (evidence.shown, list(evidence.values))}, first),
-            shown.auc_figure(evidence),
-            shown.roc_figure(evidence),
+            sections.access_table(means, evidence.contrasts[0]),
             shown.checks_table(evidence),
             shown.query_table(evidence),
-            shown.attack_table(evidence, first),
-            *(
-                Details(
-                    f"Every attack: {CONTRASTS[name][0].lower()}",
-                    [shown.attack_table(evidence, name)],
-                )
-                for name in others
-            ),
+            Details("Every attack", tables),
         ],
     )
 
@@ -204,7 +191,7 @@ def _who(evidence: StoredAudit) -> Section:
     if exposure := evidence.record["verdict"].get("exposure"):
         records += (
             f" Its column `flagged` marks those whom the best attack "
-            f"({evidence.title(exposure['attack'])}) names while wrongly naming "
+            f"({names.attack(exposure['attack'])}) names while wrongly naming "
             f"{text.percent(exposure['rate'])} of non-members, and `flagged_at_fpr` gives the "
             "lowest such rate at which each is named."
         )
@@ -235,27 +222,13 @@ def _who(evidence: StoredAudit) -> Section:
     )
 
 
-def _attributes(values: Values) -> Section | None:
-    findings = list(attribute_findings(values))
-    if not findings:
-        return None
-    return Section(
-        "What else the outputs reveal",
-        [
-            "This concerns anyone whom the model is run on, member or not, and does not count for "
-            "the verdict.",
-            Findings(findings),
-            attribute_table(values),
-        ],
-    )
-
-
 def _gaps(evidence: StoredAudit) -> Iterator[str]:
     data = evidence.record["data"]
-    if data["records_ranked_by"] == "margin":
+    if _is_weak(evidence):
         yield (
-            "It had no reference models, so the strongest attacks (LiRA and RMIA) did not run. A "
-            "few badly exposed records can hide from the others."
+            "It had no sound reference models, with which LiRA and RMIA often find several times "
+            "as many members. `jaxdgp.audit_model` trains them on random halves of the records, or "
+            "give their predictions with `--reference`."
         )
     if data.get("top_class_only"):
         yield "It saw only the predicted class. If the model also releases scores, audit those."

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from jaxdgp.reports.audit.words import ACCESS, CONTRASTS
+from jaxdgp.reports import names
+from jaxdgp.reports.audit.words import CONTRASTS
 from jaxdgp.reports.render import text
 
 PASSED, FAILED, NOT_POSSIBLE = "passed", "failed", "not possible"
@@ -129,5 +130,5 @@ def quote(test: Record) -> str:
         found = f"Its surest guesses name {value} of {first} and {chance} of {second}"
     else:
         found = f"It ranks {first} above {second} {value} of the time, where guessing gives 50%"
-    needs = f", which {ACCESS[name]}," if name in ACCESS else ""
+    needs = names.needs(name)
     return f"The attack '{name}'{needs} raised the alarm ({p}). {found}."

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from jaxdgp import registry
-from jaxdgp.config.attacks import BEST, BEST_BY_ACCESS
+from jaxdgp.config.attacks import BEST
 from jaxdgp.reports import names
 from jaxdgp.results.metrics import Metric, attacks_in
 from jaxdgp.types import Measure
@@ -28,9 +28,6 @@ CHECKS = {
     "tail": "Surest guesses",
     "query": "Attribute by query",
 }
-
-# What an attack takes beyond one output a record. Each is also the name of the attack.
-ACCESS = {"views": "pools several views of a record", "weights": "needs the model's weights"}
 
 STAND_IN = (
     "The model was trained on every row, so the attacks' figures are of models half its size: "
@@ -69,17 +66,10 @@ LIMITS = (
 def describe_attack(name: str, stored: Mapping[str, str]) -> tuple[str, str]:
     """An attack's title, and how it works. ``stored`` has the first lines of users' docstrings."""
     if name == BEST:
-        return "Best attack", _BEST
+        return names.attack(name), _BEST
     how = registry.built_in("attack").get(name, "").partition(": ")[2]
     how = how[:1].upper() + how[1:]
     return names.attack(name), how or stored.get(name) or "An attack of your own."
-
-
-def attacks_among(metrics: Iterable[Metric], contrast: str) -> list[str]:
-    """The attacks that ran on a contrast, the best first."""
-    found = attacks_in(metric for metric in metrics if metric.contrast == contrast)
-    others = [name for name in found if name not in BEST_BY_ACCESS.values()]
-    return [BEST, *others] if BEST in found else others
 
 
 def terminal_table(measures: Iterable[Measure]) -> str:

@@ -12,14 +12,13 @@ from jaxdgp.reports.render.page import (
     Bullets,
     Details,
     Facts,
-    Findings,
     Notice,
     Section,
+    opening,
     write_page,
 )
 from jaxdgp.reports.render.tables import Cell, ReportTable
 from jaxdgp.results.choice import (
-    ATTACKERS,
     CHANCE,
     YARDSTICK,
     ChoiceResults,
@@ -67,8 +66,8 @@ def write_model_card(folder: files.Path) -> files.Path:
         "Accuracy and leakage were measured on stand-ins: models of the same kind, trained on a "
         "part of the records. Brackets hold the range in which the truth very likely lies (95%)."
     )
-    sections = [Section("Summary", [Findings(words.findings(choice, own)), *warnings, intervals])]
-    sections.append(_comparison(choice))
+    start = opening(_picture(choice), words.findings(choice, own))
+    sections = [Section("Summary", [*warnings, *start, intervals]), _comparison(choice)]
     if final:
         sections += [_new_site(choice, THRESHOLD in own), _privacy(choice, final)]
         sections += [_groups(choice)] if choice.groups else []
@@ -83,9 +82,37 @@ def _cell(candidate: Measured, name: str) -> Cell:
     return cell(candidate.values.get(name), Metric(name))
 
 
+def _heading(choice: ChoiceResults) -> str:
+    score = words.SCORES[choice.family]
+    return score[0].upper() + score[1:]
+
+
+def _picture(choice: ChoiceResults) -> Figure:
+    heading, candidates = _heading(choice), choice.candidates
+    labels = [words.title(each) for each in candidates]
+    dots = [
+        panels.dots(
+            "At a site left out",
+            labels,
+            {"": [each.values[choice.metric] for each in candidates]},
+            axis=f"{heading} (%)",
+            subtitle="higher is better",
+        ),
+        panels.dots(
+            "Leakage",
+            labels,
+            {"": [each.found for each in candidates]},
+            axis="Training records found (%)",
+            subtitle="lower is better",
+            reference=CHANCE if choice.limit is None else choice.limit,
+            reference_name="guessing" if choice.limit is None else "limit",
+        ),
+    ]
+    return Figure("candidates", "Each candidate that was tried. Lines show the 95% ranges.", dots)
+
+
 def _comparison(choice: ChoiceResults) -> Section:
-    score, candidates = words.SCORES[choice.family], choice.candidates
-    heading = score[0].upper() + score[1:]
+    heading, candidates = _heading(choice), choice.candidates
     rows = []
     for each in candidates:
         leak = cell(each.found, FOUND)
@@ -96,7 +123,7 @@ def _comparison(choice: ChoiceResults) -> Section:
                 _cell(each, choice.metric),
                 cell(each.gap, Metric(choice.metric), signed=True),
                 leak._replace(value=leak.value + names.FLAG * each.few_records),
-                ATTACKERS[each.attacker],
+                words.access(each),
             ]
         )
     table = ReportTable(
@@ -119,25 +146,6 @@ def _comparison(choice: ChoiceResults) -> Section:
         rows,
         text_columns=2,
     )
-    labels = [words.title(each) for each in candidates]
-    dots = [
-        panels.dots(
-            "At a site left out",
-            labels,
-            {"": [each.values[choice.metric] for each in candidates]},
-            axis=f"{heading} (%)",
-            subtitle="higher is better",
-        ),
-        panels.dots(
-            "Leakage",
-            labels,
-            {"": [each.found for each in candidates]},
-            axis="Training records found (%)",
-            subtitle="lower is better",
-            reference=CHANCE if choice.limit is None else choice.limit,
-            reference_name="guessing" if choice.limit is None else "limit",
-        ),
-    ]
     kinds = {names.method(c.method): _KINDS[c.method] for c in candidates if c.method in _KINDS}
     return Section(
         "The candidates",
@@ -148,7 +156,6 @@ def _comparison(choice: ChoiceResults) -> Section:
             "candidates could be luck and is within three points, one with a proof of privacy is "
             "preferred, and then the one that leaks less.",
             table,
-            Figure("candidates", "Lines show the 95% ranges.", dots),
             Details("What the candidates are", [Facts(kinds)]),
         ],
     )
@@ -324,6 +331,6 @@ def _model(choice: ChoiceResults, final: RunResults) -> Section:
         "The model",
         [
             Facts(facts),
-            Details("Notes on its data and training", [Bullets(notes)]) if notes else None,
+            Details("Notes on its data and training", [Bullets(notes)]),
         ],
     )

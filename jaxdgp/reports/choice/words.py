@@ -6,18 +6,23 @@ from collections.abc import Iterator
 from jaxdgp.reports import names
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.estimates import spoken
+from jaxdgp.reports.render.page import Finding
 from jaxdgp.results.choice import ATTACKERS, CHANCE, YARDSTICK, ChoiceResults, Measured
 from jaxdgp.results.metrics import FOUND, THRESHOLD
 from jaxdgp.results.rows import Values
 
 SCORES = {"accuracy": "accuracy", "balanced_accuracy": "balanced accuracy", "auc": "AUC"}
 _SETTINGS = {"swad": "weights averaged"}
-Finding = tuple[str, str]
 
 
 def title(candidate: Measured) -> str:
     setting = _SETTINGS.get(candidate.setting, candidate.setting.replace("=", " "))
     return names.with_detail(candidate.method, setting)
+
+
+def access(candidate: Measured) -> str:
+    """What the attacker has who finds most."""
+    return names.ACCESS[ATTACKERS[candidate.attacker]]
 
 
 def share(value: float) -> str:
@@ -192,7 +197,7 @@ def _leakage(choice: ChoiceResults) -> Finding:
     found = chosen.found
     low, high = found.span(1000)
     detail = (
-        f"That is with the model's {ATTACKERS[chosen.attacker]}, and while wrongly naming 10 of "
+        f"That is with {access(chosen)}, and while wrongly naming 10 of "
         "1,000 others, so guessing would find 10. The true "
         f"number is likely between {low:.0f} and {high:.0f}."
     )

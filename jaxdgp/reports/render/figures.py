@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 
 import matplotlib
 import matplotlib.figure
+from matplotlib import patheffects
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from matplotlib.text import Text
 
 from jaxdgp.reports.render import text
 
@@ -42,7 +44,6 @@ _STYLE: dict[Any, Any] = {
     "legend.frameon": False,
     "svg.fonttype": "none",
     "svg.hashsalt": "jaxdgp",
-    "pdf.fonttype": 42,  # Many publishers refuse Type 3 fonts.
 }
 
 
@@ -91,7 +92,7 @@ class Panel:
     draw: Callable[[Axes], None]
     subtitle: str = ""
     height: float = 1.9
-    left: float = 0.62
+    left: float = 0.7
     legend: Mapping[str, Style] = dataclasses.field(default_factory=dict)
 
 
@@ -120,7 +121,7 @@ def to_svg(panel: Panel, stamp: str = "") -> bytes:
         return _save(_compose([panel], {}, stamp), "svg")
 
 
-def to_files(figure: Figure, formats: Sequence[str] = ("pdf", "png")) -> dict[str, bytes]:
+def to_files(figure: Figure, formats: Sequence[str] = ("png", "pdf")) -> dict[str, bytes]:
     """The whole figure in each format. Equal figures give equal bytes."""
     with _house_style():
         canvas = _compose(figure.panels, figure.legend, figure.stamp)
@@ -157,7 +158,10 @@ def _compose(
             (_WIDTH - panel.left - _RIGHT) / width,
             panel.height / height,
         )
-        panel.draw(canvas.add_axes(box))
+        panel.draw(axes := canvas.add_axes(box))
+        # Left to matplotlib, these places would cost a measuring of every tick.
+        axes.xaxis.set_label_coords(0.5, -0.26 / panel.height)
+        axes.yaxis.set_label_coords((0.21 - panel.left) / (box[2] * width), 0.5)
         title, subtitle = text.shorten(panel.title, 40), text.shorten(panel.subtitle, 58)
         left = (x + 0.08) / width
         canvas.text(left, (top - 0.18) / height, text.for_figure(title), weight="bold", size=9.5)
@@ -179,6 +183,11 @@ def _compose(
 
 def _save(canvas: matplotlib.figure.Figure, suffix: str) -> bytes:
     undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(suffix, {})
+    if suffix == "pdf":
+        # Letters become outlines. Publishers refuse Type 3 fonts, and to embed any other kind
+        # takes longer than all the drawing.
+        for each in canvas.findobj(Text):
+            each.set_path_effects([patheffects.Normal()])
     buffer = io.BytesIO()
     canvas.savefig(buffer, format=suffix, dpi=160, metadata=undated)
     return buffer.getvalue()

@@ -17,17 +17,25 @@ from jaxdgp.reports.render.figures import Figure
 from jaxdgp.reports.render.tables import ReportTable
 from jaxdgp.storage import files
 
+# A bold opening, and the sentences that back it.
+Finding = tuple[str, str]
+_MOST_FINDINGS = 5
+
 
 @dataclasses.dataclass(frozen=True)
 class Findings:
-    """Pairs of a bold opening and the sentences that back it."""
+    items: Sequence[Finding]
 
-    items: Sequence[tuple[str, str]]
+    def __bool__(self) -> bool:
+        return bool(self.items)
 
 
 @dataclasses.dataclass(frozen=True)
 class Bullets:
     items: Sequence[str]
+
+    def __bool__(self) -> bool:
+        return bool(self.items)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,16 +72,25 @@ class Details:
     title: str
     blocks: "Sequence[Block | None]"
 
+    def __bool__(self) -> bool:
+        return any(self.blocks)
+
 
 Block = str | Findings | Bullets | Notice | Facts | Code | Gallery | Details | ReportTable | Figure
 
 
 @dataclasses.dataclass(frozen=True)
 class Section:
-    """A heading and its blocks. A string is a paragraph. None and empty sections are left out."""
+    """A heading and its blocks. A string is a paragraph. Whatever is empty is left out."""
 
     title: str
     blocks: Sequence[Block | None]
+
+
+def opening(picture: Figure | None, findings: Sequence[Finding]) -> list[Block | None]:
+    """How every report begins. ``findings`` have the most important first."""
+    first, rest = findings[:_MOST_FINDINGS], findings[_MOST_FINDINGS:]
+    return [picture, Findings(first), Details("Further findings", [Findings(rest)])]
 
 
 def write_page(

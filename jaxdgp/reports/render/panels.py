@@ -12,6 +12,8 @@ from jaxdgp.reports.render.figures import GREY, INK, Panel, Style, style
 from jaxdgp.results.statistics.estimate import Estimate
 
 _LABEL_WIDTH = 22
+# The width of a letter and the height of a line, as shares of the axes.
+_LETTER, _LINE = 0.021, 0.05
 
 
 def dots(
@@ -122,12 +124,14 @@ def scatter(
     x_scale: float = 100.0,
     joined: bool = False,
     front: Sequence[tuple[float, float]] = (),
+    named: str = "",
 ) -> Panel:
     """Points with both intervals. The vertical axis is in percent.
 
     Args:
       joined: whether a line runs through each series, in its order.
       front: points to ring and join by steps, from left to right.
+      named: a series whose name is written at its first point.
     """
 
     def draw(axes: Axes) -> None:
@@ -156,8 +160,35 @@ def scatter(
             faint = LineCollection(bars, color=styles[name].colour, lw=0.8, alpha=0.35, zorder=1)
             axes.add_collection(faint, autolim=False)
         label_axes(axes, x_axis, y_axis)
+        for x, y in series.get(named, ())[:1]:
+            name_points(axes, {named: (x_scale * x.value, 100 * y.value)})
 
-    return Panel(title, draw, subtitle, legend={name: styles[name] for name in series})
+    return Panel(title, draw, subtitle, 2.4, legend={name: styles[name] for name in series})
+
+
+def name_points(axes: Axes, places: Mapping[str, Sequence[float]]) -> None:
+    """Writes each name at a free corner of its point. Only the first is written if none is free."""
+    points = (axes.transScale + axes.transLimits).transform(list(places.values()))
+    taken = [(x - 0.02, y - 0.02, x + 0.02, y + 0.02) for x, y in points]
+    for index, (name, (x, y)) in enumerate(zip(places, points, strict=True)):
+        short = text.shorten(name, 24)
+        width = _LETTER * sum(1.3 if letter.isupper() else 1 for letter in short)
+        boxes = [
+            (left, bottom, left + width, bottom + _LINE)
+            for bottom in (y + 0.025, y - 0.025 - _LINE)
+            for left in (x - 0.025 - width, x + 0.025)
+            if left > 0 and left + width < 1.05
+        ]
+        free = [box for box in boxes if not any(_overlap(box, other) for other in taken)]
+        for left, bottom, right, top in (free or (boxes if index == 0 else []))[:1]:
+            taken.append((left, bottom, right, top))
+            side = {"x": left, "ha": "left"} if left > x else {"x": right, "ha": "right"}
+            label = text.for_figure(short)
+            axes.text(**side, y=bottom, s=label, transform=axes.transAxes, va="bottom", size=7)
+
+
+def _overlap(one: Sequence[float], other: Sequence[float]) -> bool:
+    return all(one[at] <= other[at + 2] and other[at] <= one[at + 2] for at in (0, 1))
 
 
 def stepwise(

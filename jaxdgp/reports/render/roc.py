@@ -44,4 +44,4 @@ def roc_panel(
         axes.grid()
 
     legend = {name: styles[name] for name in curves}
-    return Panel(title, draw, subtitle, height=2.3, left=0.74, legend=legend)
+    return Panel(title, draw, subtitle, height=2.3, left=0.82, legend=legend)

@@ -3,36 +3,28 @@
 from collections.abc import Iterator
 
 from jaxdgp import registry
+from jaxdgp.config.attacks import BEST_BY_ACCESS
 from jaxdgp.errors import InputError
 from jaxdgp.reports import names, provenance
-from jaxdgp.reports.access import access_table
-from jaxdgp.reports.attributes import attribute_findings, attribute_table
-from jaxdgp.reports.canaries import canary_findings, canary_section
-from jaxdgp.reports.render import panels, text
-from jaxdgp.reports.render.estimates import cell, flagged_cell, spoken
-from jaxdgp.reports.render.figures import Figure
-from jaxdgp.reports.render.page import Bullets, Details, Findings, Section, write_page
-from jaxdgp.reports.render.tables import ReportTable
-from jaxdgp.reports.run.history import history_panels
-from jaxdgp.reports.run.leakage import membership_findings, roc_figure
-from jaxdgp.results.metrics import (
-    ACCURACY,
-    CHANCE_RANK,
-    ECE,
-    FOUND,
-    HOLDOUT,
-    PERMUTED,
-    RANK,
-    is_imbalanced,
-    leakage,
-    on_split,
-    targets_in,
-)
+from jaxdgp.reports.render import roc, text
+from jaxdgp.reports.render.estimates import spoken
+from jaxdgp.reports.render.figures import Figure, style
+from jaxdgp.reports.render.page import Bullets, Finding, Section, opening, write_page
+from jaxdgp.reports.shared import findings, sections
+from jaxdgp.reports.shared.figures import accuracy_figure, training_figure
+from jaxdgp.reports.shared.phrases import accuracy_caveats
+from jaxdgp.results.curves import RATES, read_curves
+from jaxdgp.results.means import Means
+from jaxdgp.results.metrics import ACCURACY, CHANCE_RANK, FOUND, HOLDOUT, RANK, targets_in
 from jaxdgp.results.rows import Values
 from jaxdgp.results.run import RunResults
 from jaxdgp.storage import files
 
-_RATES = {"sensitivity": "Sensitivity", "specificity": "Specificity", ECE: "Calibration error"}
+_STRONGER = "`--config.attacks.reference_models=8` adds them without training this model again."
+_INTERVALS = (
+    "Brackets hold 95% intervals over examples, for this one model. Another seed gives another "
+    "model: compare methods with `jaxdgp study`."
+)
 
 
 def write_run_report(folder: files.PathLike) -> files.Path:
@@ -47,64 +39,55 @@ def write_run_report(folder: files.PathLike) -> files.Path:
         raise InputError(
             f"{run.folder} holds a fleet, which has no report of its own. Give its study's folder."
         )
-    values = run.values
-    method = names.method(registry.short_name(run.config["method"]["name"]))
-    kept = run.record.get("kept")
+    method, values = registry.short_name(run.config["method"]["name"]), run.values
+    means, kept = Means.of_model(values, method), run.record.get("kept")
     facts = [
         provenance.model_name(run),
         f"seed {run.config['seed']}",
         text.without_paths(run.record.get("variant", "")),
         f"model kept at epoch {kept['epoch']}" if kept and len(run.history) > 1 else "",
     ]
-    notes = [text.without_paths(note) for note in run.record.get("notes", ())]
-    leaks = [*membership_findings(values), *canary_findings(values)]
-    findings = [
-        *(leaks if FOUND in values else ()),
-        *_accuracy_findings(values),
-        *(() if FOUND in values else leaks),
-        *attribute_findings(values),
+    first = [findings.membership(means, _STRONGER), *_accuracy(means, values)]
+    found = [
+        *(first if FOUND in values else first[::-1]),
+        *findings.canaries(values),
+        *findings.proofs(means),
+        *findings.further_access(means, *names.BEYOND_OUTPUTS),
+        *_stability(values),
     ]
-    sections = [
-        Section(
-            "Findings",
-            [
-                Findings(findings),
-                "Brackets hold 95% intervals over examples, for this one model. Another seed "
-                "gives another model: compare methods with `jaxdgp study`.",
-                roc_figure(run),
-                _figure(run, values),
-            ],
-        ),
-        Section("Notes", [Bullets(notes) if notes else None]),
-        Section("Accuracy", [_accuracy_table(values), _other_table(values)]),
-        _membership_section(values),
-        canary_section(values),
-        Section("Attribute inference", [attribute_table(values)]),
+    curves = training_figure({"": [run.history]}, "The curves go on past the model that was kept.")
+    shown = [
+        Section("Findings", [*opening(_roc(run) or accuracy_figure(means), found), _INTERVALS]),
+        Section("Notes", [Bullets([*map(text.without_paths, run.record.get("notes", ()))])]),
+        Section("Accuracy", [sections.accuracy_table(means), sections.other_table(means), curves]),
+        sections.membership_section(means),
+        sections.canary_section(means),
+        sections.attribute_section(means),
         provenance.data_section([run]),
         provenance.config_section(run.config, [run]),
     ]
-    title = f"{method} on {run.dataset['title']}"
-    return write_page(run.folder, title, " \N{MIDDLE DOT} ".join(filter(None, facts)), sections)
+    title = f"{names.method(method)} on {run.dataset['title']}"
+    return write_page(run.folder, title, " \N{MIDDLE DOT} ".join(filter(None, facts)), shown)
 
 
-def _accuracy_findings(values: Values) -> Iterator[tuple[str, str]]:
+def _accuracy(means: Means, values: Values) -> Iterator[Finding]:
+    holdout = values.get(HOLDOUT)
     if ACCURACY in values:
-        detail = []
-        if holdout := values.get(HOLDOUT):
-            detail.append(f"On unseen examples of the source domains it is {spoken(holdout)}.")
+        detail = accuracy_caveats(means)
+        if holdout:
+            detail += f" On unseen examples of the source domains it is {spoken(holdout)}."
         if len(targets := targets_in(values)) > 1:
             worst = min(targets, key=lambda name: values[targets[name]].value)
-            detail.append(f"The worst target, {worst}, scores {spoken(values[targets[worst]])}.")
-        if is_imbalanced(values) and (balanced := values.get(on_split("ood", "balanced_accuracy"))):
-            detail.append(f"With each class weighted alike, targets score {spoken(balanced)}.")
-        if permuted := values.get(PERMUTED):
-            detail.append(f"With the spurious attribute permuted, they score {spoken(permuted)}.")
-        yield f"Accuracy on the target domains is {spoken(values[ACCURACY])}.", " ".join(detail)
-    elif holdout := values.get(HOLDOUT):
+            detail += f" The worst target, {worst}, scores {spoken(values[targets[worst]])}."
+        yield f"Accuracy on the target domains is {spoken(values[ACCURACY])}.", detail.strip()
+    elif holdout:
         yield (
             f"Accuracy on unseen examples of the source domains is {spoken(holdout)}.",
             "No domain was left out, so this says nothing of a new one.",
         )
+
+
+def _stability(values: Values) -> Iterator[Finding]:
     if RANK in values and CHANCE_RANK in values:
         chance = text.number(values[CHANCE_RANK].value)
         yield (
@@ -113,74 +96,12 @@ def _accuracy_findings(values: Values) -> Iterator[tuple[str, str]]:
         )
 
 
-def _figure(run: RunResults, values: Values) -> Figure | None:
-    found = history_panels({"": [run.history]})
-    caption = "The curves go on past the model that was kept." if found else ""
-    contrasts = [name for name in names.CONTRASTS if leakage(name) in values]
-    if contrasts:
-        attack = panels.dots(
-            "Membership",
-            contrasts,
-            {"": [values[leakage(name)] for name in contrasts]},
-            subtitle="the loss attack on each contrast",
-            axis="Attack accuracy (%)",
-            reference=0.5,
-            height=1.9,
-        )
-        found = [attack, *found]
-        caption = f"The contrasts do not add up: read them side by side. {caption}"
-    return Figure("run", caption, found) if found else None
-
-
-def _accuracy_table(values: Values) -> ReportTable:
-    kinds = {"accuracy": "Accuracy"}
-    if is_imbalanced(values):
-        kinds |= {"balanced_accuracy": "Balanced accuracy", "auc": "AUC"}
-    kinds |= {kind: title for kind, title in _RATES.items() if on_split("train", kind) in values}
-    splits = dict(names.SPLITS)
-    if len(targets := targets_in(values)) > 1:
-        splits |= {f"ood/{name}": f"Target {name}" for name in targets}
-    else:
-        del splits["ood_worst"]
-    return ReportTable(
-        "accuracy",
-        f"In percent. {names.SPLITS_EXPLAINED}",
-        ["Examples", *kinds.values()],
-        [
-            [label, *(flagged_cell(values, on_split(split, kind)) for kind in kinds)]
-            for split, label in splits.items()
-            if on_split(split) in values
-        ],
-    )
-
-
-def _other_table(values: Values) -> ReportTable | None:
-    rows = [[names.OTHERS.get(m, m), cell(values[m], m)] for m in values if m.is_other]
-    return ReportTable("other", "Other measures.", ["Measure", "Value"], rows) if rows else None
-
-
-def _membership_section(values: Values) -> Section | None:
-    contrasts = [name for name in names.CONTRASTS if leakage(name) in values]
-    if not contrasts:
+def _roc(run: RunResults) -> Figure | None:
+    stored = {a: c for a, c in read_curves(run.folder).items() if a not in BEST_BY_ACCESS.values()}
+    if not stored:
         return None
-
-    def table(statistic: str, caption: str) -> ReportTable:
-        rows = [
-            [
-                title,
-                *(flagged_cell(values, leakage(c, a, statistic)) for c in contrasts),
-            ]
-            for a, title in names.attacks(m for m in values if m.statistic == statistic).items()
-        ]
-        return ReportTable(statistic.replace("@", "_"), caption, ["Attack", *contrasts], rows)
-
-    first, *rest = (table(*item) for item in names.STATISTICS.items())
-    return Section(
-        "Membership inference",
-        [
-            Bullets([names.explain_contrast(name) for name in contrasts]),
-            access_table({"": (values, list(values))}),
-            first,
-            Details("AUC and true-positive rates", rest),
-        ],
-    )
+    curves = {names.attack(attack): (RATES, each.tpr) for attack, each in stored.items()}
+    styles = {name: style(index) for index, name in enumerate(curves)}
+    others = max(each.others for each in stored.values())
+    panel = roc.roc_panel(*names.CONTRASTS["iid"], curves, styles, others)
+    return Figure("roc", roc.EXPLAINED, [panel])

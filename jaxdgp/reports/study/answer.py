@@ -1,23 +1,23 @@
 """One picture of the answer: target accuracy against leakage."""
 
 import dataclasses
-import itertools
 from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from jaxdgp.config.attacks import BEST_VIEWS
 from jaxdgp.reports import names
-from jaxdgp.reports.render import panels, text
+from jaxdgp.reports.papers import BASELINE
+from jaxdgp.reports.render import panels
 from jaxdgp.reports.render.figures import GREY, Figure, Panel, Style
-from jaxdgp.reports.render.page import Section
+from jaxdgp.reports.shared.leak import Leak, headline_leak
+from jaxdgp.reports.shared.phrases import named
 from jaxdgp.reports.study.figures import by_method, method_styles
-from jaxdgp.reports.study.leak import Leak, headline_leak
-from jaxdgp.reports.study.phrases import named
 from jaxdgp.reports.study.tradeoff import Front, front_of
 from jaxdgp.results.frontier import snapshots_in
 from jaxdgp.results.means import Candidate, Means
-from jaxdgp.results.metrics import ACCURACY, STEP, Metric
+from jaxdgp.results.metrics import ACCURACY, STEP, Metric, leakage
 from jaxdgp.results.study import StudyResults
 
 _MOST_PANELS, _MOST_NAMED = 6, 20
@@ -25,11 +25,9 @@ _MOST_PANELS, _MOST_NAMED = 6, 20
 _WIDEST_LINEAR = 25
 # The points of accuracy, below the least accurate kept model, in which paths are still shown.
 _LEAD_IN = 12
-# The width of a letter and the height of a line, as shares of the axes.
-_LETTER, _LINE = 0.021, 0.05
 
 
-def answer_section(study: StudyResults) -> Section | None:
+def answer_figure(study: StudyResults) -> Figure | None:
     means = study.means.headline
     if (leak := headline_leak(means)) is None:
         return None
@@ -40,16 +38,19 @@ def answer_section(study: StudyResults) -> Section | None:
     if not groups:
         return None
     shown, styles = groups[:_MOST_PANELS], method_styles(means)
-    fronts = [front_of(each, leak.metric) if len(each.candidates) > 1 else {} for each in shown]
+    # A front of the kept models alone would mislead beside their paths.
+    has_paths = any(_path(means, key, leak) for key in means.candidates)
+    fronts = [front_of(m, leak.metric) if m.candidates[1:] and not has_paths else {} for m in shown]
     found = [
         answer_panel(each, leak, front, styles, len(study.by_data) > 1)
         for each, front in zip(shown, fronts, strict=True)
     ]
-    caption = (
-        f"Target accuracy against leakage to {leak.attack_within} on `iid`, with 95% intervals. "
-        "The lower right is best."
-    )
-    if any(_path(means, key, leak) for key in means.candidates):
+    views = leak._replace(metric=leakage("iid", BEST_VIEWS, leak.metric.statistic))
+    if len(study.by_data) == 1 and (field := drawn(means, views)):
+        panel = answer_panel(means.only(field), views, {}, styles, False)
+        found.append(dataclasses.replace(panel, title=f"With {names.ACCESS['views']}"))
+    caption = "The lower right is best. Crosses are 95% intervals."
+    if has_paths:
         caption += (
             " A line follows a method through its training, with a dot at each snapshot. The large "
             "mark is the model that was kept."
@@ -65,7 +66,7 @@ def answer_section(study: StudyResults) -> Section | None:
         caption += " This attack is weak, and a strong one may order the methods otherwise."
     if len(shown) < len(groups):
         caption += f" Only the first {len(shown)} of {len(groups)} variants of the data are drawn."
-    return Section("Accuracy against leakage", [Figure("answer", caption, found)])
+    return Figure("answer", caption, found)
 
 
 def drawn(means: Means, leak: Leak) -> list[Candidate]:
@@ -79,7 +80,7 @@ def answer_panel(
     points = [
         (means.estimates[k][ACCURACY], means.estimates[k][leak.metric]) for k in means.candidates
     ]
-    subtitle = f"{leak.attack_within}, on iid" + (": a weak attack" if leak.is_weak else "")
+    subtitle = f"by {leak.attack}" + (", which is weak" if leak.is_weak else "")
     setting = names.short_setting(min((key.setting for key in means.candidates), key=len))
     base = panels.scatter(
         (setting if in_variant else "") or "Accuracy against leakage",
@@ -112,9 +113,13 @@ def answer_panel(
         axes.axhline(100 * leak.chance, color=GREY, lw=0.8, ls=(0, (3, 2)), zorder=1)
         beside = axes.get_yaxis_transform()
         axes.text(0.01, 100 * leak.chance, "chance", transform=beside, va="top", color=GREY, size=7)
-        if len(points) <= _MOST_NAMED:
-            places = [(100 * x.value, 100 * y.value) for x, y in points]
-            _name_points(axes, dict(zip(names.labels(means).values(), places, strict=True)))
+        # The baseline goes first, and so is always named.
+        keys = sorted(means.candidates, key=lambda key: key.method != BASELINE)
+        places = {
+            names.labels(means)[key]: [100 * means.value(key, m) for m in (ACCURACY, leak.metric)]
+            for key in (keys if len(keys) <= _MOST_NAMED else keys[:1])
+        }
+        panels.name_points(axes, places)
 
     return dataclasses.replace(base, draw=draw, height=2.7)
 
@@ -132,22 +137,3 @@ def _path(means: Means, key: Candidate, leak: Leak) -> list[tuple[float, float]]
 def _limits(values: np.ndarray) -> tuple[float, float]:
     room = 0.08 * np.ptp(values) or 1.0
     return values.min() - room, values.max() + room
-
-
-def _name_points(axes: Axes, places: Mapping[str, tuple[float, float]]) -> None:
-    """Writes each name at a corner of its point. One that fits nowhere is left to the legend."""
-    points = (axes.transScale + axes.transLimits).transform(list(places.values()))
-    taken = [(x - 0.02, y - 0.02, x + 0.02, y + 0.02) for x, y in points]
-    for name, (x, y) in zip(places, points, strict=True):
-        short = text.shorten(name, 24)
-        width = _LETTER * sum(1.3 if letter.isupper() else 1 for letter in short)
-        corners = itertools.product((y + 0.021, y - 0.021 - _LINE), (x + 0.021, x - 0.021 - width))
-        for bottom, left in corners:
-            right, top = left + width, bottom + _LINE
-            free = all(a > right or c < left or b > top or d < bottom for a, b, c, d in taken)
-            if free and left > 0 and right < 1.05:
-                taken.append((left, bottom, right, top))
-                side = {"x": left, "ha": "left"} if left > x else {"x": right, "ha": "right"}
-                label = text.for_figure(short)
-                axes.text(**side, y=bottom, s=label, transform=axes.transAxes, va="bottom", size=7)
-                break

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from jaxdgp.reports import names
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.estimates import cell
-from jaxdgp.reports.render.page import Section
+from jaxdgp.reports.render.page import Finding, Section
 from jaxdgp.reports.render.tables import Cell, ReportTable
 from jaxdgp.reports.study.contests import Contest, contest_finding
-from jaxdgp.reports.study.phrases import Finding
 from jaxdgp.results.frontier import budget_metrics, snapshots_in
 from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import FOUND, STEP, Metric
@@ -25,8 +24,9 @@ def budget_findings(study: StudyResults) -> Iterator[Finding]:
         lacking = [names.method(key.method) for key in field if not means.get(key, metric)]
         remark = f" No point is within the limit for {text.listing(lacking)}." if lacking else ""
         if len(lacking) == len(field):
-            yield f"No method is shown to give away {limit} of its members.", remark.strip()
-        wins = f"is the most accurate on the targets if {limit} may be found"
+            yield f"No method has a point at which {limit} of its members are found.", ""
+            continue
+        wins = f"is the most accurate if {limit} of the members may be found"
         contest = Contest(metric, "higher", f"Target accuracy with {limit} found", wins)
         yield from contest_finding(study, contest, remark, field)
 

@@ -7,11 +7,12 @@ from typing import NamedTuple
 from jaxdgp.reports import names
 from jaxdgp.reports.papers import BASELINE
 from jaxdgp.reports.render.estimates import spoken
+from jaxdgp.reports.render.page import Finding
+from jaxdgp.reports.shared.phrases import counted, named, noun, runs
 from jaxdgp.reports.study.pairs import fleet_to_settle
-from jaxdgp.reports.study.phrases import Finding, counted, named, noun, runs
 from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import ACCURACY, Metric
-from jaxdgp.results.statistics.verdicts import Difference, Verdict, judge, judge_alone
+from jaxdgp.results.statistics.verdicts import Difference, Verdict, judge
 from jaxdgp.results.study import StudyResults
 
 
@@ -113,13 +114,8 @@ def _undecided(
 def _leader(
     means: Means, rivals: Sequence[Candidate], contest: Contest
 ) -> tuple[Candidate, list[Candidate]]:
-    """The one with the best mean, and the rivals that it is not shown to beat.
-
-    A winner must pass every one of these two-sided tests, and that is what keeps false winners
-    under 5% although the leader is picked after the fact. A correction on top would only cost
-    power.
-    """
+    """The one with the best mean, and the rivals that it is not shown to beat."""
     best = max if contest.better == "higher" else min
     leader = best(rivals, key=lambda each: means.value(each, contest.metric))
     tests = {each: means.compare(leader, each, contest.metric) for each in rivals if each != leader}
-    return leader, [each for each, test in tests.items() if judge_alone(test) != contest.better]
+    return leader, [each for each, verdict in judge(tests).items() if verdict != contest.better]

@@ -8,7 +8,6 @@ from jaxdgp.reports.names import short_setting
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.page import Details, Notice, Section
 from jaxdgp.reports.render.tables import ReportTable
-from jaxdgp.reports.study.leak import STRONGER, has_references
 from jaxdgp.results.study import StudyResults
 
 _MOST_OPEN_ROWS = 15
@@ -29,15 +28,7 @@ def notices(study: StudyResults) -> Iterator[Notice]:
             "Nobody has that accuracy before deployment, so these results are an upper bound, "
             "and no estimate of how a method would do.",
         )
-    if study.record.advice:
-        yield Notice("No plain baseline was compared.", study.record.advice, "note")
     means = study.means.headline
-    if any(metric.attack for metric in means.metrics) and not has_references(means):
-        yield Notice(
-            "The attacks here are weak.",
-            "They have no reference models, and often find nothing where LiRA finds plenty. "
-            + STRONGER,
-        )
     compared = {(each.method, each.setting) for each in means.candidates}
     lacking = {
         a.method: None for a in study.means.candidates if (a.method, a.setting) not in compared
@@ -47,6 +38,8 @@ def notices(study: StudyResults) -> Iterator[Notice]:
             f"Not compared in full: {text.listing(map(names.method, lacking))}.",
             "A mean over the domains needs a seed that has finished all of them.",
         )
+    if study.record.advice:
+        yield Notice("No plain baseline was compared.", study.record.advice, "note")
 
 
 def intervals_explained(study: StudyResults) -> str:

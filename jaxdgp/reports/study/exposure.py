@@ -97,7 +97,7 @@ def exposure_section(study: StudyResults) -> Section | None:
             "A fleet trains on each record many times, so it knows whom the attack finds. Each "
             f"record's own risk is in `{RISKS}`, in the fleet's folder under `runs/`. That file "
             "names records: keep it as private as the data.",
-            Findings(findings) if findings else None,
+            Findings(findings),
             ReportTable("exposed", caption, list(columns), rows, text_columns=len(columns) - 1),
             Details("Every group", [_every_group(means)]),
         ],

@@ -1,23 +1,20 @@
 """A study's figures of results."""
 
-from collections.abc import Mapping, Sequence
+import dataclasses
 
 from jaxdgp.config.attacks import BEST
 from jaxdgp.reports import names
-from jaxdgp.reports.papers import COMPARED
-from jaxdgp.reports.render import panels, roc, text
-from jaxdgp.reports.render.figures import Figure, Panel, Style, style
-from jaxdgp.reports.run.history import history_panels
-from jaxdgp.reports.study.leak import Leak, leaks_by_contrast
+from jaxdgp.reports.papers import BASELINE, COMPARED
+from jaxdgp.reports.render import panels, roc
+from jaxdgp.reports.render.figures import Figure, Style, style
+from jaxdgp.reports.shared.figures import accuracy_panel, training_figure
+from jaxdgp.reports.shared.leak import leaks_by_contrast
 from jaxdgp.results.curves import RATES, mean_curve, read_curves
 from jaxdgp.results.means import Candidate, Means
-from jaxdgp.results.metrics import ACCURACY, CHANCE_RANK, RANK, Metric, leakage, on_split
-from jaxdgp.results.statistics.comparisons import rank_correlation
+from jaxdgp.results.metrics import CHANCE_RANK, RANK, Metric, leakage
 from jaxdgp.results.statistics.estimate import Estimate
 from jaxdgp.results.study import StudyResults
 
-_TRAINING = Style("#98a2b3", "o", "\N{BLACK CIRCLE}")
-_PLAIN = Style("#222222", "D", "\N{BLACK DIAMOND}")
 _RANK = Style("#882255", "o", "\N{BLACK CIRCLE}")
 _MOST_CURVES = 12
 
@@ -30,91 +27,45 @@ def method_styles(means: Means) -> dict[str, Style]:
     return {names.method(m): style(fixed[m] if m in fixed else next(free)) for m in methods}
 
 
-def _series(means: Means, metrics: Mapping[Metric, str]) -> dict[str, Sequence[Estimate | None]]:
-    return {
-        name: means.column(metric) for metric, name in metrics.items() if metric in means.metrics
-    }
-
-
-def overview(means: Means) -> Figure | None:
+def overview(means: Means) -> Figure:
     """The paper's Figure 1: accuracy, attack accuracy and mean rank."""
-    labels = list(names.labels(means).values())
-    accuracy = _series(means, {on_split("train"): "Training accuracy", ACCURACY: "Target accuracy"})
-    contrast = "ood" if leakage("ood") in means.metrics else "iid"
-    shown = ("loss", "classifier", "entropy")
-    attacks = _series(means, {leakage(contrast, a): f"{names.attack(a)} attack" for a in shown})
-    height = panels.dots_height(labels, max(len(accuracy), len(attacks)))
-    found = []
-    if accuracy:
-        found.append(
-            panels.dots(
-                "Accuracy",
-                labels,
-                accuracy,
-                subtitle="higher is better",
-                axis="Accuracy (%)",
-                styles={"Training accuracy": _TRAINING, "Target accuracy": _PLAIN},
-                height=height,
-            )
-        )
+    labels, found = list(names.labels(means).values()), [accuracy_panel(means)]
+    attacks = {
+        f"{names.attack(attack)} attack": means.column(leakage("ood", attack))
+        for attack in ("loss", "classifier", "entropy")
+        if means.having(leakage("ood", attack))
+    }
     if attacks:
-        found.append(
-            panels.dots(
-                f"Membership inference ({contrast})",
-                labels,
-                attacks,
-                subtitle=names.CONTRASTS[contrast][0].lower(),
-                axis="Attack accuracy (%)",
-                reference=0.5,
-                height=height,
-            )
+        panel = panels.dots(
+            "Membership inference (ood)",
+            labels,
+            attacks,
+            subtitle=names.CONTRASTS["ood"][0].lower(),
+            axis="Attack accuracy (%)",
+            reference=0.5,
         )
+        found.append(panel)
     if RANK in means.metrics:
         chances = [each.value for each in means.column(CHANCE_RANK) if each]
         one_chance = chances and max(chances) < 1.05 * min(chances)
-        found.append(
-            panels.dots(
-                "Mean rank",
-                labels,
-                {"": means.column(RANK)},
-                subtitle="lower is more stable",
-                axis="Rank of the true match",
-                scale=1,
-                limits=(1, 1),
-                reference=sum(chances) / len(chances) if one_chance else None,
-                styles={"": _RANK},
-                height=height,
-            )
+        panel = panels.dots(
+            "Mean rank",
+            labels,
+            {"": means.column(RANK)},
+            subtitle="lower is more stable",
+            axis="Rank of the true match",
+            scale=1,
+            limits=(1, 1),
+            reference=sum(chances) / len(chances) if one_chance else None,
+            styles={"": _RANK},
         )
-    caption = (
-        "Each method's results, laid out as in Figure 1 of the stable-features paper. "
-        "Lines are 95% intervals."
-    )
-    if attacks and contrast == "ood":
+        found.append(panel)
+    caption = "Laid out as Figure 1 of the stable-features paper. Lines are 95% intervals."
+    if attacks:
         caption += " A lower attack on `ood` need not mean more privacy: see `iid` for that."
-    return Figure("overview", caption, found) if found else None
-
-
-def contrasts(means: Means) -> Figure | None:
-    """The loss attack on each contrast, on one scale."""
-    present = [name for name in names.CONTRASTS if leakage(name) in means.metrics]
-    if not present:
-        return None
-    ends = [end for c in present for e in means.column(leakage(c)) if e for end in e.span()]
-    found = [
-        panels.dots(
-            names.titled_contrast(name),
-            list(names.labels(means).values()),
-            {"": means.column(leakage(name))},
-            subtitle=names.CONTRASTS[name][1],
-            axis="Loss attack accuracy (%)",
-            reference=0.5,
-            limits=(min(ends), max(ends)),
-        )
-        for name in present
-    ]
-    caption = "The loss attack on each contrast, with 95% intervals. The contrasts do not add up."
-    return Figure("contrasts", caption, found)
+    return Figure(
+        "overview", caption, [dataclasses.replace(each, height=found[0].height) for each in found]
+    )
 
 
 def curves(study: StudyResults) -> Figure | None:
@@ -146,35 +97,22 @@ def _lines(means: Means) -> tuple[dict[Candidate, str], dict[str, Style]]:
 
 
 def relations(means: Means) -> Figure | None:
-    """Leakage against mean rank and against accuracy."""
-    predictors = {RANK: "Mean rank", ACCURACY: "Target accuracy (%)"}
+    """Leakage against mean rank."""
     found = [
-        _relation(means, leak, metric, axis)
-        for leak in leaks_by_contrast(means).values()
-        for metric, axis in predictors.items()
-        if len(means.having(metric, leak.metric)) >= 3
+        panels.scatter(
+            f"Leakage ({contrast}) and mean rank",
+            by_method(means, RANK, leak.metric),
+            x_axis="Mean rank",
+            y_axis=f"{leak.title} (%)",
+            x_scale=1,
+            styles=method_styles(means),
+            named=names.method(BASELINE),
+        )
+        for contrast, leak in leaks_by_contrast(means).items()
+        if len(means.having(RANK, leak.metric)) >= 3
     ]
-    caption = (
-        "Leakage against stability and accuracy. Each point is a method's mean; "
-        "intervals may run off the axes. The correlations are Spearman's, and describe these "
-        "points only."
-    )
+    caption = "A lower rank is more stable. Each point is a mean; intervals may run off the axes."
     return Figure("relations", caption, found) if found else None
-
-
-def _relation(means: Means, leak: Leak, metric: Metric, axis: str) -> Panel:
-    series = by_method(means, metric, leak.metric)
-    pairs = [(x.value, y.value) for points in series.values() for x, y in points]
-    rho = rank_correlation(*zip(*pairs, strict=True))
-    return panels.scatter(
-        f"Leakage ({leak.metric.contrast}) and {axis.removesuffix(' (%)').lower()}",
-        series,
-        subtitle=f"rank correlation {text.number(rho, 2, signed=True)} over {len(pairs)} points",
-        x_axis=axis,
-        y_axis=f"{leak.title} (%)",
-        x_scale=1 if metric == RANK else 100,
-        styles=method_styles(means),
-    )
 
 
 def by_method(means: Means, x: Metric, y: Metric) -> dict[str, list[tuple[Estimate, Estimate]]]:
@@ -194,5 +132,4 @@ def training(study: StudyResults) -> Figure | None:
     if len(drawn) < len(means.candidates):
         caption += " Only each method's first variant is drawn."
     histories = {label: [run.history for run in study.runs_of(key)] for key, label in drawn.items()}
-    found = history_panels(histories, styles)
-    return Figure("training", caption, found) if found else None
+    return training_figure(histories, caption, styles)

@@ -1,17 +1,15 @@
 """The notes of a study's runs, gathered so that each is said once."""
 
-import re
-from collections import Counter
 from collections.abc import Sequence
 
 from jaxdgp.reports import names
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.page import Bullets, Details, Section
 from jaxdgp.results.means import Candidate
+from jaxdgp.results.notes import merge_seeds
 from jaxdgp.results.study import StudyResults
 
 _MOST_OPEN = 12
-_NUMBER = re.compile(r"(?<![\w.+-])(\d+(?:,\d{3})*(?:\.\d+)?)(?!\w|\.\d)")
 
 
 def notes_section(study: StudyResults) -> Section:
@@ -28,36 +26,7 @@ def notes_section(study: StudyResults) -> Section:
         notes.append(_who(study, some, [key for key in by_candidate if key not in some]) + note)
     notes = [text.without_paths(note) for note in notes]
     first, rest = notes[:_MOST_OPEN], notes[_MOST_OPEN:]
-    folded = Details(f"{len(rest)} more", [Bullets(rest)]) if rest else None
-    return Section("Notes", [Bullets(first) if first else None, folded])
-
-
-def merge_seeds(runs: Sequence[Sequence[str]], counted_as: str = "") -> list[str]:
-    """The notes of several seeds. Where they differ only in numbers, one note gives the ranges.
-
-    With ``counted_as``, a note that only some of them have begins with how many.
-    """
-    versions: dict[tuple[tuple[str, ...], int], list[list[str]]] = {}
-    for notes in runs:
-        # Two notes of one run may share their words, and still be about different things.
-        seen: Counter[tuple[str, ...]] = Counter()
-        for note in notes:
-            parts = _NUMBER.split(note)
-            seen[words := tuple(parts[::2])] += 1
-            versions.setdefault((words, seen[words]), []).append(parts)
-    merged = []
-    for each in versions.values():
-        note = "".join(map(_range, zip(*each, strict=True)))
-        is_partial = counted_as and len(each) < len(runs)
-        merged.append(f"In {len(each)} of {len(runs)} {counted_as}: {note}" if is_partial else note)
-    return list(dict.fromkeys(merged))
-
-
-def _range(parts: Sequence[str]) -> str:
-    if len(set(parts)) == 1:
-        return parts[0]
-    low, *_, high = sorted(parts, key=lambda part: float(part.replace(",", "")))
-    return f"{low}\N{EN DASH}{high}"
+    return Section("Notes", [Bullets(first), Details(f"{len(rest)} more", [Bullets(rest)])])
 
 
 def _who(study: StudyResults, candidates: Sequence[Candidate], others: Sequence[Candidate]) -> str:

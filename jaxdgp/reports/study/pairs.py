@@ -8,29 +8,32 @@ from jaxdgp.reports.render import text
 from jaxdgp.reports.render.estimates import cell
 from jaxdgp.reports.render.page import Details, Section
 from jaxdgp.reports.render.tables import Cell, ReportTable
-from jaxdgp.reports.study.leak import headline_leak
-from jaxdgp.results.comparisons import rivals
+from jaxdgp.reports.shared.leak import headline_leak
+from jaxdgp.results.comparisons import Comparison, compare_rivals, rivals
 from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import ACCURACY, RANK, Metric, leakage
 from jaxdgp.results.study import StudyResults
 
-_MOST_OPEN_ROWS = 10
+_MOST_OPEN_ROWS = 21
 
 
 def pairs_section(study: StudyResults) -> Section | None:
     means = study.means.headline
     columns, labels = _columns(means), names.labels(means)
+    found = {
+        (each.one, each.other, each.metric): each
+        for each in compare_rivals(means, study.record.runs, list(columns))
+    }
     rows = [
-        [labels[one], labels[other], *(_cell(means, one, other, metric) for metric in columns)]
+        [labels[one], labels[other], *(_cell(means, found.get((one, other, m))) for m in columns)]
         for _, other, one in rivals(means.candidates, study.record.runs)
     ]
     if not rows or not columns or max(map(means.seed_count, means.candidates)) < 2:
         return None
     margins = means.margins
     caption = (
-        "The first method minus the second, in points and ranks, with 95% intervals. These "
-        "verdicts, like those of `comparisons.csv`, are not corrected for their number: up to one "
-        "in twenty of the pairs that do not differ is called higher or lower."
+        "The first method minus the second, in points and ranks, with 95% intervals. Each verdict "
+        "is corrected for the number of methods that are set against the second."
     )
     header = ["Method", "Against", *columns.values()]
     table = ReportTable("pairs", caption, header, rows, text_columns=len(header))
@@ -56,14 +59,15 @@ def _columns(means: Means) -> Mapping[Metric, str]:
     return {metric: title for metric, title in columns.items() if metric in means.metrics}
 
 
-def _cell(means: Means, one: Candidate, other: Candidate, metric: Metric) -> Cell:
-    if (found := means.verdict(one, other, metric)) is None:
+def _cell(means: Means, found: Comparison | None) -> Cell:
+    if found is None:
         return Cell(text.MISSING)
-    shown = cell(found[0], metric, signed=True)
+    _, metric, one, other, test, verdict = found
+    shown = cell(test.estimate, metric, signed=True)
     detail = f"{shown.value} {shown.detail}".strip()
-    if found[1] == "open" and (size := fleet_to_settle(means, one, other, metric)):
+    if verdict == "open" and (size := fleet_to_settle(means, one, other, metric)):
         detail += "; too few records" if size == math.inf else f"; a fleet of {size:,.0f}"
-    return Cell(found[1], f"({detail})", found[1] != "open")
+    return Cell(verdict, f"({detail})", verdict != "open")
 
 
 def fleet_to_settle(means: Means, one: Candidate, other: Candidate, metric: Metric) -> float | None:

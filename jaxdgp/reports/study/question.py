@@ -7,8 +7,9 @@ import numpy as np
 from jaxdgp.reports import names
 from jaxdgp.reports.papers import BASELINE
 from jaxdgp.reports.render import text
+from jaxdgp.reports.render.page import Finding
+from jaxdgp.reports.shared.phrases import accuracy_caveats, named, noun, runs
 from jaxdgp.reports.study.contests import against_baseline
-from jaxdgp.reports.study.phrases import Finding, named, noun
 from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import ACCURACY, RANK, Metric
 from jaxdgp.results.statistics.comparisons import rank_correlations
@@ -16,6 +17,7 @@ from jaxdgp.results.statistics.estimate import Estimate
 from jaxdgp.results.statistics.verdicts import LEVEL, judge
 from jaxdgp.results.study import StudyResults
 
+_LEAST_TO_CORRELATE = 8
 _UNSHOWN = "are not shown to leak less, or more"
 _PREDICTORS = {
     ACCURACY: ("The more accurate", "target accuracy", 1),
@@ -33,21 +35,22 @@ def ordinary(means: Means) -> list[Candidate]:
 
 
 def correlation(means: Means, first: Metric, second: Metric) -> Estimate | None:
-    """Spearman's, over the `ordinary` candidates.
+    """Spearman's, over the `ordinary` candidates, if they are of eight methods or more.
 
     Its interval allows for the noise in their means, and says nothing of methods not tried.
     """
-    found = means.only(ordinary(means)).samples(first, second)
-    if found is None or found.shape[1] < 2:
+    field = means.only(ordinary(means))
+    if len({key.method for key in field.having(first, second)}) < _LEAST_TO_CORRELATE:
+        return None
+    if (found := field.samples(first, second)) is None or found.shape[1] < 2:
         return None
     value, *others = rank_correlations(*found)
     low, high = np.quantile(others, [LEVEL / 2, 1 - LEVEL / 2])
     return Estimate(float(value), float(min(low, value)), float(max(high, value)))
 
 
-def question_findings(study: StudyResults, leak: Metric) -> Iterator[Finding]:
+def correlations(study: StudyResults, leak: Metric) -> Iterator[Finding]:
     means = study.means.headline
-    yield from _both_counts(study, leak)
     if len(study.by_data) > 1:
         return
     for predictor, (subject, name, good) in _PREDICTORS.items():
@@ -64,19 +67,21 @@ def question_findings(study: StudyResults, leak: Metric) -> Iterator[Finding]:
         )
 
 
-def _both_counts(study: StudyResults, leak: Metric) -> Iterator[Finding]:
+def both_counts(study: StudyResults, leak: Metric) -> Iterator[Finding]:
     means, baseline = study.means.headline, names.method(BASELINE)
     accuracy, leakage = (judge(against_baseline(study, metric)) for metric in (ACCURACY, leak))
     if not accuracy or not leakage or max(map(means.seed_count, accuracy)) < 2:
         return
     better = [key for key, verdict in accuracy.items() if verdict == "higher"]
+    leaky = [key for key in better if leakage.get(key) == "higher"]
     if both := [key for key in better if leakage.get(key) == "lower"]:
-        opening = f"More accurate than {baseline}, and with less leakage: {named(means, both)}."
+        verb = "are" if both[1:] else "is"
+        opening = f"{named(means, both)} {verb} more accurate than {baseline}, with less leakage."
     else:
-        opening = f"Nothing is shown to be more accurate than {baseline} and to leak less."
-    detail = f"Nothing is shown to be more accurate than {baseline} on the targets."
+        opening = f"Nothing is shown to be more accurate than {baseline} and also to leak less."
+    detail = f"Accuracy on the target domains {runs(means, ACCURACY)}."
     if better:
-        detail = f"More accurate on the targets: {named(means, better)}."
-    if leaky := [key for key in better if leakage.get(key) == "higher"]:
+        detail += f" More accurate than {baseline} beyond the noise: {named(means, better)}."
+    if leaky:
         detail += f" Of those, {named(means, leaky)} {'leak' if leaky[1:] else 'leaks'} more."
-    yield opening, detail
+    yield opening, detail + accuracy_caveats(means)

@@ -3,33 +3,39 @@
 import dataclasses
 from collections.abc import Sequence
 
-from jaxdgp.reports import canaries, names, provenance
+from jaxdgp.reports import names, provenance
 from jaxdgp.reports.papers.sections import paper_layout, paper_sections
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.exports import write_exports
 from jaxdgp.reports.render.figures import Figure
-from jaxdgp.reports.render.page import Block, Bullets, Details, Findings, Section, write_page
+from jaxdgp.reports.render.page import (
+    Block,
+    Details,
+    Section,
+    opening,
+    write_page,
+)
 from jaxdgp.reports.render.tables import ReportTable
+from jaxdgp.reports.shared import sections
+from jaxdgp.reports.shared.figures import accuracy_figure
+from jaxdgp.reports.shared.leak import headline_leak
 from jaxdgp.reports.study import coverage, figures, tables, target_tables
-from jaxdgp.reports.study.answer import answer_section
+from jaxdgp.reports.study.answer import answer_figure
 from jaxdgp.reports.study.budgets import budgets_section
 from jaxdgp.reports.study.exposure import exposure_section
 from jaxdgp.reports.study.findings import findings
 from jaxdgp.reports.study.notes import notes_section
 from jaxdgp.reports.study.pairs import pairs_section
 from jaxdgp.reports.study.tradeoff import tradeoff_section
-from jaxdgp.results.means import Means
-from jaxdgp.results.metrics import leakage
 from jaxdgp.results.study import StudyResults
 from jaxdgp.storage import files
 
 
-def write_study_report(folder: files.PathLike) -> files.Path:
+def write_study_report(study: StudyResults) -> files.Path:
     """Draws ``report.html``, ``tables/`` and ``figures/`` from a study's gathered results."""
-    study = StudyResults(files.as_path(folder))
-    sections = _sections(study) if study.selected else _without_results(study)
-    write_exports(study.folder, sections)
-    return write_page(study.folder, *_heading(study), sections)
+    shown = _sections(study) if study.selected else _without_results(study)
+    write_exports(study.folder, shown)
+    return write_page(study.folder, *_heading(study), shown)
 
 
 def _heading(study: StudyResults) -> tuple[str, str]:
@@ -67,79 +73,41 @@ def _sections(study: StudyResults) -> list[Section | None]:
     if layout := paper_layout(study):
         first = Section("Findings", [*coverage.notices(study), layout[0]])
         return [first, coverage.unfinished_section(study), *layout[1], *closing]
-    results = [
-        answer_section(study),
+    answer, leak = answer_figure(study), headline_leak(means)
+    picture = answer if answer and leak and not leak.is_weak else accuracy_figure(means)
+    start = [*coverage.notices(study), *opening(picture, findings(study))]
+    folded = [
+        target_tables.left_out(study.means) if study.in_turn else None,
+        sections.accuracy_table(means),
+        sections.other_table(means),
+    ]
+    overview: list[Block | None] = [
+        tables.summary(means),
+        figures.overview(means),
+        target_tables.paper_table(study),
+        Details("Accuracy by split and target, and other measures", folded),
+    ]
+    found = [
+        Section("Findings", [*start, coverage.intervals_explained(study)]),
+        coverage.unfinished_section(study),
+        Section("Overview", overview),
         budgets_section(study),
-        Section(
-            "Overview",
-            [
-                figures.overview(means),
-                tables.summary(means),
-                target_tables.paper_table(study),
-                tables.differences(study),
-                Details(
-                    "Accuracy by split and target, and other measures",
-                    [
-                        target_tables.left_out(study.means) if study.in_turn else None,
-                        *tables.accuracy(means),
-                        tables.others(means),
-                    ],
-                ),
-            ],
-        ),
         pairs_section(study),
         tradeoff_section(study),
-        _membership(study),
+        sections.membership_section(
+            means, figures.curves(study), None if answer is picture else answer
+        ),
         exposure_section(study),
-        _canaries(means),
-        Section("What predicts leakage", [figures.relations(means)]),
-        Section("Attribute inference", list(tables.attributes(means))),
+        sections.canary_section(means),
+        Section("Stability and leakage", [figures.relations(means)]),
+        sections.attribute_section(means),
         coverage.search_section(study),
         *paper_sections(study),
         Section("Training", [figures.training(study)]),
     ]
     if study.is_oracle:
-        results = [each and Section(each.title, _stamped(each.blocks)) for each in results]
-    opening: list[Block] = [
-        *coverage.notices(study),
-        Findings(findings(study)),
-        coverage.intervals_explained(study),
-    ]
-    return [
-        Section("Findings", opening),
-        coverage.unfinished_section(study),
-        *results[:2],
-        provenance.data_section(runs, in_turn=study.in_turn),
-        *results[2:],
-        *closing,
-    ]
-
-
-def _canaries(means: Means) -> Section | None:
-    table = tables.canaries(means)
-    return Section("Canaries", [canaries.EXPLAINED, table]) if table else None
-
-
-def _membership(study: StudyResults) -> Section | None:
-    means = study.means.headline
-    present = [name for name in names.CONTRASTS if leakage(name) in means.metrics]
-    if not present:
-        return None
-    found = {name: list(tables.membership(means, name)) for name in names.STATISTICS}
-    return Section(
-        "Membership inference",
-        [
-            "The attacker sees a model's outputs on a labelled example, and must say which of two "
-            "sets it came from. The papers use the first contrast; the other two are its controls.",
-            Bullets([names.explain_contrast(name) for name in present]),
-            tables.access(study),
-            figures.curves(study),
-            figures.contrasts(means),
-            Details("Accuracy of every attack", found["accuracy"]),
-            Details("AUC of every attack", found["auc"]),
-            Details("Members found at few false positives", found["tpr@0.01"] + found["tpr@0.001"]),
-        ],
-    )
+        found = [each and Section(each.title, _stamped(each.blocks)) for each in found]
+    return [*found, provenance.data_section(runs, in_turn=study.in_turn), *closing]
 
 
 def _stamped(blocks: Sequence[Block | None]) -> list[Block | None]:

@@ -3,9 +3,10 @@
 import textwrap
 from collections.abc import Iterable
 
+from jaxdgp.config.attacks import BEST_VIEWS
 from jaxdgp.reports import names
 from jaxdgp.reports.render import text
-from jaxdgp.reports.study.leak import STRONGER, has_references, headline_leak
+from jaxdgp.reports.shared.leak import STRONGER, headline_leak
 from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import ACCURACY, EPSILON, RANK, Metric, leakage
 from jaxdgp.results.rows import TARGET_ORACLE, SummaryRow
@@ -26,7 +27,11 @@ def summary_table(rows: Iterable[SummaryRow], fleet: bool = False) -> str:
         return "No run has finished, so there are no results."
     columns = {metric: title for metric, title in _COLUMNS.items() if metric in means.metrics}
     if (leak := headline_leak(means)) and not leak.is_weak:
-        columns = {leak.metric: "Found at 1%" if leak.metric.rate else "AUC"} | columns
+        views = leakage("iid", BEST_VIEWS, leak.metric.statistic)
+        columns = {metric: title for metric, title in columns.items() if not metric.attack}
+        columns[leak.metric] = "Found at 1%" if leak.metric.rate else "AUC"
+        if views in means.metrics:
+            columns[views] = "By views"
     if EPSILON in means.metrics:
         columns[EPSILON] = "Epsilon"
     table = [["Method", "Models" if fleet else "Seeds", *columns.values()]]
@@ -47,14 +52,14 @@ def summary_table(rows: Iterable[SummaryRow], fleet: bool = False) -> str:
             "members found at 1% false positives" if leak.metric.rate else "too few rows for a rate"
         )
         chance = f"chance is {100 * leak.chance:g}"
-        notes.append(f"{columns[leak.metric]}: by {leak.attack_within} on iid; {what}; {chance}.")
+        notes.append(f"{columns[leak.metric]}: by {leak.attack} on iid; {what}; {chance}.")
+        if views in columns:
+            notes.append(f"By views: the same with {names.ACCESS['views']}.")
     if any(metric.attack == "loss" for metric in columns):
         notes.append("MI: membership inference by the loss attack; chance is 50.")
         notes.append("iid is memorisation, shift is the change of domain, ood mixes both.")
-        if not has_references(means):
-            notes += textwrap.wrap(
-                f"{names.NOT_MEASURED} {STRONGER.replace('`', '')}", 80, break_on_hyphens=False
-            )
+        advice = f"{names.NOT_MEASURED} {STRONGER.replace('`', '')}"
+        notes += textwrap.wrap(advice, 80, break_on_hyphens=False)
     if any(row.selection == TARGET_ORACLE for row in rows):
         notes.append(names.ORACLE_WARNING)
     return "\n".join([*lines, "", *notes])

@@ -3,14 +3,15 @@
 from collections.abc import Mapping, Sequence
 
 from jaxdgp.reports import names
+from jaxdgp.reports.papers import BASELINE
 from jaxdgp.reports.render import panels, text
 from jaxdgp.reports.render.estimates import flagged_cell
 from jaxdgp.reports.render.figures import Figure, Panel
 from jaxdgp.reports.render.page import Section
 from jaxdgp.reports.render.tables import Cell, ReportTable
+from jaxdgp.reports.shared.leak import Leak, leaks_by_contrast
+from jaxdgp.reports.shared.phrases import counted
 from jaxdgp.reports.study.figures import by_method, method_styles
-from jaxdgp.reports.study.leak import Leak, leaks_by_contrast
-from jaxdgp.reports.study.phrases import counted
 from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import ACCURACY, Metric, leakage
 from jaxdgp.results.statistics.estimate import Estimate
@@ -88,6 +89,7 @@ def _panel(means: Means, along: Mapping[Candidate, float], leak: Leak, front: Fr
         y_axis=f"{leak.title} (%)",
         styles=method_styles(means),
         joined=bool(along),
+        named=names.method(BASELINE),
         front=list(front.values()),
     )
 

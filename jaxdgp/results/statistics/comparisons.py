@@ -1,7 +1,6 @@
 """Differences between methods, and from chance, with the noise of models and of records."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 from scipy import special
@@ -61,13 +60,6 @@ def excess(values: Draws, floor: Draws | float) -> Difference | None:
     reach = -float(special.stdtrit(freedom, 0.025)) * error
     p = 2 * float(special.stdtr(freedom, -abs(mean.value) / error))
     return Difference(Estimate(mean.value, mean.value - reach, mean.value + reach), p)
-
-
-def rank_correlation(x: Sequence[float], y: Sequence[float]) -> float | None:
-    """Spearman's correlation. None for under three points, or where one side is constant."""
-    if len(x) < 3 or len(set(x)) < 2 or len(set(y)) < 2:
-        return None
-    return float(rank_correlations(np.array(x), np.array(y)))
 
 
 def rank_correlations(x: np.ndarray, y: np.ndarray) -> np.ndarray:

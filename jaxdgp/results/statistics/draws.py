@@ -54,7 +54,7 @@ def draws_of(
     draws = {seed: as_draw(estimate) for seed, estimate in values.items()}
     for seed in draws.keys() & (errors := errors or {}):
         by_group, units = errors[seed]
-        draws[seed] = draws[seed]._replace(errors=np.asarray(by_group, float), units=units)
+        draws[seed] = Draw(values[seed], values[seed].value, np.asarray(by_group, float), units)
     if not paired:
         return draws
     pairs: dict[int, list[Draw]] = {}
@@ -79,4 +79,6 @@ def blend(parts: Sequence[Draw | Estimate]) -> Draw:
     known = [each.errors for each in draws if each.errors is not None]
     if len(known) < count:
         return Draw(estimate, influence)
-    return Draw(estimate, influence, np.mean(known, 0), min(each.units for each in draws))
+    return Draw(
+        estimate, influence, np.add.reduce(known) / count, min(each.units for each in draws)
+    )

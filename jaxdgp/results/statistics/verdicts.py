@@ -59,13 +59,3 @@ def judge(differences: Mapping[Key, Difference | None]) -> dict[Key, Verdict]:
 def judge_alone(difference: Difference | None) -> Verdict:
     """The verdict on a difference that is the only test behind its statement."""
     return judge({0: difference})[0]
-
-
-def judge_interval(difference: Estimate, margin: float) -> Verdict:
-    """`judge_alone`, read from the 95% interval. It saves finding p-values for a long table."""
-    low, high = difference.span()
-    if low == high:
-        return "open"
-    if -margin < low and high < margin:
-        return "same"
-    return "higher" if low > 0 else "lower" if high < 0 else "open"

@@ -10,7 +10,7 @@ from jaxdgp.evaluation.contrasts import Contrast
 from jaxdgp.evaluation.leakage import Leakage
 from jaxdgp.evaluation.membership import is_flagged
 from jaxdgp.evaluation.ranking import Rate
-from jaxdgp.reports.audit.words import ACCESS
+from jaxdgp.reports import names
 
 # The first at which enough false positives are expected is the one put into words.
 _RATES = (0.01, 0.05, 0.1)
@@ -66,7 +66,7 @@ def measure_exposure(leakage: Leakage, name: str, level: float) -> Exposure:
 def in_words(exposure: Exposure, detected: bool, who: str) -> list[tuple[str, str]]:
     """Pairs of an opening and its sentences. ``who`` is what a row stands for, in the plural."""
     found, low, high, wrong = (f"{1000 * share:,.0f}" for share in exposure.found)
-    needs = f", which {ACCESS[access]}," if (access := exposure.attack.access) in ACCESS else ""
+    needs = names.needs(exposure.attack.access)
     size = (
         f"At {exposure.found.fpr:.1%} false positives, the best attack{needs} finds "
         f"{exposure.found.tpr:.1%} of the members. "

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jaxdgp.config.attacks import BEST_BY_ACCESS, CONTRASTS
 from jaxdgp.errors import InputError, require_choice, unknown
-from jaxdgp.results.metrics import Metric, flag_of
+from jaxdgp.results.metrics import Metric
 from jaxdgp.types import Measure
 
 _LOG = logging.getLogger(__name__)
@@ -90,7 +90,7 @@ def breaches(
         name = metric if field == "value" else f"{metric}/{field}"
         if value is None or math.isnan(value):
             raise InputError(f"--fail-above cannot be checked, since this data gives no {name}.")
-        if (flag := by_metric.get(flag_of(metric))) and flag.value:
+        if (flag := by_metric.get(Metric(metric).flag or "")) and flag.value:
             _LOG.warning("The limit on %s rests on too few non-members to be reliable.", metric)
         if value > limit:
             found.append(f"{name} is {value:.4g}, above the limit of {limit:g}.")

@@ -15,8 +15,8 @@ from jaxdgp.evaluation.fleets.attack import attack_fleet, measure_snapshot
 from jaxdgp.evaluation.fleets.fleet import Fleet, Pool
 from jaxdgp.evaluation.predictions import row_arrays
 from jaxdgp.progress import progress
-from jaxdgp.reports.study.notes import merge_seeds
 from jaxdgp.results.metrics import HAS_PENALTY, STEP, Metric
+from jaxdgp.results.notes import merge_seeds
 from jaxdgp.storage import files
 from jaxdgp.storage.digests import RISKS, ROWS
 from jaxdgp.storage.locks import lock_for

@@ -8,7 +8,6 @@ from ml_collections import ConfigDict
 from jaxdgp import registry
 from jaxdgp.config.run import continued, resolve
 from jaxdgp.errors import InputError, RunFailed
-from jaxdgp.reports.run.report import write_run_report
 from jaxdgp.results.frames import RunValues
 from jaxdgp.results.rows import ResultRow, read_results
 from jaxdgp.storage import files
@@ -60,6 +59,9 @@ def train(config: ConfigDict, workdir: files.PathLike) -> RunValues:
         raise outcome.cause
     if outcome.cause is not None:
         raise RunFailed(outcome.error) from outcome.cause
+    # Only here, so that a study's workers do not load matplotlib.
+    from jaxdgp.reports.run.report import write_run_report
+
     hosts.from_leader(lambda: (folder / "report.html").exists() or str(write_run_report(folder)))
     rows = hosts.from_leader(lambda: read_results(folder / "results.csv"))
     return RunValues.of([ResultRow(*row) for row in rows])

@@ -9,8 +9,7 @@ import numpy as np
 from jaxdgp.errors import InputError
 from jaxdgp.evaluation.predictions import read_predictions
 from jaxdgp.results.comparisons import comparison_rows
-from jaxdgp.results.margins import Margins
-from jaxdgp.results.means import average, datasets_of, frontier_rows, summarise
+from jaxdgp.results.means import datasets_of, frontier_rows, summarise
 from jaxdgp.results.record import PlannedRun, Record, show
 from jaxdgp.results.rows import (
     ComparisonRow,
@@ -23,7 +22,7 @@ from jaxdgp.results.rows import (
     write_summary,
 )
 from jaxdgp.results.run import RunResults
-from jaxdgp.results.study import errors_of, read_config
+from jaxdgp.results.study import StudyResults
 from jaxdgp.storage import files, formats
 from jaxdgp.storage.tables import write_csv
 from jaxdgp.types import VAL
@@ -123,28 +122,23 @@ def _held_out_accuracy(folder: files.Path, run: PlannedRun) -> float:
     return float(np.mean(predictions.logits[rows].argmax(1) == predictions.labels[rows]))
 
 
-def gather(folder: files.Path, record: Record) -> Gathered:
+def gather(folder: files.Path, record: Record) -> tuple[dict[str, RunStatus], StudyResults]:
     """Writes the study's tables: runs, results, summary, comparisons and a search's choices."""
     found = read_runs(folder, record)
-    selected = {
-        c.selected.name: found.results[c.selected.name] for c in found.choices if c.selected
-    }
     _write_runs(folder / "runs.csv", record.runs, found.statuses)
     write_results(folder / "results.csv", (row for rows in found.results.values() for row in rows))
-    _write_means(folder, record, selected)
     if record.has_search:
         _write_choices(folder / "selected.csv", found.choices, record.selection)
     else:
         (folder / "selected.csv").unlink(missing_ok=True)
-    return found
+    study = StudyResults(folder, (record, found.results))
+    _write_means(study, datasets_of(record.runs, found.results))
+    return found.statuses, study
 
 
-def _write_means(folder: files.Path, record: Record, selected: dict[str, list[ResultRow]]) -> None:
-    runs, config = record.runs, read_config(folder)
-    errors = errors_of(folder, (run for run in runs if run.name in selected))
-    means = average(runs, selected, errors, Margins.of_config(config), config.get("budgets", ()))
-    datasets = datasets_of(runs, selected)
-    write_summary(folder / "summary.csv", summarise(means, runs, datasets, record.selection))
+def _write_means(study: StudyResults, datasets: Mapping[tuple[str, str], str]) -> None:
+    folder, runs, means = study.folder, study.record.runs, study.means
+    write_summary(folder / "summary.csv", summarise(means, runs, datasets, study.record.selection))
     compared = comparison_rows(means, runs, datasets)
     write_csv(folder / "comparisons.csv", ComparisonRow._fields, compared)
     if frontier := list(frontier_rows(means, datasets)):

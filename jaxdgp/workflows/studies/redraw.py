@@ -54,11 +54,11 @@ def report_study(folder: files.Path) -> dict[str, RunStatus]:
 
     while True:
         before = statuses()
-        found = gather(folder, record)
-        write_study_report(folder)
+        found, study = gather(folder, record)
+        write_study_report(study)
         after = statuses()
         # The last worker may have finished, and written newer files, while this one was drawing.
         # One that is still running will write them again anyway.
         if after == before or any(each.status == "running" for each in after):
-            warn_of_gaps(found.statuses)
-            return found.statuses
+            warn_of_gaps(found)
+            return found

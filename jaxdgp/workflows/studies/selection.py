@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from jaxdgp.results.metrics import THRESHOLD
+from jaxdgp.results.metrics import selected_by
 from jaxdgp.results.record import PlannedRun
 from jaxdgp.results.rows import TARGET_ORACLE
 
@@ -55,9 +55,7 @@ def select(
 
 
 def _score(values: Mapping[str, float], metric: str) -> float:
-    """A model with a threshold is of a rare outcome, and the highest would be the most accurate."""
-    area = values.get(metric.replace("accuracy", "auc")) if THRESHOLD in values else None
-    return values.get(metric, math.nan) if area is None else area
+    return values.get(selected_by(values, metric), math.nan)
 
 
 def _choose(

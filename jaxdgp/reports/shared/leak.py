@@ -1,4 +1,4 @@
-"""The one figure of leakage that a study leads with."""
+"""The one figure of leakage that a report leads with."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ STRONGER = (
 
 
 class Leak(NamedTuple):
-    """A metric on `iid`, what chance scores, and the attack's name at the start of a sentence."""
+    """A metric on `iid`, what chance scores, and the attack's name."""
 
     metric: Metric
     chance: float
@@ -22,12 +22,8 @@ class Leak(NamedTuple):
     @property
     def title(self) -> str:
         """For an axis or a column."""
-        titles = {"accuracy": "Loss attack accuracy", "auc": f"AUC of {self.attack_within}"}
+        titles = {"accuracy": "Loss attack accuracy", "auc": f"AUC of {self.attack}"}
         return titles.get(self.metric.statistic, "Members found at 1% false positives")
-
-    @property
-    def attack_within(self) -> str:
-        return self.attack.replace("The ", "the ")
 
     @property
     def is_weak(self) -> bool:
@@ -38,17 +34,13 @@ def leaks_by_contrast(means: Means) -> dict[str, Leak]:
     """What to set against accuracy: the headline where there is one, or else the papers' attack."""
     if (leak := headline_leak(means)) and not leak.is_weak:
         return {"iid": leak}
-    return {name: Leak(leakage(name), 0.5, "The loss attack") for name in ("ood", "iid")}
-
-
-def has_references(means: Means) -> bool:
-    return any(metric.attack in (BEST, "lira_offline") for metric in means.metrics)
+    return {name: Leak(leakage(name), 0.5, "the loss attack") for name in ("ood", "iid")}
 
 
 def headline_leak(means: Means) -> Leak | None:
     """The share of members found by the best attack, or the nearest that the study has."""
     if (field := means.having(FOUND)) and not any(means.is_flagged(key, FOUND) for key in field):
-        return Leak(FOUND, 0.01, "The best attack")
+        return Leak(FOUND, 0.01, "the best attack")
     if means.having(auc := leakage("iid", BEST, "auc")):
-        return Leak(auc, 0.5, "The best attack")
-    return Leak(leakage("iid"), 0.5, "The loss attack") if means.having(leakage("iid")) else None
+        return Leak(auc, 0.5, "the best attack")
+    return Leak(leakage("iid"), 0.5, "the loss attack") if means.having(leakage("iid")) else None

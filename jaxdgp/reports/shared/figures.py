@@ -1,21 +1,50 @@
-"""Training curves."""
+"""The figures that are the same for one model and for many."""
 
 import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from jaxdgp.reports import names
 from jaxdgp.reports.render import panels
-from jaxdgp.reports.render.figures import Panel, Style
+from jaxdgp.reports.render.figures import Figure, Panel, Style
+from jaxdgp.results.means import Means
+from jaxdgp.results.metrics import on_split
 
 History = Sequence[Mapping[str, Any]]
 
+_SPLITS = {
+    "Training accuracy": Style("#98a2b3", "o", "\N{BLACK CIRCLE}"),
+    "Holdout accuracy": Style("#8c6d4f", "s", "\N{BLACK SQUARE}"),
+    "Target accuracy": Style("#222222", "D", "\N{BLACK DIAMOND}"),
+}
 # The key of `metrics.jsonl`, its name, and the factor that it is shown with.
 _CURVES = (("loss", "Training loss", 1), ("accuracy/val", "Validation accuracy (%)", 100))
 
 
-def history_panels(
-    histories: Mapping[str, Sequence[History]], styles: Mapping[str, Style] | None = None
-) -> list[Panel]:
+def accuracy_panel(means: Means) -> Panel:
+    splits = {"train": "Training", "holdout": "Holdout", "ood": "Target"}
+    series = {
+        f"{title} accuracy": means.column(on_split(split))
+        for split, title in splits.items()
+        if means.having(on_split(split))
+    }
+    labels = list(names.labels(means).values())
+    return panels.dots(
+        "Accuracy", labels, series, subtitle="higher is better", axis="Accuracy (%)", styles=_SPLITS
+    )
+
+
+def accuracy_figure(means: Means) -> Figure:
+    """The picture of a report that has no strong attack to show."""
+    caption = "The holdout is unseen examples of the source domains. Lines are 95% intervals."
+    return Figure("accuracy", caption, [accuracy_panel(means)])
+
+
+def training_figure(
+    histories: Mapping[str, Sequence[History]],
+    caption: str,
+    styles: Mapping[str, Style] | None = None,
+) -> Figure | None:
     """The last phase's loss and validation accuracy: for each name, the mean of its runs."""
     # A model that is fitted at once has no loss, and no curve.
     last = {
@@ -44,7 +73,7 @@ def history_panels(
                     whole_x=True,
                 )
             )
-    return found
+    return Figure("training", caption, found) if found else None
 
 
 def _mean_curve(
