@@ -131,7 +131,9 @@ def test_no_time_goes_to_mean_rank(printed, capsys):
     assert not any("Mean rank" in note for record in records for note in record["notes"])
     capsys.readouterr()
     assert run(*guide_command(), *SMALL)[0] == 0
-    assert "Step 1" not in capsys.readouterr().err
+    said = capsys.readouterr().err
+    assert "Step 1" not in said
+    assert "leave_one_out" not in said
 
 
 def test_the_card_is_redrawn_from_the_folder(printed):

@@ -28,15 +28,11 @@ def continued_plan(
         return make_plan(overrides, family)
     before, given = asked_before(folder), set(map(study_key, overrides))
     usual = with_given(get_study_config(stored["base"], {"methods": stored["methods"]}), given)
-    kept = changed(flatten(usual), remembered(usual, stored))
+    kept = changed(flatten(usual), remembered(usual, _of_the_command(stored, given)))
     if fleet := stored_config(folder / "leakage").get("fleet"):
         kept["fleet"] = fleet
     if before.get("every_site"):
         kept["run.data.sources"] = before["every_site"]
-    own = ("per_method.",) if "methods" in given else ()
-    kept = {
-        k: v for k, v in kept.items() if k == study_key(k) and not k.startswith(_OF_ONE_STUDY + own)
-    }
     family, scored = family or before.get("family"), tuple(stored["run"]["data"]["sources"])
     # Without `methods`, a candidate that cannot use the data is left out, and not refused.
     shared = {key: value for key, value in kept.items() if not key.startswith("per_method.")}
@@ -45,3 +41,14 @@ def continued_plan(
     if "methods" not in given and planned != set(map(registry.short_name, stored["methods"])):
         kept["methods"] = stored["methods"]
     return plan if kept == shared else make_plan(kept | dict(overrides), family, scored)
+
+
+def _of_the_command(stored: Mapping[str, Any], given: set[str]) -> dict[str, Any]:
+    """A study's config, less the keys that `choose` set itself."""
+    keys = {
+        key: value
+        for key, value in flatten(stored).items()
+        if key == study_key(key) and not key.startswith((*_OF_ONE_STUDY, "per_method."))
+    }
+    own = {} if "methods" in given else stored["per_method"]
+    return {**keys, "name": stored["name"], "base": stored["base"], "per_method": own}
