@@ -78,6 +78,7 @@ setup(
         "joblib>=1.4",
         "matplotlib>=3.8",
         "ml-collections>=1.1",
+        "ml-dtypes!=0.7.0",  # That release takes most of a second to import.
         "numpy>=2",
         "optax>=0.2.6",
         "orbax-checkpoint>=0.12",

@@ -18,29 +18,39 @@ def progress(
     description: str, total: int | None, unit: str, done: int = 0
 ) -> Iterator[Callable[[int], object]]:
     """Shows progress and time left. Yields a function to call with each amount of work done."""
-    if sys.stderr.isatty() or "ipykernel" in sys.modules:
-        scale = unit == "B"
-        with tqdm(
-            desc=description, total=total, unit=unit, initial=done, leave=False, unit_scale=scale
-        ) as bar:
-            yield bar.update
-        return
-    started = logged = time.monotonic()
-    count = done
+    shown = sys.stderr.isatty() or "ipykernel" in sys.modules
+    logged, count = time.monotonic(), done
+    # The pace is taken from the first piece of work on. That one also waits for all that is done
+    # only once: compiling, starting workers, frozen features.
+    first: tuple[float, int] | None = None
 
     def advance(amount: int) -> None:
-        nonlocal count, logged
-        count += amount
-        now = time.monotonic()
-        if now - logged >= _SECONDS_BETWEEN_LINES and count > done:
+        nonlocal count, logged, first
+        count, now, left = count + amount, time.monotonic(), ""
+        first = first or ((now, count) if amount else None)
+        if total is not None and first and count > first[1]:
+            seconds = (now - first[0]) * (total - count) / (count - first[1])
+            left = f", {tqdm.format_interval(seconds)} left"
+        bar.set_postfix_str(left.removeprefix(", "), refresh=False)
+        bar.update(amount)
+        if not shown and first and now - logged >= _SECONDS_BETWEEN_LINES:
             logged = now
             if total is None:
                 _LOG.info("%s: %d %s", description, count, unit)
             else:
-                left = tqdm.format_interval((now - started) * (total - count) / (count - done))
-                _LOG.info("%s: %s %d of %d, %s left", description, unit, count, total, left)
+                _LOG.info("%s: %s %d of %d%s", description, unit, count, total, left)
 
-    yield advance
+    with tqdm(
+        desc=description,
+        total=total,
+        unit=unit,
+        initial=done,
+        leave=False,
+        unit_scale=unit == "B",
+        disable=not shown,
+        bar_format=total and "{l_bar}{bar}| {n_fmt}/{total_fmt} [{elapsed}{postfix}]" or None,
+    ) as bar:
+        yield advance
 
 
 @contextlib.contextmanager

@@ -122,7 +122,14 @@ class Dataset:
 
     def source_rows(self, split: str) -> np.ndarray:
         """The indices of all source domains' rows in one split."""
-        return np.flatnonzero(np.isin(self.domains, self.sources) & (self.splits == split))
+        if split not in self._source_rows:
+            chosen = np.isin(self.domains, self.sources) & (self.splits == split)
+            self._source_rows[split] = np.flatnonzero(chosen)
+        return self._source_rows[split].copy()
+
+    @functools.cached_property
+    def _source_rows(self) -> dict[str, np.ndarray]:
+        return {}
 
     def training_rows(self) -> np.ndarray:
         """The indices of the sources' training split, and of the canaries that join it."""

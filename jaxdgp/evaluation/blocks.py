@@ -6,6 +6,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxdgp.models.nn import ops
+
 # Few enough for a core's cache, and enough for an accelerator.
 CPU_CELLS, ACCELERATOR_CELLS = 2**16, 2**24
 
@@ -28,7 +30,7 @@ class RowBlocks:
         models, self._rows = arrays[0].shape
         size = CPU_CELLS // 4
         if compiled:
-            cells = CPU_CELLS if jax.default_backend() == "cpu" else ACCELERATOR_CELLS // 4
+            cells = CPU_CELLS if ops.path() == "cpu" else ACCELERATOR_CELLS // 4
             size = min(max(cells // models, 1), 1 << (self._rows - 1).bit_length())
             extra = 0, -self._rows % size
             arrays = [np.pad(each, [*[(0, 0)] * (each.ndim - 1), extra]) for each in arrays]

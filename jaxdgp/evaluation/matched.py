@@ -10,7 +10,8 @@ import dataclasses
 from collections.abc import Mapping
 
 import numpy as np
-from scipy import optimize, special, stats
+import scipy
+from scipy import special
 
 from jaxdgp.attacks.core.regression import regress_many
 from jaxdgp.evaluation.attackers import Attack
@@ -85,7 +86,7 @@ def match(
     finest = [values for attack, values in scores.items() if "outputs" in attack.needs]
     for values in finest or [values for attack, values in scores.items() if attack.sees_model]:
         # On a normal scale, so that the tails count.
-        rank = special.ndtri(stats.rankdata(values) / (len(values) + 1))
+        rank = special.ndtri(scipy.stats.rankdata(values) / (len(values) + 1))
         if np.ptp(rank) and all(abs(np.corrcoef(rank, other)[0, 1]) < _ALIKE for other in ranks):
             ranks.append(rank)
     mass = np.zeros(len(classes))
@@ -159,6 +160,6 @@ def _weights(half: Sample, features: np.ndarray, covariates: np.ndarray) -> np.n
         value = (normaliser + 5 * tilt @ tilt) / len(members) - tilt @ wanted
         return value, (weights @ features[others] + 10 * tilt) / len(members) - wanted
 
-    tilt = optimize.minimize(dual, np.zeros(features.shape[1]), jac=True, method="L-BFGS-B").x
+    tilt = scipy.optimize.minimize(dual, np.zeros(features.shape[1]), jac=True, method="L-BFGS-B").x
     mass[members], mass[others] = 1.0, tilted(tilt)[0]
     return mass

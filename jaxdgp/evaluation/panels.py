@@ -113,7 +113,8 @@ class Panels:
         """``[attacked models, rows]``, or None if the attack does not apply.
 
         Args:
-          chosen: as a `Panel` has it.
+          chosen: as a `Panel` has it, for the one model that is scored on the host. A fleet gives
+            ``[rounds, attacked pairs, pairs]``, and gets the rounds one after another.
           wanted: marks some rows. Those of other units may then be left at 0.
           swapped: fits on the other half of the rows.
         """
@@ -129,7 +130,7 @@ class Panels:
         rows = np.arange(len(self._units))
         rows = rows if wanted is None else rows[np.bincount(self._units, wanted)[self._units] > 0]
         # One model is scored on the host. Many repay a compiled program, and run on the device.
-        many = len(chosen) > 1
+        many = chosen.ndim == 3
         if (cut := (names, many, rows.tobytes())) not in self._blocks:
             self._blocks[cut] = RowBlocks([self._member[:, rows], self._of(names)[..., rows]], many)
         score = compiled(attack) if many else attack.score_panel
@@ -181,7 +182,12 @@ def _without_bias(margins: np.ndarray, labels: np.ndarray, pool: np.ndarray) -> 
 
 
 def compiled(attack: Attack) -> Callable[..., Any]:
-    """Its `Attack.score_panel`."""
+    """Its `Attack.score_panel`, for several rounds of ``chosen``."""
     if attack.program not in _PROGRAMS:
-        _PROGRAMS[attack.program] = jax.jit(attack.score_panel, static_argnums=2)
+
+        def score(panel: Panel, fitted: Any, online: bool) -> Any:
+            one = functools.partial(attack.score_panel, fitted=fitted, online=online)
+            return jax.vmap(one, (Panel(None, None, 0),))(panel)
+
+        _PROGRAMS[attack.program] = jax.jit(score, static_argnums=2)
     return _PROGRAMS[attack.program]

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,15 +15,23 @@ from jaxdgp.types import TARGET_SPLITS, TEST, Measure, Predictions
 _Pair = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
-def stability_measures(
+class Matches(NamedTuple):
+    """What one model's mean rank compares, and a note where that is not two target domains."""
+
+    predictions: Predictions
+    pairs: list[_Pair]
+    notes: list[str]
+
+
+def find_matches(
     predictions: Predictions,
     *,
     sources: Sequence[str],
     targets: Sequence[str],
     target_objects: str,
     augmented_logits: Callable[[np.ndarray], np.ndarray] | None,
-) -> tuple[list[Measure], list[str]]:
-    """The ``match/`` measures, and a note where they are not between target domains.
+) -> Matches:
+    """Other views of the same objects: in the targets, else in the sources, else augmented.
 
     Args:
       predictions: of every row of a dataset.
@@ -53,8 +62,22 @@ def stability_measures(
         ]
         notes = ["Domains share no objects, so mean rank matches an image with its augmentation."]
     if not pairs:
-        return [], ["Mean rank is not measured: it needs images, or objects that domains share."]
-    return _measures(predictions, pairs), notes
+        notes = ["Mean rank is not measured: it needs images, or objects that domains share."]
+    return Matches(predictions, pairs, notes)
+
+
+def stability_measures(models: Sequence[Matches]) -> list[list[Measure]]:
+    """Each model's ``match/`` measures. All are ranked in one go."""
+    every = [(own.predictions, *pair) for own in models for pair in own.pairs]
+    if not every:
+        return [[] for _ in models]
+    pools = [
+        at * len(each[0].class_names) + each[0].labels[each[3]] for at, each in enumerate(every)
+    ]
+    queries, matches = (np.concatenate([each[at] for each in every]) for at in (1, 2))
+    found = np.stack(ranks_by_class(queries, matches, np.concatenate(pools)))
+    parts = iter(np.split(found, np.cumsum([len(each) for each in pools]), 1))
+    return [_measures(own, [next(parts) for _ in own.pairs]) if own.pairs else [] for own in models]
 
 
 def _shared(
@@ -75,12 +98,11 @@ def _shared(
             yield logits[rows[first][index[at]]], logits[candidates], candidates, scored
 
 
-def _measures(predictions: Predictions, pairs: list[_Pair]) -> list[Measure]:
-    parts = []
-    for queries, matches, rows, scored in pairs:
-        ranks, chance = ranks_by_class(queries, matches, predictions.labels[rows])
-        parts.append((ranks[scored], chance[scored], rows[scored]))
-    ranks, chance, rows = map(np.concatenate, zip(*parts, strict=True))
+def _measures(own: Matches, found: Sequence[np.ndarray]) -> list[Measure]:
+    """``found`` has, for each pair, the ranks and those that chance gives."""
+    predictions, scored = own.predictions, np.concatenate([pair[3] for pair in own.pairs])
+    ranks, chance = np.concatenate(found, 1)[:, scored]
+    rows = np.concatenate([pair[2] for pair in own.pairs])[scored]
     _, units = np.unique(unit_codes(predictions)[rows], return_inverse=True)
     groups = groups_of_units(record_groups(predictions)[rows], units)
     return [

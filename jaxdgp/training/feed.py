@@ -11,7 +11,7 @@ from jaxdgp.methods.matching.by_class import padded_size
 from jaxdgp.methods.phases.phase import Batch
 from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.training.runtime import hosts
-from jaxdgp.training.runtime.mesh import device_memory, place, sharding
+from jaxdgp.training.runtime.mesh import device_memory, for_one_call, place, sharding
 
 
 def data_budget(setup: RunSetup) -> int:
@@ -35,21 +35,27 @@ class Feed:
         self._budget = data_budget(setups[0])
         self._example = setups[0].dataset.inputs[:1]
         distinct = {self._key(setup): setup for setup in setups}
-        starts = np.cumsum([0, *(len(setup.rows) for setup in distinct.values())])
+        starts = np.cumsum([0, *(len(setup.pool) for setup in distinct.values())])
         offsets = dict(zip(distinct, starts.tolist(), strict=False))
-        self._offsets = {setup: offsets[self._key(setup)] for setup in setups}
+        self._places = {
+            setup: (offsets[self._key(setup)] + setup.pool.searchsorted(setup.rows)).astype("i4")
+            for setup in setups
+        }
         # Padded, because another seed may split a few more rows into training.
         size = padded_size(int(starts[-1]))
-        self.store = None
-        if size * self._example.nbytes <= self._budget:
+
+        def fill() -> jax.Array:
             store = np.zeros((size, *self._example.shape[1:]), self._example.dtype)
             for key, setup in distinct.items():
-                store[offsets[key] :][: len(setup.rows)] = setup.dataset.take(setup.rows)
-            self.store = place(store, sharding(mesh))
+                store[offsets[key] :][: len(setup.pool)] = setup.dataset.take(setup.pool)
+            return place(store, sharding(mesh))
+
+        fits = size * self._example.nbytes <= self._budget
+        self.store = setups[0].resident("training", (*distinct, mesh), fill) if fits else None
 
     @staticmethod
     def _key(setup: RunSetup) -> tuple[str, bytes]:
-        return setup.dataset.fingerprint, setup.rows.tobytes()
+        return setup.dataset.fingerprint, setup.pool.tobytes()
 
     def most_steps(self, examples_per_step: int) -> int | None:
         """The longest stretch within the budget, of which a few are alive at once."""
@@ -61,9 +67,9 @@ class Feed:
         """``steps``, whose inputs are ``[runs, ...]`` indices into the sources, on the devices."""
         indices = np.asarray(steps.inputs)
         if self.store is not None:
-            offsets = np.array([self._offsets[setup] for setup in setups], np.int32)
-            shifted = dataclasses.replace(steps, inputs=steps.inputs + offsets[:, None, None, None])
-            return jax.tree.map(place, shifted, shardings)
+            places = [self._places[setup][own] for setup, own in zip(setups, indices, strict=True)]
+            shifted = dataclasses.replace(steps, inputs=np.stack(places))  # type: ignore[arg-type]
+            return jax.tree.map(for_one_call, shifted, shardings)
 
         def read(share: tuple[slice, ...]) -> np.ndarray:
             runs = zip(setups[share[0]], indices[share[:4]], strict=True)

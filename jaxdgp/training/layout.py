@@ -44,7 +44,9 @@ def runs_at_once(setup: RunSetup) -> int:
     count = jax.device_count() // devices_per_run(setup)
     # One small model leaves an accelerator idle. A CPU is kept busy by one, and gains nothing.
     if jax.default_backend() != "cpu" and is_small(setup.model):
-        fitting = data_budget(setup) // (len(setup.rows) * setup.dataset.inputs[:1].nbytes)
+        fitting = data_budget(setup) // (len(setup.pool) * setup.dataset.inputs[:1].nbytes)
+        # Runs that share their pool need it only once.
+        fitting *= count * _SMALL_RUNS_PER_ACCELERATOR if len(setup.pool) > len(setup.rows) else 1
         count = max(count, min(count * _SMALL_RUNS_PER_ACCELERATOR, fitting))
     return count
 

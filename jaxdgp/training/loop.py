@@ -50,10 +50,10 @@ class InMemory:
 
 
 class Watch(NamedTuple):
-    """Steps within the last phase, at each of which every run is shown to ``look``."""
+    """Steps within the last phase, at each of which the runs are shown to ``look``."""
 
     steps: Sequence[int]
-    look: Callable[[RunState], None]
+    look: Callable[[Sequence[RunState]], None]
 
 
 class _Alarm:
@@ -138,9 +138,9 @@ def _train_group(savers: Sequence[Saver], layout: Layout, title: str, watch: Wat
                 stop = min([until, *(each for each in looks if each > step)])
                 with _undone_by_a_fault(group.runs):
                     _train_until(group, level, stop, alarm, tick)
-                for run in group.runs:
-                    if watch and run.error is None and not run.done and run.step in looks:
-                        watch.look(run)
+                going = [run for run in group.runs if run.error is None and not run.done]
+                if watch and going and going[0].step in looks:
+                    watch.look(going)
                 if stop < until and not alarm.ringing:
                     continue
             for saver in level:

@@ -1,7 +1,7 @@
 """Runs a model over many rows, in batches of one size that are spread over all devices."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import jax
@@ -13,13 +13,17 @@ from ml_collections import ConfigDict
 from jaxdgp.data.transforms.images import augment, prepare
 from jaxdgp.models.nn.classifier import build_model, loops_well
 from jaxdgp.training.run_setup import RunSetup, model_signature
-from jaxdgp.training.runtime.mesh import ROWS, in_order, make_mesh, place, sharding
-from jaxdgp.types import DataSpec
+from jaxdgp.training.runtime.mesh import ROWS, for_one_call, in_order, make_mesh, place, sharding
+from jaxdgp.types import VAL, DataSpec
 
 # Not a power of two: with examples on the last axis, such strides collide in a CPU's cache.
 _CPU_PIXELS = 200 * 32 * 32
 _ACCELERATOR_PIXELS = 2**23
 _BATCHES_PER_DISPATCH = 5
+_RESIDENT_BYTES = 2**26
+_Read = Callable[[np.ndarray], np.ndarray]
+# ``[batches, rows, ...]`` inputs, their positions among the rows, and how many batches count.
+_Stretch = tuple[Array, np.ndarray, np.int32]
 _PREDICTORS: dict[str, "Predictor"] = {}
 
 
@@ -37,28 +41,38 @@ class Predictor:
         self._mesh = make_mesh(1, jax.device_count())
         on_cpu = jax.default_backend() == "cpu"
         pixels = _CPU_PIXELS if on_cpu else _ACCELERATOR_PIXELS
-        per_device = min(512, max(8, pixels // math.prod(spec.input_shape[:-1])))
+        per_device = min(256 if on_cpu else 512, max(8, pixels // math.prod(spec.input_shape[:-1])))
         self.batch = per_device * self._mesh.size
         # A CPU's batches are small enough for its cache, and too short to hide a dispatch.
         self._room = _BATCHES_PER_DISPATCH if on_cpu and loops_well(config, spec) else 1
-        self._apply = jax.jit(self._batches, out_shardings=sharding(self._mesh))
+        self._apply = jax.jit(
+            self._batches, static_argnums=(4, 5), out_shardings=sharding(self._mesh)
+        )
 
-    def _batches(self, variables: Any, inputs: Array, views: Array | None, count: Array) -> Any:
+    def _batches(
+        self,
+        variables: Any,
+        inputs: Array,
+        views: Array | None,
+        count: Array,
+        layer: str,
+        many: bool,
+    ) -> Array:
         """The outputs of the first ``count`` of ``[batches, rows, ...]`` inputs."""
 
         @jax.jit
-        def forward(at: Array) -> Any:
-            return self.forward(variables, inputs[at], None if views is None else views[at])
+        def forward(at: Array) -> Array:
+            def of_model(variables: Any) -> Array:
+                own = None if views is None else views[at]
+                return getattr(self.forward(variables, inputs[at], own), layer)
 
-        def store(at: Array, outputs: Any) -> Any:
-            return jax.tree.map(lambda old, new: old.at[at].set(new), outputs, forward(at))
+            return jax.vmap(of_model, out_axes=1)(variables) if many else of_model(variables)
 
         first = jnp.zeros((), jnp.int32)
         if self._room == 1:
-            return jax.tree.map(lambda array: array[None], forward(first))
-        shapes = jax.eval_shape(forward, first)
-        empty = jax.tree.map(lambda each: jnp.zeros((self._room, *each.shape)), shapes)
-        return jax.lax.fori_loop(first, count, store, empty)
+            return forward(first)[None]
+        empty = jnp.zeros((self._room, *jax.eval_shape(forward, first).shape))
+        return jax.lax.fori_loop(first, count, lambda at, all: all.at[at].set(forward(at)), empty)
 
     def forward(self, variables: Any, inputs: Array, views: Array | None = None) -> Any:
         """The pure function from a batch of stored inputs."""
@@ -72,7 +86,7 @@ class Predictor:
     def __call__(
         self,
         variables: Any,
-        read: Callable[[np.ndarray], np.ndarray],
+        read: _Read,
         rows: np.ndarray,
         layer: str = "logits",
         augmented: bool = False,
@@ -80,34 +94,48 @@ class Predictor:
         """The ``logits`` or ``features`` of ``rows``, of which there is at least one.
 
         Args:
-          variables: the model's, on the host.
+          variables: the model's, on the host. A list of several gives ``[rows, models, width]``.
           read: gives the stored inputs of some rows. A host reads only its own share.
           rows: the indices to pass to ``read``.
           layer: which output to return.
           augmented: whether to take a random view of each image. A position in ``rows`` always
             gets the same view, so that epochs and methods are compared on equal terms.
         """
-        variables = place(variables, sharding(self._mesh))
-        by_row = sharding(self._mesh, None, ROWS)
-        grid, example = (self._room, self.batch), read(rows[:1]).shape[1:]
-        results: list[Any] = []
+        return self.on_stretches(variables, self.stretches(read, rows), len(rows), layer, augmented)
+
+    def stretches(self, read: _Read, rows: np.ndarray) -> Iterator[_Stretch]:
+        """The inputs of one dispatch after another, on the devices."""
+        grid, example = (self._room, self.batch), read(rows[:1])
+        shape, by_row = example.shape[1:], sharding(self._mesh, None, ROWS)
         for start in range(0, len(rows), math.prod(grid)):
             at = start + np.arange(math.prod(grid), dtype=np.int32).reshape(grid)
             count = np.int32(np.count_nonzero(at[:, 0] < len(rows)))
             at = np.minimum(at, len(rows) - 1)
 
-            def own(share: Any, at: np.ndarray = at) -> np.ndarray:
-                chosen = rows[at[share[:2]]]
-                return read(chosen.ravel()).reshape(*chosen.shape, *example)
+            def own(share: Any, used: np.ndarray = at[:count]) -> np.ndarray:
+                chosen = rows[used[:, share[1]]]
+                found = np.zeros((self._room, chosen.shape[1], *shape), example.dtype)
+                found[: len(used)] = read(chosen.ravel()).reshape(*chosen.shape, *shape)
+                return found
 
-            inputs = jax.make_array_from_callback((*grid, *example), by_row, own)
-            views = place(at, by_row) if augmented else None
-            outputs = in_order(self._apply(variables, inputs, views, count))
+            yield jax.make_array_from_callback((*grid, *shape), by_row, own), at, count
+
+    def on_stretches(
+        self, variables: Any, stretches: Iterable[_Stretch], rows: int, layer: str, augmented: bool
+    ) -> np.ndarray:
+        if many := isinstance(variables, list):
+            variables = jax.tree.map(lambda *leaves: np.stack(leaves), *variables)
+        once = rows <= self._room * self.batch
+        variables = (for_one_call if once else place)(variables, sharding(self._mesh))
+        results: list[Any] = []
+        for inputs, at, count in stretches:
+            views = place(at, sharding(self._mesh, None, ROWS)) if augmented else None
+            outputs = in_order(self._apply(variables, inputs, views, count, layer, many))
             if results:  # One dispatch ahead of the devices, so that inputs do not pile up.
                 results[-1] = np.asarray(results[-1])
-            results.append(getattr(outputs, layer))
+            results.append(outputs)
         joined = np.concatenate(results)
-        return joined.reshape(-1, joined.shape[-1])[: len(rows)]
+        return joined.reshape(-1, *joined.shape[2:])[:rows]
 
 
 def get_predictor(config: ConfigDict, spec: DataSpec) -> Predictor:
@@ -126,5 +154,20 @@ def predict(
     augmented: bool = False,
 ) -> np.ndarray:
     """What a run's model gives for some rows of its dataset. See `Predictor`."""
-    predictor = get_predictor(setup.model_config, setup.spec)
-    return predictor(variables, setup.dataset.take, rows, layer, augmented)
+    return _predictor_of(setup)(variables, setup.dataset.take, rows, layer, augmented)
+
+
+def predict_validation(
+    setup: RunSetup, variables: Any, layer: str = "logits", augmented: bool = False
+) -> np.ndarray:
+    """`predict` for the sources' validation rows, which stay on the devices if they are small."""
+    dataset, predictor = setup.dataset, _predictor_of(setup)
+    rows = dataset.source_rows(VAL)
+    stretches: Any = predictor.stretches(dataset.take, rows)
+    if len(rows) * dataset.inputs[:1].nbytes <= _RESIDENT_BYTES:
+        stretches = setup.resident("validation", dataset.fingerprint, lambda: list(stretches))
+    return predictor.on_stretches(variables, stretches, len(rows), layer, augmented)
+
+
+def _predictor_of(setup: RunSetup) -> Predictor:
+    return _PREDICTORS.get(setup.signature[0]) or get_predictor(setup.model_config, setup.spec)

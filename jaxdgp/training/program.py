@@ -126,10 +126,13 @@ def steps_per_dispatch(setup: RunSetup, phase: int, parameters: int) -> int:
     """Enough steps to hide the cost of a dispatch, and few enough to answer a signal in seconds."""
     if not loops_well(setup.model_config, setup.spec):
         return 1
-    examples = setup.lengths[phase].rows * setup.sources.num_domains
-    # A rough size of a step's work: a convolution uses each weight once per patch of the image.
-    patches = max(1, math.prod(setup.spec.input_shape[:-1]) // 256)
     budget = 2**35 if jax.default_backend() == "cpu" else 2**42
     # A stretch ends with its epoch. A power of two, so that epochs of about one length share it.
     epoch = 1 << (setup.lengths[phase].steps_per_epoch - 1).bit_length()
-    return max(1, min(_MOST_STEPS, epoch, budget // (examples * patches * parameters)))
+    return max(1, min(_MOST_STEPS, epoch, budget // work_of_a_step(setup, phase, parameters)))
+
+
+def work_of_a_step(setup: RunSetup, phase: int, parameters: int) -> int:
+    """Roughly: a convolution uses each weight once per patch of the image."""
+    patches = max(1, math.prod(setup.spec.input_shape[:-1]) // 256)
+    return setup.lengths[phase].rows * setup.sources.num_domains * patches * parameters

@@ -5,8 +5,8 @@ import dataclasses
 import functools
 import hashlib
 import json
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -27,6 +27,7 @@ from jaxdgp.models.nn.classifier import build_model
 from jaxdgp.training.phases import method_phases, wrap_phases
 from jaxdgp.types import TRAIN, VAL, Dataset, DataSpec
 
+_T = TypeVar("_T")
 _OPTIMISER_NUMBERS = ("learning_rate", "momentum", "weight_decay", "period_epochs", "warmup_steps")
 
 
@@ -73,6 +74,8 @@ class RunSetup:
       config: as given, but for the keys that the method works out from the rows.
       encodes: whether the method fits an encoding of its own, which `encoded` then applies.
       rows: the dataset's rows to train on. By default, the sources' training split.
+      pool: the rows that the devices hold for it: its own, or all that its siblings train on.
+      on_devices: what it keeps there, shared with the setups that `on_rows` makes.
       seed: of the weights and the order of the data. By default, the config's.
       is_rare: whether the outcome is so rare that accuracy says little.
       augments: whether training makes random views of the images.
@@ -92,6 +95,7 @@ class RunSetup:
     ) -> None:
         self._given, self.original = config, dataset
         self.rows = dataset.training_rows() if rows is None else rows
+        self.pool, self.on_devices = np.unique(self.rows), dict[str, tuple[Any, Any]]()
         self.seed: int = config.seed if seed is None else seed
         method = registry.load("method", config.method.name)
         wrapped = config.train.augment != "none" and not hasattr(method, "model")
@@ -157,12 +161,23 @@ class RunSetup:
             other.dataset = self._with_features(np.random.default_rng(0).random(shape, np.float32))
         return other
 
-    def on_rows(self, rows: np.ndarray, seed: int | None = None) -> "RunSetup":
-        """The same run, trained on other rows of its dataset."""
+    def on_rows(
+        self, rows: np.ndarray, seed: int | None = None, pool: np.ndarray | None = None
+    ) -> "RunSetup":
+        """The same run, trained on other rows of its dataset. A ``pool`` is sorted."""
         other = RunSetup(self._given, self.original, rows, seed)
+        if pool is not None and not self.encodes:
+            other.pool, other.on_devices = pool, self.on_devices
         if self.extractor and "dataset" in vars(self):
             other.dataset = self.dataset
         return other
+
+    def resident(self, name: str, key: Any, make: Callable[[], _T]) -> _T:
+        """What ``make`` puts on the devices. It is made again only when its ``key`` changes."""
+        if name not in self.on_devices or self.on_devices[name][0] != key:
+            self.on_devices.pop(name, None)
+            self.on_devices[name] = key, make()
+        return self.on_devices[name][1]
 
     def _length(self, phase: Phase) -> Length:
         train = self.config.train

@@ -39,9 +39,10 @@ class RunState:
       step: the steps taken in it.
       state: the step's state on the host, current whenever the devices do not hold it.
       history: a record for each validation.
+      seen: how often the model in training has been shown each of the run's rows.
       kept: the ``epoch``, ``step`` and ``score`` of the phase's best model so far.
       kept_variables: that model.
-      kept_seen: how often it was shown each of the run's rows.
+      kept_seen: the same count, for that model.
       declared: the ``metrics``, ``notes`` and any ``encoding`` and ``share`` that the phases gave.
       error: why the run cannot go on, or None.
     """
@@ -54,7 +55,7 @@ class RunState:
         self.state: Any = None
         self.kept: dict[str, Any] = {}
         self.kept_variables: Any = None
-        self.kept_seen = self._seen = np.zeros(len(setup.rows), np.int32)
+        self.kept_seen = self.seen = np.zeros(len(setup.rows), np.int32)
         self._table: np.ndarray | None = None
         self._losses: dict[str, list[float]] = {}
         self.declared: dict[str, Any] = {"metrics": {}, "notes": []}
@@ -87,19 +88,17 @@ class RunState:
         seed = self._secret if secret else self.setup.seed
         return np.random.default_rng([seed, self.phase, epoch, purpose, 1])
 
-    def _keys(self) -> tuple[jax.Array, ...]:
+    def _seeds(self) -> list[int]:
         """The model's and the method's."""
         entropy = np.random.SeedSequence([self.setup.seed, self.phase, 0, _WEIGHTS, 1])
-        return tuple(map(jax.random.key, entropy.generate_state(2)))
+        return entropy.generate_state(2).tolist()
 
     def _start(
         self, previous: Any, make: Callable[[Start], Initial] | None
     ) -> tuple[dict[str, Any], Initial]:
         """A new model's variables, as the phase's ``init`` or ``fit`` leaves them."""
         setup = self.setup
-        variables = dict(
-            init_variables(setup.model, setup.model_config, setup.spec, self._keys()[0])
-        )
+        variables = init_variables(setup.model, setup.model_config, setup.spec, self._seeds()[0])
         initial = make(self._offer(variables, previous)) if make else Initial()
         if initial.model_params is not None:
             variables["params"] = initial.model_params
@@ -117,7 +116,7 @@ class RunState:
         return Start(
             model_params=variables["params"],
             previous_params=previous and previous["params"],
-            key=self._keys()[1],
+            key=jax.random.key(np.uint32(self._seeds()[1])),
             secret=int.from_bytes(self._rng(_WEIGHTS, self.step, secret=True).bytes(16)),
             sources=setup.sources,
             inputs=lambda: setup.dataset.take(setup.rows),
@@ -158,14 +157,14 @@ class RunState:
         self.state, initial = self._new_state(previous)
         self._declare(initial)
         self.kept, self.kept_variables, self._table = {}, None, None
-        self.kept_seen = self._seen = np.zeros_like(self._seen)
+        self.kept_seen = self.seen = np.zeros_like(self.seen)
         self.refresh(lambda: previous or self.state.variables(), 0)
 
     def fit(self) -> None:
         """Does the whole of a phase that is fitted in closed form."""
         variables, initial = self._start(self.kept_variables, self.setup.phases[self.phase].fit)
         self._declare(initial)
-        self.step, self.kept, self._seen = 1, {}, np.ones_like(self._seen)
+        self.step, self.kept, self.seen = 1, {}, np.ones_like(self.seen)
         self.pause(variables)
 
     def refresh(self, variables: Callable[[], Any], step: int) -> None:
@@ -211,10 +210,10 @@ class RunState:
         bad = np.flatnonzero(~np.isfinite(metrics["loss"]))
         if len(bad):
             self._diverge(f"The loss became {metrics['loss'][bad[0]]}", self.step + int(bad[0]) + 1)
-        shown = np.bincount(steps.inputs[steps.mask], minlength=len(self._seen))
+        shown = np.bincount(steps.inputs[steps.mask], minlength=len(self.seen))
         if self.setup.phases[self.phase].secret_batches:
             shown = np.ones_like(shown)
-        self._seen = self._seen + shown.astype(np.int32)
+        self.seen = self.seen + shown.astype(np.int32)
         self.step += len(steps.labels)
         for name, values in metrics.items():
             self._losses.setdefault(name, []).extend(values.tolist())
@@ -280,7 +279,7 @@ class RunState:
     def _keep_earliest(self, variables: Any, logits: np.ndarray) -> None:
         dataset = self.setup.dataset
         scores = earliest.scores_and_errors(logits, dataset.labels[dataset.source_rows(VAL)])
-        new = {"scores": scores, "variables": variables, "seen": self._seen}
+        new = {"scores": scores, "variables": variables, "seen": self.seen}
         self._selection = earliest.admit(self._selection or {}, self.step, new)
         step, first = next(iter(self._selection.items()))
         self.kept = {**self._place(int(step)), "score": float(first["scores"][0, 0])}
@@ -310,7 +309,7 @@ class RunState:
             best = self.kept.get("score")
             keep = phase.select == "last" or score is None or best is None or score >= best
         if keep := keep or not self.kept:
-            self.kept, self.kept_seen = {**at, "score": score}, self._seen
+            self.kept, self.kept_seen = {**at, "score": score}, self.seen
         return keep
 
     def _ask(self, select: Callable[..., Any], latest: Any, variables: Any) -> Choice | float:
@@ -344,7 +343,7 @@ class RunState:
         arrays = {**name_leaves("model", self.kept_variables), "kept_seen": self.kept_seen}
         if not self.done:
             values["secret"] = self._secret
-            arrays |= {**name_leaves("state", self.state), "seen": self._seen}
+            arrays |= {**name_leaves("state", self.state), "seen": self.seen}
             arrays |= name_leaves("selection", self._selection)
             if self._table is not None:
                 arrays["table"] = self._table
@@ -364,7 +363,7 @@ class RunState:
         if self.done:
             return
         self._secret, self._selection = values["secret"], nest("selection", arrays) or None
-        self._seen, self._table = arrays["seen"], arrays.get("table")
+        self.seen, self._table = arrays["seen"], arrays.get("table")
         if not self.setup.phases[self.phase].fit:
             # Only the shape of this state is used, so any model stands in for the phase before.
             previous = nest("state", arrays)["params"]["model"] if self.phase else None

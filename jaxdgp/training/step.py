@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 
@@ -74,9 +75,15 @@ class Update:
         # The rest get their gradient as their update, and that is zero.
         return optax.masked(optimiser, self._trained)
 
-    @functools.partial(jax.jit, static_argnums=0)
     def start(self, params: dict[str, Any], numbers: Numbers) -> Any:
-        """The optimiser's state before the first step."""
+        """The optimiser's state before the first step. Our own optimisers start from zeros."""
+        if self.phase.optimizer:
+            return self._start(params, numbers)
+        shapes = self._start.eval_shape(self, params, numbers)
+        return jax.tree.map(lambda each: np.zeros(each.shape, each.dtype), shapes)
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def _start(self, params: dict[str, Any], numbers: Numbers) -> Any:
         rate = learning_rate(self.schedule, jnp.int32(0), numbers)
         return self.optimiser(rate, numbers).init(params)
 

@@ -8,7 +8,7 @@ from jaxdgp.attacks.core.roc import roc_curve
 from jaxdgp.methods.matching.by_class import ranks_by_class
 from jaxdgp.methods.phases.pairing import unit_length
 from jaxdgp.methods.phases.phase import Candidate
-from jaxdgp.training.predictor import predict
+from jaxdgp.training.predictor import predict_validation
 from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.types import VAL
 
@@ -30,7 +30,7 @@ def validate(setup: RunSetup, variables: Any, select: Any) -> tuple[dict[str, fl
     if not len(rows):
         return {}, rows
     layer = "features" if select == "match/top10" else "logits"
-    outputs, labels = predict(setup, variables, rows, layer), dataset.labels[rows]
+    outputs, labels = predict_validation(setup, variables, layer), dataset.labels[rows]
     if not np.isfinite(outputs).all():
         return {"accuracy/val": float("nan")}, outputs
     if layer == "logits":
@@ -38,7 +38,7 @@ def validate(setup: RunSetup, variables: Any, select: Any) -> tuple[dict[str, fl
         if select == "auc/val" and (area := auc(outputs, labels)) is not None:
             scores["auc/val"] = area
         return scores, outputs
-    views = predict(setup, variables, rows, layer, augmented=True)
+    views = predict_validation(setup, variables, layer, augmented=True)
     # Within a domain: across them, a model would gain by telling the domains apart.
     _, domains = np.unique(dataset.domains[rows], return_inverse=True)
     pools = domains * dataset.spec.num_classes + labels
@@ -51,7 +51,7 @@ def make_candidate(setup: RunSetup, **fields: Any) -> Candidate:
     dataset = setup.dataset
     rows = dataset.source_rows(VAL)
     return Candidate(
-        logits=lambda variables: predict(setup, variables, rows),
+        logits=lambda variables: predict_validation(setup, variables),
         labels=dataset.labels[rows],
         domains=np.array([dataset.sources.index(name) for name in dataset.domains[rows]]),
         **fields,

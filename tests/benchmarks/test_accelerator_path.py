@@ -105,7 +105,9 @@ def test_a_fleets_attacks_lower_too():
         by_row = tuple((each, True) for each in attacks if each.row_by_row)
         panel = Panel(margins[None], member, chosen)
         learnt = [each.score_panel(panel, fitted, True) for each, fitted in fits.items()]
-        return compared_scores(by_row, margins, member, member[0], chosen, pooled), learnt
+        return compared_scores(
+            by_row, margins, member, member[0], chosen[None], pooled[None]
+        ), learnt
 
     exported = jax.export.export(attack, platforms=("cuda", "tpu"))(*given)
     assert "HIGHEST" in exported.mlir_module()

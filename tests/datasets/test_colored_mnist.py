@@ -55,10 +55,10 @@ def test_bad_options_are_refused(data, message):
     ("argument", "low", "high"), [("erm", 0, 0.25), ("irm", 0.62, 1), ("grayscale", 0.70, 1)]
 )
 def test_one_seed_of_the_published_result(data_dir, argument, low, high):
-    from jaxdgp.workflows.runs.outputs import all_logits
+    from jaxdgp.workflows.runs.outputs import predict_all
     from tests.support import fit, make_setup
 
     (run_state,) = fit(make_setup(resolve(jaxdgp.get_config(f"colored_mnist:{argument}"))))
     dataset = run_state.setup.dataset
-    right = all_logits(run_state).argmax(1) == dataset.labels
+    right = predict_all(run_state).logits.argmax(1) == dataset.labels
     assert low < right[dataset.rows("0.9", "test")].mean() < high

@@ -9,7 +9,7 @@ from jaxdgp.config.attacks import attack_defaults
 from jaxdgp.evaluation.accuracy import accuracy_measures
 from jaxdgp.evaluation.columns import record_groups
 from jaxdgp.evaluation.leakage import evaluate_leakage
-from jaxdgp.evaluation.stability import stability_measures
+from jaxdgp.evaluation.stability import find_matches, stability_measures
 from jaxdgp.types import GROUPS, Predictions
 
 ROLES = {"sources": ["a"], "targets": ["b", "c"], "target_objects": "fresh"}
@@ -31,7 +31,7 @@ def measured(given):
     config = attack_defaults()
     config.steps = 0
     measures = accuracy_measures(given, **ROLES)
-    measures += stability_measures(given, **ROLES, augmented_logits=None)[0]
+    measures += stability_measures([find_matches(given, **ROLES, augmented_logits=None)])[0]
     measures += evaluate_leakage(given, config, **ROLES, seed=0).measures
     return {each.metric: each for each in measures}
 

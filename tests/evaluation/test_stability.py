@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from jaxdgp.evaluation.stability import stability_measures
+from jaxdgp.evaluation.stability import find_matches, stability_measures
 from jaxdgp.types import Predictions
 from tests.support import plain_ranks
 
@@ -18,14 +18,14 @@ def measure(logits, targets, objects=True, augmented=None):
         splits=np.full(180, "test"),
         objects=order % 60 if objects else None,
     )
-    measures, notes = stability_measures(
+    matches = find_matches(
         predictions,
         sources=sorted({"a", "b", "c"} - set(targets)),
         targets=targets,
         target_objects="fresh",
         augmented_logits=augmented and (lambda rows: augmented(predictions.logits[rows])),
     )
-    return {each.metric: each.value for each in measures}, notes
+    return {each.metric: each.value for each in stability_measures([matches])[0]}, matches.notes
 
 
 @pytest.mark.parametrize(

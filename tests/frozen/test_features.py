@@ -73,7 +73,7 @@ def loaded(checkpoint):
 def expected(checkpoint):
     """From the whole model, in one batch."""
     model = build_model(section(checkpoint), SPEC)
-    variables = init_variables(model, section(checkpoint), SPEC, jax.random.key(1))
+    variables = init_variables(model, section(checkpoint), SPEC, 1)
     apply = jax.jit(lambda x: model.apply(variables, prepare(x, SPEC.image), False).features)
     return np.asarray(apply(IMAGES))
 

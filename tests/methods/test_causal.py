@@ -15,7 +15,7 @@ from jaxdgp.data.bayes.networks import sample
 from jaxdgp.data.bayes.structure import bic, learnt_parents
 from jaxdgp.errors import InputError
 from jaxdgp.training.run_state import RunState
-from jaxdgp.workflows.runs.outputs import all_logits, members
+from jaxdgp.workflows.runs.outputs import members, predict_all
 from jaxdgp.workflows.runs.sensitivity import neighbouring_rows, sensitivity_measures
 from tests.network_support import WET, network_config, write_garden
 from tests.support import fit, make_setup
@@ -47,7 +47,7 @@ def test_predictions_are_pgmpys_maximum_likelihood_estimates(garden):
     model = DiscreteBayesianNetwork([("Rain", "Wet"), ("Sprinkler", "Wet")])
     cpd = model.fit(frame.iloc[rows]).get_cpds("Wet")
     wanted = cpd.values[:, frame[cpd.variables[1]], frame[cpd.variables[2]]].T
-    np.testing.assert_allclose(special.softmax(all_logits(run_state), 1), wanted, atol=1e-6)
+    np.testing.assert_allclose(special.softmax(predict_all(run_state).logits, 1), wanted, atol=1e-6)
     np.testing.assert_array_equal(np.flatnonzero(members(run_state)), rows)
 
 
@@ -125,7 +125,7 @@ def test_an_extra_parent_helps_on_p_but_not_on_its_shift(garden):
     assert "Not true parents: Slip." in wrong.declared["notes"][-1]
     assert wrong.declared["metrics"]["structure/extra_parents"] == 1
     dataset = right.setup.dataset
-    chances = [special.softmax(all_logits(each), 1) for each in (right, wrong)]
+    chances = [special.softmax(predict_all(each).logits, 1) for each in (right, wrong)]
     scores = [each[np.arange(len(each)), dataset.labels].clip(1e-3) for each in chances]
     gain = np.log(scores[1] / scores[0])
     assert gain[dataset.rows("P", "test")].mean() > 0.1 > gain[dataset.rows("P*", "test")].mean()

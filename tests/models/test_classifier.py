@@ -35,7 +35,7 @@ def test_sizes_and_float32_outputs(make_model, name, shape, classes, parameters,
 
 
 def test_weights_start_as_pytorchs_do(make_model):
-    params = init_variables(*make_model("resnet18", (32, 32, 1), 1000), jax.random.key(0))["params"]
+    params = init_variables(*make_model("resnet18", (32, 32, 1), 1000), 0)["params"]
     kernel = np.asarray(params["backbone"]["layer2_0"]["conv1"]["kernel"])
     assert kernel.std() == pytest.approx(np.sqrt(2 / (9 * 128)), rel=0.02)
     for values in map(np.asarray, params["head"].values()):
@@ -46,7 +46,7 @@ def test_weights_start_as_pytorchs_do(make_model):
 def test_weights_depend_on_the_key_alone(make_model):
     model, config, spec = make_model("mlp", (4,), hidden=(4, 4))
     first, again, other = (
-        init_variables(model, config, spec, jax.random.key(seed))["params"] for seed in (0, 0, 1)
+        init_variables(model, config, spec, seed)["params"] for seed in (0, 0, 1)
     )
     jitted = jax.jit(lambda key: model.init(key, np.zeros((1, 4), np.float32), False))
     jax.tree.map(np.testing.assert_array_equal, first, again)
@@ -59,7 +59,7 @@ def test_weights_depend_on_the_key_alone(make_model):
 def test_bfloat16_is_close_to_float32_and_not_the_same(make_model, each_path):
     x = np.random.default_rng(0).standard_normal((4, 32, 32, 3), np.float32)
     wide, narrow = (make_model("lenet", x.shape[1:], dtype=t) for t in ("float32", "bfloat16"))
-    variables = init_variables(*wide, jax.random.key(0))
+    variables = init_variables(*wide, 0)
     expected, found = (
         jax.jit(model.apply, static_argnums=2)(variables, x, False).features
         for model, _, _ in (wide, narrow)
@@ -102,7 +102,7 @@ def test_a_model_says_whether_it_is_small(make_model):
 def test_a_neck_is_relu_layers_whose_output_is_the_features(make_model):
     x = np.random.default_rng(0).standard_normal((5, 4), np.float32)
     made = make_model("linear", (4,), 3, neck=("6", "2"))
-    variables = jax.device_get(init_variables(*made, jax.random.key(1)))
+    variables = jax.device_get(init_variables(*made, 1))
     outputs, params = made[0].apply(variables, x, True), variables["params"]
     assert sorted(params) == ["head", "neck1", "neck2"]
     for layer in (params["neck1"], params["neck2"]):
@@ -118,7 +118,7 @@ def test_a_neck_is_relu_layers_whose_output_is_the_features(make_model):
 def test_what_each_freeze_holds_still(make_model, name, freeze):
     x = 3 + np.random.default_rng(0).standard_normal((6, 2, 2, 3), np.float32)
     model, *rest = make_model(name, x.shape[1:], freeze=freeze)
-    variables = init_variables(model, *rest, jax.random.key(0))
+    variables = init_variables(model, *rest, 0)
 
     @jax.jit
     @functools.partial(jax.grad, has_aux=True)

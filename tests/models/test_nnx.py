@@ -33,7 +33,7 @@ def assert_dropped_by_half(found, whole):
 
 def test_weights_statistics_and_dropout(make_model):
     made = make_model(MODEL, (4,))
-    model, (variables, other) = made[0], (init_variables(*made, jax.random.key(s)) for s in (0, 1))
+    model, (variables, other) = made[0], (init_variables(*made, s) for s in (0, 1))
     hidden = before_norm(variables)
     assert is_small(model)
     assert not np.allclose(hidden, before_norm(other))
@@ -49,7 +49,7 @@ def test_weights_statistics_and_dropout(make_model):
 
 def test_frozen_norm_leaves_dropout_on_or_is_refused(make_model):
     made = make_model(MODEL, (4,), freeze="norm")
-    variables = init_variables(*made, jax.random.key(0))
+    variables = init_variables(*made, 0)
     features, statistics = forward(made[0], variables, True)
     assert_dropped_by_half(features, before_norm(variables))
     assert not statistics["mean"].any()
@@ -61,7 +61,7 @@ def test_it_reads_a_checkpoint_by_its_own_names(make_model, tmp_path):
     tensors = {f"norm.{name}": np.ones(6, "f") for name in ("weight", "bias", "running_var")}
     tensors |= {"norm.running_mean": X[:6, 0].copy(), "dense.weight": X.ravel()[:36].reshape(6, 6)}
     pytest.importorskip("safetensors.numpy").save_file(tensors, tmp_path / "model.safetensors")
-    loaded = init_variables(*make_model(MODEL, (4,), pretrained=str(tmp_path)), jax.random.key(0))
+    loaded = init_variables(*make_model(MODEL, (4,), pretrained=str(tmp_path)), 0)
     kernel = loaded["params"]["backbone"]["layers"]["0"]["kernel"]
     np.testing.assert_array_equal(kernel, tensors["dense.weight"].T)
     np.testing.assert_array_equal(loaded["batch_stats"]["backbone"]["norm"]["mean"], X[:6, 0])
@@ -73,7 +73,7 @@ def test_a_build_without_rngs_works_with_a_warning(make_model, tmp_path, caplog)
     file.write_text(start + "nnx.Linear(4, 3, rngs=nnx.Rngs(5))")
     made = make_model(str(file), (4,))
     assert "Every seed of fixed starts from the same weights" in caplog.text
-    variables = init_variables(*made, jax.random.key(0))
+    variables = init_variables(*made, 0)
     expected = X @ variables["params"]["backbone"]["kernel"]
     np.testing.assert_allclose(made[0].apply(variables, X, False).features, expected, atol=1e-6)
     file.write_text(start + "abs")

@@ -29,9 +29,7 @@ def save(folder, tensors):
 
 def test_a_file_fills_the_backbone_and_a_head_of_the_same_size(make_model, tensors, tmp_path):
     file = save(tmp_path, tensors)
-    loaded = init_variables(
-        *make_model("resnet18", (8, 8, 3), 3, pretrained=file), jax.random.key(0)
-    )
+    loaded = init_variables(*make_model("resnet18", (8, 8, 3), 3, pretrained=file), 0)
     kernel = np.asarray(loaded["params"]["backbone"]["layer2_0"]["conv1"]["kernel"])
     assert kernel[0, 2, 5, 100] == tensors["layer2.0.conv1.weight"][100, 5, 0, 2]
     variance = loaded["batch_stats"]["backbone"]["layer3_0"]["downsample_1"]["var"]
@@ -44,7 +42,7 @@ def test_grey_images_group_norm_and_other_classes(make_model, tensors, tmp_path,
     save(tmp_path, tensors)
     model = make_model("resnet18", (8, 8, 1), 2, pretrained=str(tmp_path), norm="group")
     assert "running statistics are left out" in caplog.text
-    params = init_variables(*model, jax.random.key(0))["params"]
+    params = init_variables(*model, 0)["params"]
     kernel = np.asarray(params["backbone"]["conv1"]["kernel"])
     assert kernel[1, 4, 0, 9] == pytest.approx(tensors["conv1.weight"][9, :, 1, 4].sum())
     assert np.abs(params["head"]["kernel"]).max() <= 512**-0.5
@@ -114,7 +112,7 @@ def test_logits_are_torchvisions(make_model, each_path, tmp_path, name, source):
     for colours in ("rgb", "grey"):
         images, logits = expected[colours], expected[f"{colours}_logits"]
         made = make_model(name, images.shape[1:], 1000, pretrained=source or str(weights))
-        variables = init_variables(*made, jax.random.key(0))
+        variables = init_variables(*made, 0)
         found = jax.jit(made[0].apply, static_argnums=2)(variables, images, False).logits
         assert np.abs(logits[0] - logits[1]).max() > 0.05, "the logits must depend on the image"
         print(name, each_path, colours, "largest error", np.abs(found - logits).max())
@@ -123,7 +121,7 @@ def test_logits_are_torchvisions(make_model, each_path, tmp_path, name, source):
 
 def test_a_neck_leaves_the_files_head_out(make_model, tensors, tmp_path):
     made = make_model("resnet18", (8, 8, 3), 3, pretrained=save(tmp_path, tensors), neck=(512,))
-    params = init_variables(*made, jax.random.key(0))["params"]
+    params = init_variables(*made, 0)["params"]
     assert max(np.abs(values).max() for values in params["head"].values()) <= 512**-0.5
     np.testing.assert_array_equal(params["backbone"]["bn1"]["bias"], tensors["bn1.bias"])
 

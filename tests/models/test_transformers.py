@@ -39,7 +39,7 @@ def ours(name, source, images, classes=3):
     config = section_defaults("model", name)
     without = build_model(config, spec)
     config.pretrained = str(source)
-    variables = init_variables(build_model(config, spec), config, spec, jax.random.key(0))
+    variables = init_variables(build_model(config, spec), config, spec, 0)
     return jax.jit(lambda v, x: without.apply(v, prepare(x, image), False))(variables, images)
 
 

@@ -49,7 +49,7 @@ def test_nothing_comes_to_the_host_within_an_epoch(monkeypatch):
     monkeypatch.setattr(run_group.RunGroup, "dispatch", watched)
     fit(make_setup(tiny_config()))
     # Three donated dispatches; only then their metrics, and the model for validation.
-    assert "".join(events) == "dddffff" * 3
+    assert "".join(events) == "dddff" * 3
 
 
 def test_runs_trained_together_match_those_trained_alone():

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from jaxdgp.errors import Interrupted, RunFailed
+from jaxdgp.evaluation.fleets.attack import attack_fleet
 from jaxdgp.models.nn import ops
 from jaxdgp.training import run_group
 from jaxdgp.training.bare_step import BareStep
@@ -14,6 +15,7 @@ from jaxdgp.training.run_group import RunGroup
 from jaxdgp.training.run_state import RunState
 from jaxdgp.training.runtime import cache, hosts
 from jaxdgp.workflows.benchmarks.synthetic import synthetic_setup
+from jaxdgp.workflows.fleets.training import train_fleet
 from tests.support import assert_close_histories, fit, make_setup, tiny_config
 
 
@@ -67,19 +69,46 @@ def test_the_devices_keep_the_model_that_the_host_would(method, keys):
     assert_same_runs([run], expected[:1])
 
 
-def test_the_host_stays_an_epoch_behind_and_fetches_weights_once(monkeypatch):
-    events, fetch, dispatch = [], run_group.fetch, RunGroup.dispatch
+def count_work(monkeypatch, models, epochs):
+    """The compilations, and the arrays that came to the host, of a fleet trained and attacked."""
+    keys = {"train__epochs": epochs, "parallel__runs_at_once": models, "attacks__steps": 20}
+    setup, counts = make_setup(tiny_config(model__name="mlp", model__hidden=12, **keys)), [0, 0]
+    array = type(jax.numpy.zeros(1))
 
-    def fetching(tree):
-        events.append("W" if isinstance(tree, dict) and "params" in tree else "f")
-        return fetch(tree)
+    def compiled(event, *_, **__):
+        counts[0] += event.endswith("backend_compile_duration")
 
-    monkeypatch.setattr(run_group, "fetch", fetching)
-    monkeypatch.setattr(RunGroup, "dispatch", lambda *given: events.append("d") or dispatch(*given))
+    def counted(function):
+        def count(given, *rest, **named):
+            parts = given if isinstance(given, list | tuple) else [given]
+            counts[1] += sum(isinstance(each, array) for each in parts)
+            return function(given, *rest, **named)
+
+        return count
+
+    jax.clear_caches()
+    jax.monitoring.register_event_duration_secs_listener(compiled)
+    with monkeypatch.context() as patch, ops.force_path("accelerator"):
+        # On a CPU, NumPy can read a device's array in place, without calling any method of it.
+        for name in ("array", "asarray", "concatenate", "stack"):
+            patch.setattr(np, name, counted(getattr(np, name)))
+        patch.setattr(array, "_value", property(counted(array._value.fget)))
+        attack_fleet(train_fleet(setup, models), setup.config.attacks)
+    jax.monitoring.unregister_event_duration_listener(compiled)
+    return counts
+
+
+def test_a_fleets_compilations_and_transfers_grow_with_neither_epochs_nor_models(monkeypatch):
+    few, many = count_work(monkeypatch, 16, 2), count_work(monkeypatch, 64, 5)
+    assert 0 < many[0] <= few[0]
+    assert 0 < many[1] <= few[1]
+
+
+def test_a_long_training_hears_of_its_losses_on_the_way(monkeypatch):
+    expected = fit(*setups())
+    monkeypatch.setattr(run_group, "_MOST_DISPATCHES_OWED", 1)
     with ops.force_path("accelerator"):
-        fit(*setups(train__epochs=3, model__name="mlp", model__hidden=12))
-    # An epoch's losses and score are fetched only once the next epoch is on its way.
-    assert "".join(events) == "d" + "dff" * 2 + "Wff"
+        assert_same_runs(fit(*setups()), expected)
 
 
 def test_a_run_that_diverges_on_the_devices_spares_its_neighbour():

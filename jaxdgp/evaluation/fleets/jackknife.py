@@ -1,16 +1,18 @@
 """Redoes the attacks without each pair of models, since a fleet's audits share references."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from jaxdgp import cores
 from jaxdgp.evaluation.attackers import Attack
+from jaxdgp.evaluation.blocks import blocks_of_models
 from jaxdgp.evaluation.fleets.scores import FleetScores, is_online
 from jaxdgp.evaluation.membership import Ranked
 from jaxdgp.evaluation.roc import RATES, Curves, areas
 from jaxdgp.evaluation.sides import Stack
+from jaxdgp.models.nn import ops
 
 _STATISTICS = ("/auc", *(f"/tpr@{rate}" for rate in RATES))
 # The work grows with the square of the fleet. Past so many scores, what a pair does as references
@@ -38,23 +40,32 @@ def left_out_means(scores: FleetScores, ranked: Sequence[Ranked]) -> dict[str, n
         mode = each.attack, is_online(each.attack, each.contrast)
         wanted.setdefault(mode, np.zeros(rows, bool))[each.stack.rows] = True
 
-    def measured(without: int | None) -> list[np.ndarray]:
-        redone = scores.again(wanted, count, without)
+    def measured(scores_of: Callable[[Attack, str], np.ndarray]) -> np.ndarray:
+        """``[rounds, ranked, count, statistics]``."""
         done: dict[tuple[Attack, Stack], np.ndarray] = {}
         for _, _, attack, contrast, stack, _ in ranked:
             if (attack, stack) not in done:
-                values = redone[attack, is_online(attack, contrast)]
+                values = scores_of(attack, contrast)
                 values = scores.per_canary(values) if contrast == "canary" else values
-                done[attack, stack] = areas(stack.take(values), stack.weights[:count])
-        return [done[each.attack, each.stack][pairs[:count] != without] for each in ranked]
+                rounds = [stack.take(each) for each in values.reshape(-1, count, rows)]
+                found = areas(np.vstack(rounds), np.vstack([stack.weights[:count]] * len(rounds)))
+                done[attack, stack] = found.reshape(len(rounds), count, -1)
+        return np.stack([done[each.attack, each.stack] for each in ranked], 1)
 
-    before, means = measured(None), np.zeros((len(ranked), models // 2, len(_STATISTICS)))
+    def without(block: slice) -> np.ndarray:
+        redone = scores.again(wanted, count, range(models // 2)[block])
+        return measured(lambda attack, contrast: redone[attack, is_online(attack, contrast)])
+
+    (before,) = measured(lambda attack, contrast: scores.on(contrast)[attack][:count])
+    first, *blocks = blocks_of_models(models // 2, count * rows, ops.path() == "cpu")
+    # The first compiles for all.
     with ThreadPoolExecutor(min(cores.threads(), _MOST_THREADS)) as threads:
-        redone = list(threads.map(measured, range(models // 2)))
-    for pair, found in enumerate(redone):
-        for at, after in enumerate(found):
+        moves = np.concatenate([without(first), *threads.map(without, blocks)]) - before
+    means = np.zeros((len(ranked), models // 2, len(_STATISTICS)))
+    for pair, found in enumerate(moves):
+        for at, move in enumerate(found):
             others = _mean(_columns(ranked[at].curves)[pairs != pair])
-            means[at, pair] = others + _mean(after - before[at][pairs[:count] != pair])
+            means[at, pair] = others + _mean(move[pairs[:count] != pair])
     return {
         each.prefix + statistic: own[:, column]
         for each, own in zip(ranked, means, strict=True)

@@ -19,6 +19,7 @@ from jaxdgp.evaluation.blocks import RowBlocks, blocks_of_models
 from jaxdgp.evaluation.canaries import canary_rows, one_score_each
 from jaxdgp.evaluation.fleets.fleet import Fleet
 from jaxdgp.evaluation.panels import Panels, pooled_units
+from jaxdgp.models.nn import ops
 
 # An attack, and whether it is told that the rows have references of both kinds.
 Mode = tuple[Attack, bool]
@@ -45,19 +46,22 @@ def compared_scores(
     chosen: Array,
     pooled: Array,
 ) -> list[Array | None]:
-    """``[pairs, 2, rows]`` for the first pairs. The other arguments are those of `compare`."""
+    """``[rounds, pairs, 2, rows]``. ``chosen`` and ``pooled`` are `compare`'s, for each round."""
 
     def of_model(margins: Array, inside: Any, outside: Any) -> list[Array | None]:
         parts = {"labels": labels, "classes": labels, "margins": margins}
         parts |= {"trained_with": inside, "trained_without": outside}
         return [attack.traced(parts | {"online": online}) for attack, online in modes]
 
-    attacked = margins[: 2 * len(chosen)].reshape(len(chosen), 2, -1)
-    of_pair = jax.vmap(of_model, in_axes=(0, None, None))
-    return jax.vmap(of_pair)(attacked, *compare(margins, member, chosen, pooled))
+    def of_round(chosen: Array, pooled: Array) -> list[Array | None]:
+        attacked = margins[: 2 * len(chosen)].reshape(len(chosen), 2, -1)
+        of_pair = jax.vmap(of_model, in_axes=(0, None, None))
+        return jax.vmap(of_pair)(attacked, *compare(margins, member, chosen, pooled))
+
+    return jax.vmap(of_round)(chosen, pooled)
 
 
-_pooled_sums = jax.jit(pooled_sums)
+_pooled_sums = jax.jit(jax.vmap(pooled_sums, (None, None, 0, None)))
 
 
 class WithReferences:
@@ -71,10 +75,12 @@ class WithReferences:
         self._blocks = RowBlocks([margins, member, labels, in_pool(member)])
 
     def scores(self, chosen: np.ndarray) -> dict[Mode, np.ndarray | None]:
-        """``chosen`` is as a `Panel` has it."""
+        """``chosen`` is as `Panels.scores` takes it of a fleet."""
         chosen = jax.device_put(chosen)
         sums = self._blocks.map(lambda m, member, _, pool: _pooled_sums(m, member, chosen, pool))
-        pooled = jax.device_put(sums.sum(-1, dtype=float).astype("f4").reshape(6, -1, 1))
+        pooled = jax.device_put(
+            sums.sum(-1, dtype=float).astype("f4").reshape(len(chosen), 6, -1, 1)
+        )
         found = self._blocks.map(lambda *b: compared_scores(self._modes, *b[:3], chosen, pooled))
         return dict(zip(self._modes, found, strict=True))
 
@@ -90,7 +96,7 @@ class FleetScores:
         self.attacks = [attack for attack in attacks if attack.row_by_row or attack.on_panel]
         alone = tuple(a for a in self.attacks if a.row_by_row and "references" not in a.needs)
         self._pool, labels, parts = fleet.pool, fleet.pool.rows.labels, []
-        on_cpu = jax.default_backend() == "cpu"
+        on_cpu = ops.path() == "cpu"
         for block in blocks_of_models(len(fleet), fleet.models[0].logits.size, on_cpu):
             logits = np.stack([model.logits for model in fleet.models[block]])
             parts.append(jax.device_get(own_scores(alone, logits, labels)))
@@ -114,9 +120,9 @@ class FleetScores:
         return {attack: scores for attack, scores in found.items() if scores is not None}
 
     def again(
-        self, wanted: Mapping[Mode, np.ndarray], count: int, without: int | None
+        self, wanted: Mapping[Mode, np.ndarray], count: int, without: Sequence[int]
     ) -> dict[Mode, Any]:
-        """The first ``count`` models' scores, where the pair ``without`` is nobody's reference.
+        """The first ``count`` models' scores, with each pair ``without`` in turn as no reference.
 
         Only the rows that ``wanted`` marks are sure to be scored. What was fitted stays as it is.
         """
@@ -140,9 +146,9 @@ class FleetScores:
         pool = self._pool
         return one_score_each(scores, canary_rows(pool.rows, pool.sources), pool.records.units)
 
-    def _chosen(self, count: int, without: int | None = None) -> np.ndarray:
+    def _chosen(self, count: int, without: Sequence[int] = (-1,)) -> np.ndarray:
         pairs = np.arange(len(self.margins) // 2)
-        return (pairs[: count // 2, None] != pairs) & (pairs != without)
+        return (pairs[: count // 2, None] != pairs) & (pairs != np.reshape(without, (-1, 1, 1)))
 
 
 def _panels_of(fleet: Fleet) -> Panels:

@@ -13,8 +13,6 @@ from jaxdgp.methods.phases.phase import Batch, Objective, PyTree
 from jaxdgp.models.nn import ops
 from jaxdgp.models.nn.cpu.rows import materialise
 
-_PIECES = 4
-
 
 def clipped_sum(
     objective: Objective,
@@ -40,7 +38,7 @@ def clipped_sum(
     # padding is computed too.
     convolves = any(leaf.ndim > 2 for leaf in jax.tree.leaves(params))
     alone_on_cpu = ops.path() == "cpu" and jax.device_count() == 1
-    pieces = math.gcd(rows, _PIECES) if convolves and alone_on_cpu else 1
+    pieces = math.gcd(rows, 4 if convolves else 2) if alone_on_cpu else 1
 
     def by_piece(array: Array) -> Array:
         return array.reshape(pieces, rows // pieces, -1, *array.shape[1:])

@@ -8,9 +8,12 @@ import numpy as np
 
 from jaxdgp.methods.matching.nearest import nearest_matches
 from jaxdgp.methods.matching.ranks import match_ranks
+from jaxdgp.models.nn import ops
 
 _COSTLY_PRODUCT = 2**28
 _ALIGNMENT = 64
+_CPU_DISTANCES, _ACCELERATOR_DISTANCES = 2**19, 2**26
+_ranks_of_classes = jax.jit(jax.vmap(match_ranks))
 
 
 def padded_size(count: int) -> int:
@@ -42,14 +45,20 @@ def ranks_by_class(
     """`match_ranks`, and beside each rank the one that chance gives."""
     classes = [np.flatnonzero(labels == label) for label in np.unique(labels)]
     size = _room(max(map(len, classes)), queries.shape[1])
+    # Small classes share a dispatch.
+    most = _CPU_DISTANCES if ops.path() == "cpu" else _ACCELERATOR_DISTANCES
+    count = min(max(most // size**2, 1), len(classes))
     found: list[jax.Array] = []
-    for rows in classes:
-        found.append(match_ranks(_padded(queries, rows, size)[0], *_padded(matches, rows, size)))
-        # One class ahead of the device, so that the copies stay in the processor's cache.
+    for start in range(0, len(classes), count):
+        block = [classes[min(at, len(classes) - 1)] for at in range(start, start + count)]
+        given = [(_padded(queries, rows, size)[0], *_padded(matches, rows, size)) for rows in block]
+        stacked = map(np.stack, zip(*given, strict=True))
+        found.append(_ranks_of_classes(*stacked) if count > 1 else match_ranks(*given[0]))
+        # One block ahead of the device, so that the copies stay in the processor's cache.
         jax.block_until_ready(found[-2:-1])
     ranks, chance = np.empty(len(labels)), np.empty(len(labels))
-    for rows, class_ranks in zip(classes, found, strict=True):
-        ranks[rows], chance[rows] = np.asarray(class_ranks)[: len(rows)], (len(rows) + 1) / 2
+    for rows, own in zip(classes, np.concatenate(found).reshape(-1, size), strict=False):
+        ranks[rows], chance[rows] = own[: len(rows)], (len(rows) + 1) / 2
     return ranks, chance
 
 

@@ -63,7 +63,7 @@ class Extractor:
 
     def __init__(self, config: ConfigDict, spec: DataSpec) -> None:
         model = build_model(config, spec)
-        whole = jax.device_get(init_variables(model, config, spec, jax.random.key(0)))
+        whole = jax.device_get(init_variables(model, config, spec, 0))
         self.variables = {
             collection: parts["backbone"]
             for collection, parts in whole.items()

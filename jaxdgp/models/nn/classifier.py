@@ -18,13 +18,14 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax.errors import ModifyScopeVariableError
 from jax import Array
 from ml_collections import ConfigDict
 
 from jaxdgp import registry
 from jaxdgp.errors import InputError, require_choice
-from jaxdgp.models.nn import pretrained
+from jaxdgp.models.nn import initialisers, pretrained
 from jaxdgp.models.nn.layers import Dense, running_statistics
 from jaxdgp.types import DataSpec
 
@@ -149,11 +150,15 @@ def _check_fit(model: Classifier, shape: tuple[int, ...], file: Path, version: i
 
 
 def init_variables(
-    model: Classifier, config: ConfigDict, spec: DataSpec, key: Array
+    model: Classifier, config: ConfigDict, spec: DataSpec, seed: int
 ) -> dict[str, Any]:
     """A new model's ``params``, and any ``batch_stats`` and ``constants``; pretrained if asked."""
-    example = jax.ShapeDtypeStruct((1, *spec.input_shape), jnp.float32)
-    variables = dict(model.lazy_init(key, example, False))
+    if _is_plain(model, config):
+        rng, recipes = np.random.default_rng(seed), _recipes(model, spec.input_shape)
+        variables = jax.tree.map(lambda r: r.draw(rng, r.value.shape), recipes, is_leaf=_is_recipe)
+    else:
+        example = jax.ShapeDtypeStruct((1, *spec.input_shape), jnp.float32)
+        variables = dict(model.lazy_init(jax.random.key(np.uint32(seed)), example, False))
     if config.pretrained is not None:
         file = pretrained.find_weights(config.pretrained)
         variables, _ = pretrained.with_weights(variables, file, model.backbone)
@@ -162,7 +167,28 @@ def init_variables(
             "With model.freeze=norm and no model.pretrained, batch norm keeps the statistics that "
             "it starts with. To train from random weights, set model.freeze=none."
         )
-    return jax.device_put(variables)
+    return variables
+
+
+def _is_plain(model: Classifier, config: ConfigDict) -> bool:
+    """Whether it is small and built in. Tracing such a model would take as long as training it."""
+    return is_small(model) and not registry.is_users(config.name)
+
+
+@functools.lru_cache(maxsize=8)
+def _recipes(model: Classifier, shape: tuple[int, ...]) -> Any:
+    with initialisers.as_recipes():
+        return _shapes(model, shape)
+
+
+def _is_recipe(leaf: Any) -> bool:
+    return isinstance(leaf, initialisers.Recipe)
+
+
+def is_linear(model: Classifier, config: ConfigDict, spec: DataSpec) -> bool:
+    """Whether the head is its only layer."""
+    shapes = (_recipes if _is_plain(model, config) else _shapes)(model, spec.input_shape)
+    return set(shapes["params"]) == {"head"}
 
 
 def is_small(model: Classifier) -> bool:

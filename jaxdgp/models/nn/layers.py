@@ -35,7 +35,7 @@ class Dense(nn.Module):
     @nn.compact
     def __call__(self, x: Array) -> Array:
         kernel, bias = weights_and_bias(self, (x.shape[-1], self.width))
-        return x @ kernel.astype(x.dtype) + bias.astype(x.dtype)
+        return ops.multiply(x, kernel.astype(x.dtype)) + bias.astype(x.dtype)
 
 
 class Conv(nn.Module):

@@ -37,6 +37,14 @@ def _on_cpu(function: Callable[..., Array], x: Array, *weights: Any) -> Array:
     return by_device(function, *wide).astype(x.dtype)
 
 
+def multiply(x: Array, kernel: Array) -> Array:
+    """``x @ kernel``. For a narrow head on a CPU, the gradient then transposes no input."""
+    if path() != "cpu" or x.ndim != 2 or len(x) == 1 or kernel.shape[0] < 24 * kernel.shape[1]:
+        return x @ kernel
+    across = lax.optimization_barrier(kernel.T)
+    return lax.optimization_barrier(lax.dot_general(across, x, (((1,), (1,)), ((), ())))).T
+
+
 # Jitted so that layers of one shape are traced once.
 @functools.partial(jax.jit, static_argnums=(2, 3))
 def convolve(x: Array, kernel: Array, stride: int, padding: int) -> Array:

@@ -46,6 +46,11 @@ def place(tree: Any, where: NamedSharding) -> Any:
     return jax.tree.map(one, tree)
 
 
+def for_one_call(tree: Any, where: NamedSharding) -> Any:
+    """`place`, for a compiled function's arguments. On one device it moves them faster itself."""
+    return tree if jax.device_count() == 1 else place(tree, where)
+
+
 def in_order(result: Any) -> Any:
     """Pass through it the result of every program that spans hosts.
 
@@ -86,6 +91,18 @@ def fetch(tree: Any) -> Any:
         return np.array(in_order(_replicating(_unchanged, array.sharding.mesh)(array)))
 
     return jax.tree.map(one, tree)
+
+
+def fetch_joined(tree: Any) -> Any:
+    """`fetch` in one transfer, for many small ``float32`` arrays."""
+    leaves, structure = jax.tree.flatten(tree)
+    flat = fetch(in_order(_replicating(_joined, leaves[0].sharding.mesh)(leaves)))
+    parts = np.split(flat, np.cumsum([leaf.size for leaf in leaves])[:-1])
+    return structure.unflatten(map(np.reshape, parts, (leaf.shape for leaf in leaves)))
+
+
+def _joined(arrays: Any) -> jax.Array:
+    return jax.numpy.concatenate([each.ravel() for each in arrays])
 
 
 def device_memory() -> int:

@@ -103,7 +103,7 @@ def reference_attacks(margins: np.ndarray, member: np.ndarray, a: float) -> list
     config.rmia_a = a
     labels = np.zeros(margins.shape[1], np.int32)
     attacks = {each.name: each for each in load_attacks(config, audit=False)}
-    chosen = ~np.eye(len(margins) // 2, dtype=bool)
+    chosen = ~np.eye(len(margins) // 2, dtype=bool)[None]
     lira = WithReferences([*attacks.values()], margins, member, labels).scores(chosen)
     blocks, score = RowBlocks([member, margins[None]]), compiled(attacks["rmia"])
     rmia = [

@@ -25,7 +25,7 @@ from jaxdgp.workflows.certify.check import Check
 from jaxdgp.workflows.fleets.folder import execute_fleets
 from jaxdgp.workflows.fleets.models import ModelFiles
 from jaxdgp.workflows.fleets.training import model_setups
-from jaxdgp.workflows.runs.outputs import all_logits
+from jaxdgp.workflows.runs.outputs import predict_all
 from jaxdgp.workflows.runs.run import Job, Run
 
 # The attacks multiply in full precision everywhere.
@@ -54,7 +54,7 @@ def fleet_against_one_model() -> Row:
         setup = Run(job).setup
         found = hosts.from_leader(lambda: ModelFiles(job, setup).read(5).logits.tolist())
     (alone,) = fit_all(model_setups(setup, [5]), "Training")
-    expected = all_logits(alone)
+    expected = predict_all(alone).logits
     return {"hosts": hosts.count(), **compare(0 * expected, expected, np.array(found))}
 
 
@@ -67,12 +67,14 @@ def attacks_against_numpy() -> Row:
     parts = {"labels": labels, "margins": margins[0], "online": True}
     others = ~np.eye(4, dtype=bool)
     by_row = WithReferences([attacks["lira"]], margins, member, labels)
-    lira = np.asarray(by_row.scores(others)[attacks["lira"], True])
+    lira = np.asarray(by_row.scores(others[None])[attacks["lira"], True])
     pairs = [(attacks["lira"].score(parts | reference_parts(margins[2:], member[2:])), lira[0])]
     logits = [np.eye(2)[labels] * each[:, None] for each in margins]
     panels = Panels(labels, logits, member, fitting=np.arange(len(labels)) < 2000)
     for name in ("rmia", "fitted"):
-        one, many = (panels.scores(attacks[name], True, each) for each in (others[:1], others))
+        one, many = (
+            panels.scores(attacks[name], True, each) for each in (others[:1], others[None])
+        )
         pairs.append((one, np.asarray(many)[:2]))
     weights = np.where(member, 1, -1).astype(np.float32)
     curves = []

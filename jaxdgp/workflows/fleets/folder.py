@@ -28,7 +28,7 @@ from jaxdgp.training.runtime import hosts
 from jaxdgp.training.runtime.cache import enable_compilation_cache
 from jaxdgp.types import Measure
 from jaxdgp.workflows.fleets.models import ModelFiles
-from jaxdgp.workflows.fleets.training import keep, model_setups
+from jaxdgp.workflows.fleets.training import model_setups
 from jaxdgp.workflows.runs.extra_models import UntilDone, train_and_keep
 from jaxdgp.workflows.runs.folder import write_history
 from jaxdgp.workflows.runs.jobs import Outcome, failed
@@ -122,9 +122,9 @@ def _train_group(job: Job, savers: dict[int, UntilDone], pool: Pool, stored: Mod
     if not savers:
         return
     indices = {saver.run: index for index, saver in savers.items()}
-    watch = Watch(stored.steps, lambda run: stored.write_snapshot(indices[run], run))
+    watch = Watch(stored.steps, lambda runs: stored.write_snapshots({indices[r]: r for r in runs}))
     title = f"{job.name}, model {min(savers) + 1} of {job.fleet}"
-    train_and_keep(savers, "fleet", title, lambda n, run: stored.write(n, keep(run, pool)), watch)
+    train_and_keep(savers, "fleet", title, lambda runs: stored.write(runs, pool), watch)
 
 
 def _finish(run: Run, stored: ModelFiles) -> None:

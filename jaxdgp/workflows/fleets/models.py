@@ -1,17 +1,18 @@
 """What a fleet's folder keeps of its models: ``models/N.npz``, and ``snapshots/STEP/N.npz``."""
 
+import functools
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from jaxdgp.evaluation.fleets.fleet import FleetModel
+from jaxdgp.evaluation.fleets.fleet import FleetModel, Pool
 from jaxdgp.storage import files
 from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.training.run_state import RunState
 from jaxdgp.training.runtime import hosts
 from jaxdgp.types import Errors, Measure
-from jaxdgp.workflows.fleets.training import model_setups, snapshot_of, snapshot_steps
+from jaxdgp.workflows.fleets.training import keep, model_setups, snapshot_steps, snapshots_of
 from jaxdgp.workflows.runs.extra_models import is_whole, store
 from jaxdgp.workflows.runs.queries import queries
 from jaxdgp.workflows.runs.run import Job
@@ -43,15 +44,20 @@ class ModelFiles:
             or not all(is_whole(self._folder, self.path(index, step)) for step in self.steps)
         ]
 
-    def write(self, index: int, model: FleetModel) -> None:
+    def write(self, runs: Mapping[int, RunState], pool: Pool) -> None:
+        for index, model in zip(runs, keep([*runs.values()], pool), strict=True):
+            self._write(index, model)
+
+    def _write(self, index: int, model: FleetModel) -> None:
         rest = json.dumps([model.measures, model.notes, model.history], default=float).encode()
         arrays = {"logits": model.logits, "half": model.half, "member": model.member}
         arrays |= {array: model.signals[name] for name, array in self._signals.items()}
         store(self.path(index), arrays | {"rest": np.frombuffer(rest, np.uint8)})
 
-    def write_snapshot(self, index: int, run: RunState) -> None:
-        arrays = snapshot_of(run)
-        hosts.from_leader(lambda: files.write_arrays(self.path(index, run.step), arrays))
+    def write_snapshots(self, runs: Mapping[int, RunState]) -> None:
+        for index, arrays in zip(runs, snapshots_of([*runs.values()]), strict=True):
+            path = self.path(index, runs[index].step)
+            hosts.from_leader(functools.partial(files.write_arrays, path, arrays))
 
     def read(self, index: int) -> FleetModel:
         arrays = files.read_arrays(self.path(index))

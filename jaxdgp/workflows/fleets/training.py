@@ -2,37 +2,41 @@
 
 import copy
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from jaxdgp.evaluation.accuracy import accuracy_measures
 from jaxdgp.evaluation.fleets.fleet import Fleet, FleetModel, Pool
 from jaxdgp.evaluation.references import reference_members
+from jaxdgp.evaluation.stability import Matches, stability_measures
 from jaxdgp.results.metrics import STEP
 from jaxdgp.training.fit import fit_all
+from jaxdgp.training.layout import groups_of
 from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.training.run_state import RunState
-from jaxdgp.types import Measure
+from jaxdgp.types import Measure, Predictions
 from jaxdgp.workflows.runs.notes import exposure_notes
-from jaxdgp.workflows.runs.outputs import all_logits, measure_stability, members, predict_all
+from jaxdgp.workflows.runs.outputs import matches_of, predict_together
 from jaxdgp.workflows.runs.queries import query
 
 
 def train_fleet(setup: RunSetup, size: int) -> Fleet:
     """With no folder. ``data.seed`` settles the halves, and ``seed`` the weights and batches."""
     pool = Pool.of(setup.original, setup.config.data.seed)
-    runs = fit_all(model_setups(setup, range(size)), "A fleet's model")
-    return Fleet(pool=pool, models=[keep(run, pool) for run in runs])
+    groups = groups_of(model_setups(setup, range(size)))
+    models = [each for group in groups for each in keep([*fit_all(group, "A fleet's model")], pool)]
+    return Fleet(pool=pool, models=models)
 
 
 def model_setups(setup: RunSetup, seeds: Iterable[int]) -> list[RunSetup]:
     """A setup for each of some models. It depends on the model's index, not on the fleet's size."""
     seeds = list(seeds)
-    count = max(seeds, default=-1) + 1
+    count = max([1, *seeds]) + 1
     halves = reference_members(setup.original, count, setup.config.data.seed)
     starts = np.random.SeedSequence([setup.seed, 2]).generate_state(count) >> 1
-    return [setup.on_rows(np.flatnonzero(halves[seed]), int(starts[seed])) for seed in seeds]
+    pool = np.flatnonzero(halves[:2].any(0))
+    return [setup.on_rows(np.flatnonzero(halves[at]), int(starts[at]), pool) for at in seeds]
 
 
 def snapshot_steps(steps: int, count: int) -> list[int]:
@@ -41,20 +45,35 @@ def snapshot_steps(steps: int, count: int) -> list[int]:
     return sorted({int(step) for step in spaced if step < steps})
 
 
-def snapshot_of(run: RunState) -> dict[str, np.ndarray]:
-    """The outputs and the members of the model that a run would keep if it ended here."""
-    ended = copy.copy(run)
-    ended.kept_variables = run.state.average or run.state.variables()
-    ended.kept_seen = run.snapshot().arrays["seen"]
-    return {"logits": all_logits(ended), "member": members(ended)}
+def snapshots_of(runs: Sequence[RunState]) -> list[dict[str, np.ndarray]]:
+    """The outputs and the members of the models that runs would keep if they ended here."""
+    ended = [copy.copy(run) for run in runs]
+    for run in ended:
+        run.kept_variables = run.state.average or run.state.variables()
+        run.kept_seen = run.seen
+    return [{"logits": each.logits, "member": each.member} for each in predict_together(ended)]
 
 
-def keep(run: RunState, pool: Pool) -> FleetModel:
-    """A trained model's outputs, and all that can be measured without the others."""
-    half = np.zeros(len(pool.rows.labels), bool)
-    half[run.setup.rows] = True
-    predictions = dataclasses.replace(predict_all(run), splits=pool.splits(half))
-    stability, notes = measure_stability(run, predictions)
+def keep(runs: Sequence[RunState], pool: Pool) -> list[FleetModel]:
+    """Trained models' outputs, and all that can be measured of each without the others."""
+    halves = [np.bincount(run.setup.rows, minlength=len(pool.rows.labels)) > 0 for run in runs]
+    outputs = [
+        dataclasses.replace(each, splits=pool.splits(half))
+        for each, half in zip(predict_together(runs), halves, strict=True)
+    ]
+    matches = [matches_of(*each) for each in zip(runs, outputs, strict=True)]
+    every = zip(runs, halves, outputs, stability_measures(matches), matches, strict=True)
+    return [_model(pool, *each) for each in every]
+
+
+def _model(
+    pool: Pool,
+    run: RunState,
+    half: np.ndarray,
+    predictions: Predictions,
+    stability: Sequence[Measure],
+    matches: Matches,
+) -> FleetModel:
     declared = [Measure(*item) for item in run.declared["metrics"].items()]
     declared += [] if run.setup.phases[-1].fit else [Measure(STEP, run.kept["step"])]
     return FleetModel(
@@ -62,7 +81,7 @@ def keep(run: RunState, pool: Pool) -> FleetModel:
         half=half,
         member=predictions.member,
         measures=[*accuracy_measures(predictions, **pool.roles), *stability, *declared],
-        notes=[*exposure_notes(run), *notes, *run.declared["notes"]],
+        notes=[*exposure_notes(run), *matches.notes, *run.declared["notes"]],
         history=run.history,
         signals=query(run, predictions.logits),
     )

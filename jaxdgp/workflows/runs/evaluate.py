@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 from jaxdgp.evaluation.accuracy import accuracy_measures
 from jaxdgp.evaluation.leakage import evaluate_leakage
 from jaxdgp.evaluation.networks import network_measures
+from jaxdgp.evaluation.stability import stability_measures
 from jaxdgp.results.curves import Curve
 from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.training.run_state import RunState
 from jaxdgp.training.runtime import hosts
 from jaxdgp.types import Measure, Predictions, References
 from jaxdgp.workflows.runs.notes import exposure_notes, setting_notes
-from jaxdgp.workflows.runs.outputs import measure_stability, predict_all
+from jaxdgp.workflows.runs.outputs import matches_of, predict_all
 from jaxdgp.workflows.runs.queries import query
 from jaxdgp.workflows.runs.references import references_in_memory
 from jaxdgp.workflows.runs.sensitivity import sensitivity_measures
@@ -47,7 +48,8 @@ def evaluate(
         "target_objects": dataset.target_objects,
     }
     predictions = predict_all(run)
-    stability, notes = measure_stability(run, predictions)
+    matches = matches_of(run, predictions)
+    (stability,), notes = stability_measures([matches]), matches.notes
     declared = [Measure(*item) for item in run.declared["metrics"].items()]
     measures = [*accuracy_measures(predictions, **roles), *stability, *declared]
     notes = [*dataset.notes, *exposure_notes(run), *notes, *run.declared["notes"]]

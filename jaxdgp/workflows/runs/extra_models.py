@@ -36,15 +36,14 @@ def train_and_keep(
     savers: Mapping[int, UntilDone],
     kind: str,
     title: str,
-    keep: Callable[[int, RunState], None],
+    keep: Callable[[Mapping[int, RunState]], None],
     watch: Watch | None = None,
 ) -> None:
     """Trains numbered models together. All that end well are kept before any failure is raised."""
     group = list(savers.values())
     train_together(group, make_layout(group[0].run.setup, len(group)), title, watch)
-    for index, saver in savers.items():
-        if not saver.run.error:
-            keep(index, saver.run)
+    if ended := {index: saver.run for index, saver in savers.items() if not saver.run.error}:
+        keep(ended)
     for index, saver in savers.items():
         if saver.run.error:
             raise RunFailed(f"Model {index} of the {kind} failed. {saver.run.error}")

@@ -1,38 +1,34 @@
 """From a trained model to predictions, and to the measures that need the model itself."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from jaxdgp.data.transforms.images import augment
 from jaxdgp.errors import RunFailed
-from jaxdgp.evaluation.stability import stability_measures
+from jaxdgp.evaluation.stability import Matches, find_matches
 from jaxdgp.models.frozen.extractor import View
 from jaxdgp.models.frozen.features import features_of
+from jaxdgp.models.nn.classifier import is_small
 from jaxdgp.results.metrics import THRESHOLD
 from jaxdgp.training.predictor import get_predictor, predict
 from jaxdgp.training.run_state import RunState
-from jaxdgp.types import TARGET_SPLITS, Measure, Predictions
+from jaxdgp.types import TARGET_SPLITS, Predictions
 
 # Each view of an image is one more pass of the frozen backbone.
 _FROZEN_VIEWS = 300
 _COLUMNS = ("logits", "labels", "member", "domains", "splits", "groups")
 
 
-def _logits(run: RunState, rows: np.ndarray, augmented: bool = False) -> np.ndarray:
-    logits = predict(run.setup, run.kept_variables, rows, augmented=augmented)
+def _checked(logits: np.ndarray) -> np.ndarray:
     if not np.isfinite(logits).all():
         raise RunFailed(
             "The kept model gives NaN or infinite outputs for some rows. "
             "Look for extreme values in the data, or lower optim.learning_rate."
         )
     return logits
-
-
-def all_logits(run: RunState) -> np.ndarray:
-    """The kept model's logits for every row of the dataset."""
-    return _logits(run, np.arange(len(run.setup.dataset.labels)))
 
 
 def members(run: RunState) -> np.ndarray:
@@ -43,9 +39,25 @@ def members(run: RunState) -> np.ndarray:
 
 
 def predict_all(run: RunState) -> Predictions:
+    """The kept model's outputs for every row of the dataset."""
+    return predict_together([run])[0]
+
+
+def predict_together(runs: Sequence[RunState]) -> list[Predictions]:
+    """`predict_all`, of runs that differ only in their rows and seeds. Small ones share a pass."""
+    setup = runs[0].setup
+    rows = np.arange(len(setup.dataset.labels))
+    if len(runs) > 1 and is_small(setup.model) and not setup.encodes:
+        logits = list(predict(setup, [run.kept_variables for run in runs], rows).swapaxes(0, 1))
+    else:
+        logits = [predict(run.setup, run.kept_variables, rows) for run in runs]
+    return [_predictions(run, each) for run, each in zip(runs, logits, strict=True)]
+
+
+def _predictions(run: RunState, logits: np.ndarray) -> Predictions:
     dataset = run.setup.dataset
     return Predictions(
-        logits=all_logits(run),
+        logits=_checked(np.ascontiguousarray(logits)),
         labels=dataset.labels,
         member=members(run),
         class_names=dataset.class_names,
@@ -59,10 +71,11 @@ def predict_all(run: RunState) -> Predictions:
     )
 
 
-def measure_stability(run: RunState, predictions: Predictions) -> tuple[list[Measure], list[str]]:
+def matches_of(run: RunState, predictions: Predictions) -> Matches:
+    """What the run's mean rank compares."""
     setup = run.setup
     if setup.config.attacks.mean_rank is False:
-        return [], []
+        return Matches(predictions, [], [])
     data, notes = setup.original, []
     rows = np.arange(len(data.labels))
     if setup.extractor and data.objects is None:
@@ -75,21 +88,21 @@ def measure_stability(run: RunState, predictions: Predictions) -> tuple[list[Mea
         columns = {name: getattr(predictions, name) for name in _COLUMNS}
         taken: dict[str, Any] = {k: v if v is None else v[rows] for k, v in columns.items()}
         predictions = Predictions(class_names=data.class_names, **taken)
-    measures, own = stability_measures(
+    found = find_matches(
         predictions,
         sources=data.sources,
         targets=data.targets,
         target_objects=data.target_objects,
         augmented_logits=None if data.image is None else lambda at: _view_logits(run, rows[at]),
     )
-    return measures, own + notes
+    return found._replace(notes=found.notes + notes)
 
 
 def _view_logits(run: RunState, rows: np.ndarray) -> np.ndarray:
     """The logits of one random crop of each image."""
     setup, image = run.setup, run.setup.original.image
     if setup.extractor is None or image is None:
-        return _logits(run, rows, augmented=True)
+        return _checked(predict(setup, run.kept_variables, rows, augmented=True))
     view = View("crop", 0, functools.partial(augment, flip=image.flip))
     features = features_of(setup.original, setup.extractor, rows, view)
     predictor = get_predictor(setup.model_config, setup.spec)

@@ -3,7 +3,6 @@
 import functools
 import itertools
 
-import jax
 import numpy as np
 
 from jaxdgp.attacks.core.arrays import Array, namespace
@@ -13,6 +12,7 @@ from jaxdgp.errors import InputError
 from jaxdgp.evaluation.panels import FEWEST_MODELS
 from jaxdgp.models.frozen.extractor import View
 from jaxdgp.models.frozen.features import features_of
+from jaxdgp.models.nn.classifier import is_linear
 from jaxdgp.training.predictor import get_predictor, predict
 from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.training.run_state import RunState
@@ -27,7 +27,8 @@ def queries(setup: RunSetup) -> dict[str, str]:
     attacks, asked = setup.config.attacks, {}
     if count := len(_views(setup)):
         asked["views"] = f"views_{count}"
-    if _is_linear(setup) if attacks.weights is None else attacks.weights:
+    wanted = attacks.weights
+    if is_linear(setup.model, setup.model_config, setup.spec) if wanted is None else wanted:
         asked["weights"] = "weights"
     return asked
 
@@ -62,12 +63,6 @@ def query(run: RunState, logits: np.ndarray) -> dict[str, np.ndarray]:
     for name, each in found.items():
         signals[name][:, rows] = each
     return signals
-
-
-def _is_linear(setup: RunSetup) -> bool:
-    example = np.zeros((1, *setup.spec.input_shape), np.float32)
-    shapes = jax.eval_shape(lambda: setup.model.init(jax.random.key(0), example, False))
-    return set(shapes["params"]) == {"head"}
 
 
 def _views(setup: RunSetup) -> list[tuple[tuple[int, ...], bool]]:

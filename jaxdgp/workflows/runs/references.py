@@ -1,5 +1,7 @@
 """A run's reference models: the same run, on other halves of the sources."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from jaxdgp.config.attacks import USUAL_REFERENCES
@@ -13,9 +15,9 @@ from jaxdgp.training.layout import groups_of
 from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.training.run_state import RunState
 from jaxdgp.training.runtime import hosts
-from jaxdgp.types import References
+from jaxdgp.types import Predictions, References
 from jaxdgp.workflows.runs.extra_models import UntilDone, is_whole, store, train_and_keep
-from jaxdgp.workflows.runs.outputs import all_logits, members
+from jaxdgp.workflows.runs.outputs import predict_all, predict_together
 from jaxdgp.workflows.runs.queries import queries, query
 
 
@@ -37,7 +39,7 @@ def reference_setups(setup: RunSetup) -> list[RunSetup]:
     halves = reference_members(setup.original, count, setup.seed)
     seeds = np.random.SeedSequence([setup.seed, 1]).generate_state(count) >> 1
     return [
-        setup.on_rows(np.flatnonzero(half), int(seed))
+        setup.on_rows(np.flatnonzero(half), int(seed), np.flatnonzero(halves.any(0)))
         for half, seed in zip(halves, seeds, strict=True)
     ]
 
@@ -45,7 +47,7 @@ def reference_setups(setup: RunSetup) -> list[RunSetup]:
 def references_in_memory(setup: RunSetup) -> References | None:
     """Trains them with no folder."""
     runs = fit_all(reference_setups(setup), "A reference model")
-    return stack_references([_arrays(run) for run in runs], queries(setup))
+    return stack_references([_arrays(run, predict_all(run)) for run in runs], queries(setup))
 
 
 def references_in_folder(
@@ -57,15 +59,20 @@ def references_in_folder(
     missing = hosts.from_leader(
         lambda: [n for n, path in enumerate(paths) if not is_whole(folder, path, asked.values())]
     )
+
+    def keep(runs: Mapping[int, RunState]) -> None:
+        for n, outputs in zip(runs, predict_together([*runs.values()]), strict=True):
+            store(paths[n], _arrays(runs[n], outputs))
+
     for group in groups_of([setups[index] for index in missing]):
         own = [setups.index(each) for each in group]
         savers = {n: UntilDone(setups[n], paths[n].with_suffix(""), lock) for n in own}
         title = f"reference model {own[0] + 1} of {len(setups)}"
-        train_and_keep(savers, "references", title, lambda n, run: store(paths[n], _arrays(run)))
+        train_and_keep(savers, "references", title, keep)
     return read_references(folder, len(setups), asked) if hosts.is_leader() else None
 
 
-def _arrays(run: RunState) -> dict[str, np.ndarray]:
-    logits, asked = all_logits(run), queries(run.setup)
+def _arrays(run: RunState, outputs: Predictions) -> dict[str, np.ndarray]:
+    logits, asked = outputs.logits, queries(run.setup)
     signals = {asked[name]: each for name, each in query(run, logits).items()}
-    return {"logits": logits, "member": members(run), **signals}
+    return {"logits": logits, "member": outputs.member, **signals}

@@ -137,12 +137,13 @@ def work(jobs: Sequence[Job], what: str) -> dict[str, str]:
         while jobs:
             busy, worked = [], False
             for job, status, error, _ in (execute_fleets if jobs[0].fleet else execute)(jobs):
-                if status == "busy":
-                    busy.append(job)
-                    continue
+                # A busy run is another worker's to end, and so no longer ahead of this one.
                 if job.name in left:
                     left.remove(job.name)
                     advance(1)
+                if status == "busy":
+                    busy.append(job)
+                    continue
                 if status == "failed":
                     errors[job.name] = str(error)
                     _LOG.warning("%s failed, and the study goes on: %s", job.name, error)

@@ -1,6 +1,7 @@
 """One of `run_workers`' processes, whose arguments are ``FOLDER I N CORE WORKERS``."""
 
 import dataclasses
+import gc
 import os
 import signal
 import sys
@@ -17,6 +18,7 @@ def _end_with_the_study() -> None:
 
 def main(folder: str, index: str, count: str, core: str, workers: str) -> None:
     cores.take_one(int(core))
+    gc.set_threshold(50_000)  # As the command does.
     threading.Thread(target=_end_with_the_study, daemon=True).start()
     # As in the command, no file in the current folder may stand in for an installed package.
     sys.path.append("")
