@@ -48,7 +48,7 @@ def progress(
         leave=False,
         unit_scale=unit == "B",
         disable=not shown,
-        bar_format=total and "{l_bar}{bar}| {n_fmt}/{total_fmt} [{elapsed}{postfix}]" or None,
+        bar_format="{l_bar}{bar}| {n_fmt}/{total_fmt} [{elapsed}{postfix}]" if total else None,
     ) as bar:
         yield advance
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -75,7 +75,7 @@ class Update:
         # The rest get their gradient as their update, and that is zero.
         return optax.masked(optimiser, self._trained)
 
-    def start(self, params: dict[str, Any], numbers: Numbers) -> Any:
+    def start(self, params: dict[str, Any], numbers: Mapping[str, Any]) -> Any:
         """The optimiser's state before the first step. Our own optimisers start from zeros."""
         if self.phase.optimizer:
             return self._start(params, numbers)

@@ -19,7 +19,7 @@ from jaxdgp.models.nn.cpu.rows import materialise
 
 KEY_WORDS = 4
 _ROTATIONS = ((10, 26), (11, 21), (13, 27), (23, 5), (6, 20), (17, 11), (25, 10), (18, 20))
-_SINE = np.float32([1 / 362880, -1 / 5040, 1 / 120, -1 / 6, 1])
+_SINE = np.array([1 / 362880, -1 / 5040, 1 / 120, -1 / 6, 1], np.float32)
 _PARITY, _ZERO, _ONE = np.uint32(0x1BD11BDA), np.uint32(0), np.uint32(1)
 
 

@@ -98,7 +98,7 @@ def fetch_joined(tree: Any) -> Any:
     leaves, structure = jax.tree.flatten(tree)
     flat = fetch(in_order(_replicating(_joined, leaves[0].sharding.mesh)(leaves)))
     parts = np.split(flat, np.cumsum([leaf.size for leaf in leaves])[:-1])
-    return structure.unflatten(map(np.reshape, parts, (leaf.shape for leaf in leaves)))
+    return jax.tree.unflatten(structure, map(np.reshape, parts, (leaf.shape for leaf in leaves)))
 
 
 def _joined(arrays: Any) -> jax.Array:
