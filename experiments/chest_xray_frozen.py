@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 from jaxdgp.extend import study_config
 
 _PAPER = ("erm", "random_match", "irm", "csd", "matchdg")
-_OTHERS = ("coral", "sd", "logistic", "lda", "dp_lda", "dp_sgd")
+_OTHERS = ("logistic", "lda", "dp_lda", "dp_sgd")
 
 
 def get_config() -> ConfigDict:
