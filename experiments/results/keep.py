@@ -44,8 +44,8 @@ _OF_FLEETS = re.compile(
 )
 # The claims are judged seed by seed.
 _BY_SEED = re.compile(
-    r"accuracy/ood(_permuted)?|match/mean_rank|mi/(ood|iid)/loss/accuracy|ai/\w+/logit_accuracy"
-    r"|mi/iid/lira/auc"
+    r"accuracy/ood(_permuted)?|match/mean_rank|mi/(ood|shift|iid)/loss/accuracy"
+    r"|ai/\w+/logit_accuracy|mi/iid/lira/auc"
 )
 _FOUND = leakage("iid", "best", "tpr@0.01")
 _LEAKS = (_FOUND, leakage("iid", "best_rounded", "tpr@0.01"), leakage("iid", "best", "auc"))

@@ -7,9 +7,10 @@ from jaxdgp.results.metrics import Metric
 
 OOD, IID, RANK = map(Metric, ("mi/ood/loss/accuracy", "mi/iid/loss/accuracy", "match/mean_rank"))
 METHODS = ("erm", "random_match", "irm", "csd", "matchdg", "perfect_match")
-# A world in which the paper is right on its own contrast, and exactly wrong on `iid`.
+# A world in which the paper is right on `ood` and `shift`, and exactly wrong on `iid`.
 WORLD = {
     OOD: (0.75, 0.80, 0.72, 0.62, 0.59, 0.55),
+    "mi/shift/loss/accuracy": (0.73, 0.78, 0.70, 0.60, 0.57, 0.53),
     IID: (0.55, 0.51, 0.57, 0.66, 0.68, 0.71),
     RANK: (75.0, 85.0, 68.0, 32.0, 26.0, 20.0),
     "accuracy/ood": (0.80, 0.90, 0.82, 0.88, 0.84, 0.86),
@@ -33,14 +34,21 @@ def outcomes(study):
 
 
 def test_claims_can_hold_on_one_contrast_and_fail_on_the_other(make_study):
-    assert outcomes(study_of(make_study, WORLD)) == [(HOLDS, FAILS)] * 4 + [(HOLDS,)] * 2
+    assert outcomes(study_of(make_study, WORLD)) == [(HOLDS, HOLDS, FAILS)] * 4 + [(HOLDS,)] * 2
 
 
 def test_lira_gets_a_verdict_of_its_own(make_study):
     study = study_of(make_study, WORLD | {"mi/iid/lira/auc": WORLD[OOD]})
-    assert outcomes(study)[:4] == [(HOLDS, FAILS, HOLDS)] * 4
+    assert outcomes(study)[:4] == [(HOLDS, HOLDS, FAILS, HOLDS)] * 4
     table = verdict_table(claims.judge(claims.contenders(study.means)))
     assert (table.header[-1], table.cells[0][-1].value) == ("On iid, by LiRA", HOLDS)
+
+
+def test_the_shift_alone_gets_a_verdict_of_its_own(make_study):
+    study = study_of(make_study, WORLD | {"mi/shift/loss/accuracy": WORLD[IID]})
+    table = verdict_table(claims.judge(claims.contenders(study.means)))
+    assert table.header[1:] == ["As in the paper", "On shift", "On iid"]
+    assert [cell.value for cell in table.cells[0][1:]] == [HOLDS, FAILS, FAILS]
 
 
 def test_attribute_claims_can_fail(make_study):
@@ -51,7 +59,7 @@ def test_attribute_claims_can_fail(make_study):
 @pytest.mark.parametrize(("world", "seeds"), [(WORLD, 1), ({m: [0.6] * 6 for m in WORLD}, 3)])
 def test_one_seed_or_pure_noise_gives_no_verdict(make_study, world, seeds):
     found = outcomes(study_of(make_study, world, seeds=seeds, noise=0.03))
-    assert found == [(NOISY, NOISY)] * 4 + [(NOISY,)] * 2
+    assert found == [(NOISY, NOISY, NOISY)] * 4 + [(NOISY,)] * 2
 
 
 def test_marks_split_at_the_midpoint(make_study):
@@ -78,7 +86,7 @@ def test_a_claim_about_an_absent_method_is_left_out(make_study):
 
 def test_where_all_methods_leak_the_same_no_claim_about_leakage_holds(make_study):
     study = study_of(make_study, WORLD | {IID: [0.5] * 6}, noise=0.0002)
-    assert outcomes(study)[:4] == [(HOLDS, FAILS)] * 4
+    assert outcomes(study)[:4] == [(HOLDS, HOLDS, FAILS)] * 4
 
 
 def test_an_order_that_every_seed_repeats_is_no_proof_where_the_records_could_explain_it(

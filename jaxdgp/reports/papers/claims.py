@@ -25,7 +25,8 @@ from jaxdgp.results.statistics.verdicts import LEVEL, judge_alone
 
 HOLDS, FAILS, NOISY = "holds", "does not hold", "too noisy to say"
 # The measures of leakage on which a claim is judged, in turn.
-LEAKAGES = {"ood": leakage("ood"), "iid": leakage("iid"), "lira": leakage("iid", "lira", "auc")}
+LEAKAGES = {name: leakage(name) for name in ("ood", "shift", "iid")}
+LEAKAGES["lira"] = leakage("iid", "lira", "auc")
 
 _COMPARED = ("erm", "random_match", "irm", "csd", "matchdg")
 # The paper uses Hybrid where the data has no perfect matches, and gives the two one column.

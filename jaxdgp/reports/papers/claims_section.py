@@ -11,6 +11,7 @@ from jaxdgp.results.metrics import ACCURACY, RANK, leakage
 from jaxdgp.results.study import StudyResults
 
 _SIGNS = {True: "\N{BLACK CIRCLE}", False: "\N{WHITE CIRCLE}"}
+_CONTROLS = {"shift": "On shift", "iid": "On iid", "lira": "On iid, by LiRA"}
 # A title, the metric, its good direction, and the row of the paper's table.
 _ROWS = (
     ("Stable features", RANK, -1, "stable"),
@@ -34,9 +35,9 @@ def claims_section(study: StudyResults) -> Section | None:
         [
             "Mahajan, Tople and Sharma ask whether stable features bring privacy. Their claims are "
             f"judged here among {text.listing(names.labels(means).values())}: on their own "
-            "contrast, `ood`, and then on `iid`, which has no shift. A verdict is about this "
-            "study's data and model, and rests on the paired differences of `comparisons.csv`. "
-            "Each is corrected for the comparisons behind it.",
+            "contrast, `ood`; on `shift`, which has no members; and on `iid`, which has no shift. "
+            "A verdict is about this study's data and model, and rests on the paired differences "
+            "of `comparisons.csv`. Each is corrected for the comparisons behind it.",
             verdict_table(judged),
             Details("The rules", [Bullets([f"{c.statement}. {c.rule}" for c in judged])]),
             marks_table(means, found[0] if found else {}),
@@ -50,9 +51,11 @@ def verdict_table(judged: list[claims.Claim]) -> ReportTable:
             return Cell(text.MISSING)
         return Cell(verdict.outcome, f"({verdict.evidence})", verdict.outcome != claims.NOISY)
 
-    controls = {"iid": "On iid"}
-    if any("lira" in claim.verdicts for claim in judged):
-        controls["lira"] = "On iid, by LiRA"
+    controls = {
+        name: title
+        for name, title in _CONTROLS.items()
+        if name == "iid" or any(name in claim.verdicts for claim in judged)
+    }
     rows = [
         [
             c.statement,
