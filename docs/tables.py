@@ -25,7 +25,16 @@ from jaxdgp.reports.render.tables import Cell, ReportTable, to_markdown
 from jaxdgp.reports.study import tables as study_tables
 from jaxdgp.reports.study import target_tables
 from jaxdgp.results.means import Candidate, Means
-from jaxdgp.results.metrics import ACCURACY, HOLDOUT, RANK, Metric, leakage, on_split
+from jaxdgp.results.metrics import (
+    ACCURACY,
+    HOLDOUT,
+    LOGIT_ACCURACY,
+    RANK,
+    Metric,
+    inference,
+    leakage,
+    on_split,
+)
 from jaxdgp.results.rows import MEAN_TARGET, read_results, read_summary
 from jaxdgp.storage import files
 
@@ -276,6 +285,26 @@ def tuned(study: str) -> str:
     return _table(["Selected for the target", *values.columns], rows)
 
 
+def xrays(study: str) -> str:
+    """Our means, and in brackets the paper's for its own hospitals."""
+    (paper,) = (each for each in load_published()["settings"] if each["dataset"] == "chest_xray")
+    theirs = {
+        (method, column["metric"]): f" ({value})"
+        for column in paper["values"]
+        for method, value in zip(paper["methods"], column["row"], strict=True)
+    }
+    means = _means(study)
+    columns = {ACCURACY: "Target accuracy", **_ATTACKS, _FOUND: "Found", RANK: "Mean rank"}
+    columns[inference("domain", LOGIT_ACCURACY)] = "Domain inference"
+
+    def show(key: Candidate, metric: Metric) -> str:
+        ours = flagged_cell(means.estimates[key], metric).value
+        return ours + theirs.get((key.method, metric.name), "")
+
+    rows = ([label, *(show(key, m) for m in columns)] for key, label in names.labels(means).items())
+    return _table(["Method", *columns.values()], rows)
+
+
 def _by_outcome(study: str, columns: Mapping[str, tuple[str, str, Metric]]) -> str:
     """A column is a method, the end of its variant's name, and a metric."""
     means, rows = _means(study), []
@@ -311,7 +340,7 @@ KINDS = {
     for each in (
         *(command, summary, published, verdicts, ablation, left_out, attacked, private),
         *(networks, contrasts, fleet, fleet_verdicts, fleet_marks, against_erm, tuned),
-        *(answer, answer_rounded, other_attackers, correlations, unsettled),
+        *(answer, answer_rounded, other_attackers, correlations, unsettled, xrays),
     )
 }
 

@@ -165,7 +165,7 @@ def test_commands_and_snippets_run(page, capsys, request):
         if name := re.match(r"# (\w+\.py)\n", snippet):
             Path(name[1]).write_text(snippet)
     for words in commands_of(page):
-        if "pacs" in " ".join(words):  # These need its images, and real weights.
+        if re.search("pacs|chest_xray", " ".join(words)):  # These need images, and real weights.
             continue
         words += smaller(words, capsys)
         capsys.readouterr()

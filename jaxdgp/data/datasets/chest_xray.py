@@ -203,7 +203,7 @@ def _on_disk(
         raise InputError(
             f"Chest X-rays are missing from {root}. They need registration, so jaxdgp never "
             f"downloads them.{''.join(lacking)}\nUnpack each set into a folder of its own there, "
-            "or set data.path. --config=pneumonia_sites is a stand-in that needs no registration."
+            "or set data.path. --config=chest_xray_open needs no registration."
         )
     return listings, paths, list(map(warn_once, notes))
 
