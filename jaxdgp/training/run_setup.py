@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -74,8 +74,9 @@ class RunSetup:
       config: as given, but for the keys that the method works out from the rows.
       encodes: whether the method fits an encoding of its own, which `encoded` then applies.
       rows: the dataset's rows to train on. By default, the sources' training split.
+      siblings: the seeds of the setups that `on_halves` made with it.
       pool: the rows that the devices hold for it: its own, or all that its siblings train on.
-      on_devices: what it keeps there, shared with the setups that `on_rows` makes.
+      on_devices: what it keeps there, which its siblings share.
       seed: of the weights and the order of the data. By default, the config's.
       is_rare: whether the outcome is so rare that accuracy says little.
       augments: whether training makes random views of the images.
@@ -96,6 +97,7 @@ class RunSetup:
         self._given, self.original = config, dataset
         self.rows = dataset.training_rows() if rows is None else rows
         self.pool, self.on_devices = np.unique(self.rows), dict[str, tuple[Any, Any]]()
+        self.siblings: tuple[int, ...] = ()
         self.seed: int = config.seed if seed is None else seed
         method = registry.load("method", config.method.name)
         wrapped = config.train.augment != "none" and not hasattr(method, "model")
@@ -161,13 +163,23 @@ class RunSetup:
             other.dataset = self._with_features(np.random.default_rng(0).random(shape, np.float32))
         return other
 
-    def on_rows(
-        self, rows: np.ndarray, seed: int | None = None, pool: np.ndarray | None = None
-    ) -> "RunSetup":
-        """The same run, trained on other rows of its dataset. A ``pool`` is sorted."""
+    def on_halves(
+        self, halves: np.ndarray, seeds: Sequence[int], pool: np.ndarray
+    ) -> list["RunSetup"]:
+        """The same run on each of ``[models, rows]`` parts of the rows that ``pool`` marks."""
+        rows = np.flatnonzero(pool)
+        others = [
+            self.on_rows(*each) for each in zip(map(np.flatnonzero, halves), seeds, strict=True)
+        ]
+        for other in others:
+            other.siblings = tuple(seeds)
+            if not self.encodes:
+                other.pool, other.on_devices = rows, self.on_devices
+        return others
+
+    def on_rows(self, rows: np.ndarray, seed: int | None = None) -> "RunSetup":
+        """The same run, trained on other rows of its dataset."""
         other = RunSetup(self._given, self.original, rows, seed)
-        if pool is not None and not self.encodes:
-            other.pool, other.on_devices = pool, self.on_devices
         if self.extractor and "dataset" in vars(self):
             other.dataset = self.dataset
         return other

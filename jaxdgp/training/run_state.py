@@ -31,6 +31,12 @@ from jaxdgp.types import VAL
 _WEIGHTS, _TABLE, _ORDER = range(3)
 
 
+@functools.lru_cache(maxsize=4096)
+def _seeds(seed: int, phase: int) -> list[int]:
+    """Of the model's first weights, and of the method's."""
+    return np.random.SeedSequence([seed, phase, 0, _WEIGHTS, 1]).generate_state(2).tolist()
+
+
 class RunState:
     """Holds no iterator: the order of the data is a function of the seed, epoch and table.
 
@@ -88,17 +94,13 @@ class RunState:
         seed = self._secret if secret else self.setup.seed
         return np.random.default_rng([seed, self.phase, epoch, purpose, 1])
 
-    def _seeds(self) -> list[int]:
-        """The model's and the method's."""
-        entropy = np.random.SeedSequence([self.setup.seed, self.phase, 0, _WEIGHTS, 1])
-        return entropy.generate_state(2).tolist()
-
     def _start(
         self, previous: Any, make: Callable[[Start], Initial] | None
     ) -> tuple[dict[str, Any], Initial]:
         """A new model's variables, as the phase's ``init`` or ``fit`` leaves them."""
         setup = self.setup
-        variables = init_variables(setup.model, setup.model_config, setup.spec, self._seeds()[0])
+        own, *siblings = (_seeds(each, self.phase)[0] for each in (setup.seed, *setup.siblings))
+        variables = init_variables(setup.model, setup.model_config, setup.spec, own, (*siblings,))
         initial = make(self._offer(variables, previous)) if make else Initial()
         if initial.model_params is not None:
             variables["params"] = initial.model_params
@@ -116,7 +118,7 @@ class RunState:
         return Start(
             model_params=variables["params"],
             previous_params=previous and previous["params"],
-            key=jax.random.key(np.uint32(self._seeds()[1])),
+            key=jax.random.key(np.uint32(_seeds(setup.seed, self.phase)[1])),
             secret=int.from_bytes(self._rng(_WEIGHTS, self.step, secret=True).bytes(16)),
             sources=setup.sources,
             inputs=lambda: setup.dataset.take(setup.rows),

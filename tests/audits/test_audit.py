@@ -189,7 +189,7 @@ def spoilt(array, index, value):
             "2 classes",
         ),
         ({"attacks": {"sise": 5}}, "attacks.size"),
-        ({"attacks": {"reference_models": 2}}, "only a run"),
+        ({"attacks": {"reference_models": 2}}, "is for a run"),
         ({"seed": -1}, "seed"),
     ],
 )

@@ -21,8 +21,8 @@ METRICS = (AUC, FOUND, "mi/iid/loss/auc", "accuracy/holdout")
 @pytest.fixture(autouse=True)
 def _only_curves(monkeypatch):
     """Cuts and bounds on epsilon would take half of the time, and no verdict here reads them."""
-    for name in ("decision_measures", "epsilon_measures"):
-        monkeypatch.setattr(f"jaxdgp.evaluation.fleets.attack.{name}", lambda *_: [])
+    monkeypatch.setattr("jaxdgp.evaluation.engine.decision_measures", lambda *_: {})
+    monkeypatch.setattr("jaxdgp.evaluation.target.Target.epsilon_measures", lambda *_: [])
 
 
 def most_alarms(trials):

@@ -150,12 +150,18 @@ def _check_fit(model: Classifier, shape: tuple[int, ...], file: Path, version: i
 
 
 def init_variables(
-    model: Classifier, config: ConfigDict, spec: DataSpec, seed: int
+    model: Classifier, config: ConfigDict, spec: DataSpec, seed: int, siblings: tuple[int, ...] = ()
 ) -> dict[str, Any]:
-    """A new model's ``params``, and any ``batch_stats`` and ``constants``; pretrained if asked."""
-    if _is_plain(model, config):
-        rng, recipes = np.random.default_rng(seed), _recipes(model, spec.input_shape)
-        variables = jax.tree.map(lambda r: r.draw(rng, r.value.shape), recipes, is_leaf=_is_recipe)
+    """A new model's ``params``, and any ``batch_stats`` and ``constants``; pretrained if asked.
+
+    ``siblings`` are the seeds of all models that start with it. They change no weight.
+    """
+    if recipes := _recipes(model, spec.input_shape) if _is_plain(model, config) else None:
+        leaves, structure = jax.tree.flatten(recipes, _is_recipe)
+        seeds = _seeds_of_parameters(model, spec.input_shape, siblings or (seed,))[seed]
+        rngs = map(np.random.default_rng, seeds)
+        drawn = [each.draw(rng, each.value.shape) for each, rng in zip(leaves, rngs, strict=True)]
+        variables = jax.tree.unflatten(structure, drawn)
     else:
         example = jax.ShapeDtypeStruct((1, *spec.input_shape), jnp.float32)
         variables = dict(model.lazy_init(jax.random.key(np.uint32(seed)), example, False))
@@ -167,7 +173,7 @@ def init_variables(
             "With model.freeze=norm and no model.pretrained, batch norm keeps the statistics that "
             "it starts with. To train from random weights, set model.freeze=none."
         )
-    return variables
+    return variables if recipes else jax.device_put(variables)
 
 
 def _is_plain(model: Classifier, config: ConfigDict) -> bool:
@@ -177,8 +183,28 @@ def _is_plain(model: Classifier, config: ConfigDict) -> bool:
 
 @functools.lru_cache(maxsize=8)
 def _recipes(model: Classifier, shape: tuple[int, ...]) -> Any:
+    """Its variables, if all are drawn by our initialisers."""
     with initialisers.as_recipes():
-        return _shapes(model, shape)
+        found = _shapes(model, shape)
+    return found if all(map(_is_recipe, jax.tree.leaves(found, _is_recipe))) else None
+
+
+@functools.lru_cache(maxsize=8)
+def _seeds_of_parameters(
+    model: Classifier, shape: tuple[int, ...], seeds: tuple[int, ...]
+) -> dict[int, np.ndarray]:
+    found = _derive_seeds(model, shape, np.resize(np.array(seeds, "u4"), -(-len(seeds) // 64) * 64))
+    return dict(zip(seeds, np.asarray(found), strict=False))
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _derive_seeds(model: Classifier, shape: tuple[int, ...], seeds: Array) -> Array:
+    def of_model(seed: Array) -> Array:
+        with initialisers.as_recipes():
+            found = model.init(jax.random.key(seed), jnp.zeros((1, *shape)), False)
+        return jnp.stack([each.seed for each in jax.tree.leaves(found, _is_recipe)])
+
+    return jax.vmap(of_model)(seeds)
 
 
 def _is_recipe(leaf: Any) -> bool:
@@ -187,8 +213,8 @@ def _is_recipe(leaf: Any) -> bool:
 
 def is_linear(model: Classifier, config: ConfigDict, spec: DataSpec) -> bool:
     """Whether the head is its only layer."""
-    shapes = (_recipes if _is_plain(model, config) else _shapes)(model, spec.input_shape)
-    return set(shapes["params"]) == {"head"}
+    recipes = _is_plain(model, config) and _recipes(model, spec.input_shape)
+    return set((recipes or _shapes(model, spec.input_shape))["params"]) == {"head"}
 
 
 def is_small(model: Classifier) -> bool:

@@ -25,6 +25,7 @@ _AS_RECIPES = contextvars.ContextVar("as_recipes", default=False)
 class Recipe(meta.Partitioned):
     """A parameter that says how it is drawn. Flax hands a layer the plain ``value``."""
 
+    seed: Any = None
     draw: Draw = struct.field(pytree_node=False, default=None)
 
 
@@ -59,9 +60,9 @@ def _on_host(draw: Draw) -> Initialiser:
         def seeded(seed: ArrayLike) -> np.ndarray:
             return draw(np.random.default_rng(np.asarray(seed)), shape)
 
-        if _AS_RECIPES.get():
-            return Recipe(jax.numpy.zeros(shape), (None,) * len(shape), draw=draw)
         seed = jax.random.key_data(key)
+        if _AS_RECIPES.get():
+            return Recipe(jax.numpy.zeros(shape), (None,) * len(shape), seed=seed, draw=draw)
         if not isinstance(seed, jax.core.Tracer):
             return seeded(seed)
         result = jax.ShapeDtypeStruct(shape, np.float32)

@@ -86,7 +86,7 @@ def fetch(tree: Any) -> Any:
     """Whole copies on this host, which a later donation cannot touch. Every host must call it."""
 
     def one(array: Any) -> np.ndarray:
-        if array.is_fully_addressable or array.is_fully_replicated:
+        if isinstance(array, np.ndarray) or array.is_fully_addressable or array.is_fully_replicated:
             return np.array(array)
         return np.array(in_order(_replicating(_unchanged, array.sharding.mesh)(array)))
 

@@ -38,10 +38,7 @@ def reference_setups(setup: RunSetup) -> list[RunSetup]:
         return []
     halves = reference_members(setup.original, count, setup.seed)
     seeds = np.random.SeedSequence([setup.seed, 1]).generate_state(count) >> 1
-    return [
-        setup.on_rows(np.flatnonzero(half), int(seed), np.flatnonzero(halves.any(0)))
-        for half, seed in zip(halves, seeds, strict=True)
-    ]
+    return setup.on_halves(halves, seeds.tolist(), halves.any(0))
 
 
 def references_in_memory(setup: RunSetup) -> References | None:

@@ -218,13 +218,14 @@ def _sort(values: Mapping[str, Any]) -> tuple[dict[str, Any], ...]:
 def _set_study_keys(
     config: ConfigDict, values: Mapping[str, Any], variants: Mapping[str, Mapping[str, Any]]
 ) -> None:
+    known = flatten(_defaults())
     for key, value in values.items():
         if key == "variants":
             config.variants = _variants(value)
             continue
         if key.startswith("per_method"):
             raise InputError(f"{key} is not a key. Write per_method.NAME.KEY=VALUE.")
-        if key not in flatten(_defaults()):
+        if key not in known:
             raise unknown_key(key, config)
         if key in _ASSIGNMENTS and isinstance(value, str) and not value.startswith(("(", "[")):
             value = (value,) if value else ()

@@ -1,6 +1,7 @@
 """The ``run`` and ``per_method`` sections of a study, and the run configs that they make."""
 
 import contextlib
+import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -51,19 +52,28 @@ def shared_section(config: ConfigDict) -> ConfigDict:
 
 def own_settings(base: str, method: str) -> dict[str, Any]:
     """What the run config ``base`` sets for one method: its options, and all else that differs."""
+    # A user's file can change while a program runs. Our own are read once.
+    is_ours = not registry.is_users(base) and not registry.is_users(method)
+    return dict((_remembered_settings if is_ours else _own_settings)(base, method))
+
+
+def _own_settings(base: str, method: str) -> dict[str, Any]:
     registry.load("method", method)
     own = usual = get_config(base) if base else None
     if usual is not None and gives(base, usual.method.name):
         own = get_config(f"{base}:{method}")
-    if own is None or own.method.name != method:
+    if own is None or usual is None or own.method.name != method:
         return flatten(section_defaults("method", method), "method.")
-    shared = flatten(shared_section(usual))
+    shared = flatten(usual)
     differing = {
         key: _UNSET if value is None else value
-        for key, value in flatten(shared_section(own)).items()
-        if value != shared.get(key)
+        for key, value in flatten(own).items()
+        if value != shared.get(key) and key != "seed" and not key.startswith("method.")
     }
     return differing | flatten(own.method, "method.")
+
+
+_remembered_settings = functools.cache(_own_settings)
 
 
 def given_settings(section: ConfigDict | Mapping[str, Any]) -> dict[str, Any]:
