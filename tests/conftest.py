@@ -1,6 +1,7 @@
 import os
 import shutil
 import tempfile
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -9,12 +10,22 @@ import pytest
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 
 
+def quick_compilation(level):
+    """Quick tests spend longer compiling than computing. The slow ones compile as users do."""
+    flags = f"--xla_backend_optimization_level={level}"
+    if version("jaxlib").startswith("0.10."):  # Later ones have dropped these.
+        flags += " --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+    return flags
+
+
 def pytest_configure(config):
     """One compilation cache for the session and all its processes, apart from the user's own."""
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         folder = os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp(prefix="jaxdgp-tests-")
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    if config.option.markexpr == "not slow":
+        os.environ.setdefault("XLA_FLAGS", quick_compilation(level=1))
 
 
 @pytest.fixture(scope="session")

@@ -16,6 +16,7 @@ from scipy.stats import rankdata
 import jaxdgp
 from jaxdgp import registry
 from jaxdgp.config.run import resolve
+from tests.conftest import quick_compilation
 
 ROOT = Path(__file__).parents[1]
 # Batch norm makes a model's outputs depend on the whole batch, so it shows sharding mistakes.
@@ -123,6 +124,8 @@ def start_python(*arguments, devices=1):
         "JAX_NUM_CPU_DEVICES": str(devices),
         "PYTHONPATH": str(ROOT),
     }
+    if devices > 1 and "XLA_FLAGS" in environment:  # These compile much, for a few tiny steps.
+        environment["XLA_FLAGS"] = quick_compilation(level=0)
     return subprocess.Popen(
         [sys.executable, *map(str, arguments)],
         env=environment,

@@ -11,6 +11,7 @@ import pytest
 
 from jaxdgp import timing
 from jaxdgp.cli.main import main
+from jaxdgp.config.attacks import USUAL_REFERENCES
 from jaxdgp.config.given import flatten
 from jaxdgp.reports.render import figures
 from jaxdgp.storage.tables import write_columns
@@ -87,6 +88,9 @@ def smaller(words, capsys):
     values = flatten(run)
     if values["train.steps"]:
         del values["train.epochs"]
+    plain = not config.get("fleet") and not config.get("search", {}).get("trials")
+    if values["attacks.reference_models"] is None and values["model.name"] == "mlp" and plain:
+        values["attacks.reference_models"] = USUAL_REFERENCES
     flags = {prefix + k: size for k, size in SMALLEST.items() if (values.get(k) or 0) > size}
     if "run" in config:
         flags |= {"seeds": 0, "variants": "()", "search.trials": min(config["search"]["trials"], 2)}
