@@ -1,3 +1,4 @@
+import functools
 import json
 
 import jax
@@ -83,7 +84,9 @@ def test_the_compiled_attacks_agree_with_numpys_until_a_product_loses_digits(mon
     assert found["error"] < found["tolerance"]
     product = jax.numpy.matmul
     with monkeypatch.context() as patch:
-        patch.setattr(jax.numpy, "matmul", lambda a, b, **_: product(a, b.astype("bfloat16")))
+        # XLA would drop a conversion to bfloat16 and back.
+        short = functools.partial(jax.lax.reduce_precision, exponent_bits=8, mantissa_bits=7)
+        patch.setattr(jax.numpy, "matmul", lambda a, b, **_: product(a, short(b)))
         jax.clear_caches()
         found = studies.attacks_against_numpy()
     jax.clear_caches()
