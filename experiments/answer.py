@@ -28,10 +28,8 @@ _METHODS = {
 _CANARIES = {"pacs_frozen": 50, "diabetes": 250}
 # The options that say how far a method departs from ERM.
 _STRENGTHS = ("penalty_weight", "step_size", "alpha")
-_NOT_SEARCHED = {
-    "irm": ("optim.learning_rate", "optim.weight_decay"),
-    "fishr": ("method.penalty_start_step", "method.decay"),
-}
+_NOT_SEARCHED: tuple[str, ...] = ("optim.learning_rate", "optim.weight_decay")
+_NOT_SEARCHED += ("per_method.fishr.method.penalty_start_step", "per_method.fishr.method.decay")
 
 
 def get_config(argument: str = "rotated_mnist_lenet") -> ConfigDict:
@@ -57,6 +55,9 @@ def _as_search(config: ConfigDict) -> ConfigDict:
     config.run.attacks.steps = 0
     config.search.trials = 3
     keys = sorted({key for keys in own.values() for key in keys})
-    config.search.space = tuple(f"method.{key}=times,0.1,10" for key in keys)
-    config.search.fixed = tuple(key for m in config.methods for key in _NOT_SEARCHED.get(m, ()))
+    # As defaults, these also suit a command that names fewer methods.
+    config.search.default_space = (
+        *(f"method.{key}=times,0.1,10" for key in keys),
+        *(f"{key}=times,1" for key in _NOT_SEARCHED),
+    )
     return config
