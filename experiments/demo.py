@@ -24,6 +24,6 @@ def load(config: ConfigDict) -> Dataset:
 
 def get_config() -> ConfigDict:
     config = study_config("digits", ("erm", "perfect_match", "dp_lda"))
-    config.name, config.fleet, config.snapshots = "demo", 12, 4
+    config.name, config.fleet, config.snapshots = "demo", 8, 4
     config.run.data.name = __file__
     return config
