@@ -35,7 +35,7 @@ def model_setups(setup: RunSetup, seeds: Iterable[int]) -> list[RunSetup]:
     count = max([1, *seeds]) + 1
     halves = reference_members(setup.original, count, setup.config.data.seed)
     starts = np.random.SeedSequence([setup.seed, 2]).generate_state(count) >> 1
-    return setup.on_halves(halves[seeds], starts[seeds].tolist(), halves.any(0))
+    return setup.on_halves(halves[seeds], starts[seeds].tolist(), halves.max(0))
 
 
 def snapshot_steps(steps: int, count: int) -> list[int]:

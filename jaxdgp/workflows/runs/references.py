@@ -38,7 +38,7 @@ def reference_setups(setup: RunSetup) -> list[RunSetup]:
         return []
     halves = reference_members(setup.original, count, setup.seed)
     seeds = np.random.SeedSequence([setup.seed, 1]).generate_state(count) >> 1
-    return setup.on_halves(halves, seeds.tolist(), halves.any(0))
+    return setup.on_halves(halves, seeds.tolist(), halves.max(0))
 
 
 def references_in_memory(setup: RunSetup) -> References | None:
