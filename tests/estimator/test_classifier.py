@@ -144,13 +144,14 @@ def test_an_audit_finds_as_much_in_our_forest_as_in_scikit_learns():
     ],
 )
 def test_every_method_learns(method):
-    images, labels, domains = examples(each=20, shape=(16, 16, 3))
+    each = 300 if method.startswith("dp_") else 20  # The noise would drown 40 patients.
+    images, labels, domains = examples(each=each, shape=(16, 16, 3))
     X, keys = images, {"optim.learning_rate": 0.01, "train.epochs": 15, "model.name": "mlp"}
     if method == "miro":
         keys |= {"model.name": "vit", "model.pretrained": write_dinov2(Path("weights"))}
     elif method != "hybrid":
-        X = images.reshape(120, 4, -1).mean(2)
-    model = Classifier(method, keys).fit(X, labels, domains, groups=np.arange(120) % 40)
+        X = images.reshape(len(images), 4, -1).mean(2)
+    model = Classifier(method, keys).fit(X, labels, domains, groups=np.arange(len(X)) % (2 * each))
     assert model.score(X, labels) > (0.49 if method == "majority" else 0.9)
 
 

@@ -69,7 +69,11 @@ def test_the_frozen_example_trains_a_neck_and_a_head():
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("workdir", "extra"),
-    [("runs/frozen", ("--config.model.freeze=none",)), ("runs/pretrained", ())],
+    [
+        ("runs/frozen", ("--config.model.freeze=none",)),
+        # Until batch norm's statistics fit the data, random weights give all rows one answer.
+        ("runs/pretrained", ("--config.train.steps=20", "--config.train.keep=last")),
+    ],
 )
 def test_a_pretrained_run_predicts_without_the_hub(monkeypatch, workdir, extra):
     dataset = train(workdir, *SHORT, *extra)

@@ -1,9 +1,13 @@
 """ResNet-50 and ViT against transformers, which is given pixels normalised by hand."""
 
+import dataclasses
 import json
+import operator
+from pathlib import Path
 
 import jax
 import numpy as np
+import optax
 import pytest
 from PIL import Image
 
@@ -13,9 +17,9 @@ from jaxdgp.config.run import resolve
 from jaxdgp.data.transforms.images import prepare
 from jaxdgp.models.nn import pretrained
 from jaxdgp.models.nn.classifier import build_model, init_variables
-from jaxdgp.training.bare_step import BareStep
-from jaxdgp.training.runtime.mesh import fetch
+from jaxdgp.training.run_state import RunState
 from jaxdgp.types import DataSpec, ImageFormat
+from tests.models.checkpoints import write_checkpoint
 from tests.support import make_setup
 
 torch = pytest.importorskip("torch")
@@ -152,50 +156,44 @@ def test_real_weights_give_the_same_features_of_real_images(
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("pacs_folder")
-def test_ten_steps_of_pacs_follow_a_pytorch_twin():
+def test_ten_steps_of_pacs_follow_a_pytorch_twin(tmp_path):
+    """Adam magnifies rounding until any two float32 runs part. So each step starts at the twin's
+    weights, which are in float64, and only the optimiser's memory is our own."""
     keys = {"train.steps": 10, "train.validate_every": 10, "train.augment": "none"}
     keys |= {"train.batch_size": 2, "data.per_domain": 100}
     setup = make_setup(resolve(jaxdgp.get_config("pacs", keys)))
-    group, batches, found = BareStep(setup).group, [], []
-    start = jax.tree.map(lambda array: array[0], fetch(group.state.params["model"]["head"]))
-    for plan, loaded in group.stretches(10):
-        count = np.int32(plan.inputs.shape[1])
-        group.state, metrics = group.program.run(
-            group.state, group.feed.store, loaded, count, group.numbers
-        )
-        batches += list(plan.inputs[0])
-        found += metrics["loss"][0, :count].tolist()
+    run = RunState(setup)
+    state, epoch, step = run.state, run.sample_epoch(), jax.jit(run.update().__call__)
+    # In evaluation mode batch norm is frozen, and this network has no dropout.
+    twin, head = timms_resnet50().eval().double(), torch.nn.Linear(2048, 7).double()
+    optimiser = torch.optim.Adam([*twin.parameters(), *head.parameters()], lr=5e-5)
 
-    def twin_losses(dtype):
-        """The last batch's loss before any training, and then each step's."""
-        # In evaluation mode batch norm is frozen, and this network has no dropout.
-        twin, head = timms_resnet50().eval().to(dtype), torch.nn.Linear(2048, 7, dtype=dtype)
-        head.load_state_dict(
-            {"weight": torch.tensor(start["kernel"].T), "bias": torch.tensor(start["bias"])}
-        )
-        optimiser = torch.optim.Adam([*twin.parameters(), *head.parameters()], lr=5e-5)
+    def twins_weights():
+        named = twin.state_dict() | head.state_dict(prefix="fc.")
+        tensors = {name: each.float().numpy() for name, each in named.items()}
+        file = Path(write_checkpoint(tmp_path, tensors), "model.safetensors")
+        return pretrained.with_weights(state.variables(), file, setup.model.backbone)[0]["params"]
 
-        def loss_of(index):
-            rows = setup.rows[batches[index].ravel()]
-            images = pixels(setup.dataset.take(rows), pretrained.IMAGENET).to(dtype)
-            labels = torch.tensor(setup.dataset.labels[rows]).long()
-            logits = head(twin(images).pooler_output.flatten(1))
-            return torch.nn.functional.cross_entropy(logits, labels)
+    def distance(one, other):
+        return float(optax.tree.norm(optax.tree.sub(one, other)))
 
-        losses = [loss_of(9).item()]
-        for index in range(10):
-            optimiser.zero_grad()
-            (loss := loss_of(index)).backward()
-            optimiser.step()
-            losses.append(loss.item())
-        return losses
-
-    # Adam magnifies rounding at each step, in PyTorch too. So the twin to follow is in float64.
-    (untrained, *exact), (_, *rounded) = map(twin_losses, (torch.float64, torch.float32))
-    ours, theirs = (np.abs(np.subtract(each, exact)) for each in (found, rounded))
-    print(
-        "from float64: ours", ours, "PyTorch's float32", theirs, "training", untrained - exact[-1]
-    )
-    assert abs(untrained - exact[-1]) > 0.01, "training must show in the losses"
-    assert ours[:2].max() < 1e-5
-    assert ours.max() < 5e-4
+    before, losses, moves = twins_weights(), [], []
+    for index in range(10):
+        batch = jax.tree.map(operator.itemgetter(index), epoch)
+        rows = setup.rows[batch.inputs.ravel()]
+        images = setup.dataset.take(rows)
+        batch = dataclasses.replace(batch, inputs=images.reshape(2, -1, *images.shape[1:]))
+        state = state._replace(params=state.params | {"model": before})
+        state, metrics = step(state, batch, setup.numbers(0))
+        optimiser.zero_grad()
+        logits = head(twin(pixels(images, pretrained.IMAGENET).double()).pooler_output.flatten(1))
+        labels = torch.tensor(setup.dataset.labels[rows]).long()
+        (loss := torch.nn.functional.cross_entropy(logits, labels)).backward()
+        optimiser.step()
+        after = twins_weights()
+        losses.append(abs(float(metrics["loss"]) - loss.item()))
+        moves.append(distance(state.params["model"], after) / distance(before, after))
+        before = after
+    print("errors of the loss", losses, "and of a step, as a share of its length", moves)
+    assert max(losses) < 1e-5
+    assert max(moves) < 0.05
