@@ -79,10 +79,17 @@ def test_an_oracle_and_an_unfinished_search_are_refused(search, tmp_path, file, 
         tuned(path.parent)
 
 
-def test_the_answers_search_varies_one_strength_a_method():
-    config = resolve_study(get_study_config("answer:rotated_mnist_lenet,search"))
-    own = {run.name: run.overrides for run in plan(config).runs}
-    assert {len(overrides) for name, overrides in own.items() if "trial" in name} == {1}
-    assert own["irm-trial=2-seed0"] == {"method.penalty_weight": 10}
-    assert own["mixup-trial=1-seed0"] == {"method.alpha": 0.02}
-    assert "erm-seed0" not in own
+@pytest.mark.parametrize("base", ["rotated_mnist_lenet", "diabetes"])
+def test_the_answers_search_gives_erm_as_many_trials_as_its_rivals(base):
+    config = resolve_study(get_study_config(f"answer:{base},search"))
+    runs = {(run.method, run.trial): run.overrides for run in plan(config).runs}
+    assert {method for method, trial in runs if trial == 2} == set(config.methods) - {"majority"}
+    assert not {"dp_sgd", "dp_lda"} & set(config.methods)
+    for method in {"erm", "csd", "irm", "vrex", "mixup", "fishr", "eqrm"}:
+        one, other = runs[method, 1], runs[method, 2]
+        assert sum(one[key] != other[key] for key in one) == 1, method
+    assert runs["irm", 2]["method.penalty_weight"] == 10
+    assert runs["mixup", 1]["method.alpha"] == 0.02
+    assert runs["erm", 2]["optim.learning_rate"] == pytest.approx(
+        3 * config.run.optim.learning_rate
+    )
