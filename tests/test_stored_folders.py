@@ -96,8 +96,10 @@ def test_a_finished_folders_command_changes_nothing_and_its_report_is_drawn(
     assert main(command(folder)) == 0
     assert "<h2>" in jaxdgp.report(folder).read_text()
     after = contents(folder)
-    for path in (path for path in before if path.name == "comparisons.csv"):
-        # It gains two columns at its end, and keeps every cell that it had.
+    for path in before:
+        if path.name != "comparisons.csv" or after[path] == before[path]:
+            continue
+        # Written again, it gains two columns at its end, and keeps every cell that it had.
         lines = after[path].splitlines(keepends=True)
         after[path] = b"".join(re.sub(rb"(,[^,\r\n]*){2}(?=\r?\n)", b"", line) for line in lines)
     assert [path for path in {*before, *after} if before.get(path) != after.get(path)] == []

@@ -6,6 +6,7 @@ import pytest
 
 from jaxdgp.errors import Interrupted, RunFailed
 from jaxdgp.evaluation.fleets.attack import attack_fleet
+from jaxdgp.evaluation.membership import Membership
 from jaxdgp.models.nn import ops
 from jaxdgp.training import run_group
 from jaxdgp.training.bare_step import BareStep
@@ -70,7 +71,7 @@ def test_the_devices_keep_the_model_that_the_host_would(method, keys):
 
 
 def count_work(monkeypatch, models, epochs):
-    """The compilations, and the arrays that came to the host, of a fleet trained and attacked."""
+    """The compilations, and the arrays that came to the host: in training, and under attack."""
     keys = {"train__epochs": epochs, "parallel__runs_at_once": models, "attacks__steps": 20}
     setup, counts = make_setup(tiny_config(model__name="mlp", model__hidden=12, **keys)), [0, 0]
     array = type(jax.numpy.zeros(1))
@@ -93,15 +94,25 @@ def count_work(monkeypatch, models, epochs):
         for name in ("array", "asarray", "concatenate", "stack"):
             patch.setattr(np, name, counted(getattr(np, name)))
         patch.setattr(array, "_value", property(counted(array._value.fget)))
-        attack_fleet(train_fleet(setup, models), setup.config.attacks)
+        fleet = train_fleet(setup, models)
+        in_training = counts.copy()
+        attack_fleet(fleet, setup.config.attacks)
     jax.monitoring.unregister_event_duration_listener(compiled)
-    return counts
+    return in_training, np.subtract(counts, in_training)
 
 
 def test_a_fleets_compilations_and_transfers_grow_with_neither_epochs_nor_models(monkeypatch):
+    add = Membership.add
+
+    def with_one_winner(self, sides, scores, rivals, **named):
+        """Each attack that happens to be best at something is measured once more."""
+        lira = {title: [a for a in each if a.name == "lira"] for title, each in rivals.items()}
+        add(self, sides, scores, {title: each for title, each in lira.items() if each}, **named)
+
+    monkeypatch.setattr(Membership, "add", with_one_winner)
     few, many = count_work(monkeypatch, 16, 2), count_work(monkeypatch, 64, 5)
-    assert 0 < many[0] <= few[0]
-    assert 0 < many[1] <= few[1]
+    assert np.all(many)
+    assert np.less_equal(many, few).all(), (few, many)
 
 
 def test_a_long_training_hears_of_its_losses_on_the_way(monkeypatch):
