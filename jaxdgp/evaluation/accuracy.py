@@ -8,7 +8,7 @@ from scipy import special
 from jaxdgp import attacks
 from jaxdgp.evaluation import intervals
 from jaxdgp.evaluation.blocks import blocks_of_models
-from jaxdgp.evaluation.columns import groups_of_units, record_groups, unit_codes
+from jaxdgp.evaluation.columns import Records, groups_of_units
 from jaxdgp.evaluation.intervals import Share
 from jaxdgp.evaluation.ranking import Ranking
 from jaxdgp.results.metrics import ECE
@@ -19,7 +19,12 @@ _BINS = 10
 
 
 def accuracy_measures(
-    predictions: Predictions, *, sources: Sequence[str], targets: Sequence[str], target_objects: str
+    predictions: Predictions,
+    *,
+    sources: Sequence[str],
+    targets: Sequence[str],
+    target_objects: str,
+    records: Records | None = None,
 ) -> list[Measure]:
     """The measures of a run that are named after a split.
 
@@ -30,8 +35,8 @@ def accuracy_measures(
     domains, splits = predictions.domains, predictions.splits
     if domains is None or splits is None:
         raise ValueError("Accuracy by split needs predictions with domains and splits.")
-    units = unit_codes(predictions)
-    groups = groups_of_units(record_groups(predictions), units)
+    units, groups = records or Records.of(predictions)
+    groups = groups_of_units(groups, units)
     measures: list[Measure] = []
     errors: dict[str, list[float]] = {}
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxdgp.evaluation import intervals
-from jaxdgp.evaluation.columns import encode, first_rows, shuffled_ranks, unit_codes
+from jaxdgp.evaluation.columns import Records, encode, first_rows, shuffled_ranks, unit_codes
 from jaxdgp.evaluation.ranking import Ranking
 from jaxdgp.seeding import generator
 from jaxdgp.types import TEST, TRAIN, Predictions
@@ -182,6 +182,7 @@ def design_contrasts(
     seed: int,
     random_split: bool = False,
     fitting: np.ndarray | None = None,
+    records: Records | None = None,
 ) -> Design:
     """Builds ``ood``, ``iid`` and ``shift`` where rows exist for them.
 
@@ -189,7 +190,8 @@ def design_contrasts(
     ``fitting`` marks the fitting half, where several models must share one.
     """
     notes: list[str] = []
-    classes, units = _class_codes(predictions.labels, notes), unit_codes(predictions)
+    classes = _class_codes(predictions.labels, notes)
+    units = records.units if records else unit_codes(predictions)
     if predictions.domains is None:
         usable = _in_splits(predictions, TRAIN, TEST)
         cells, unseen = classes, usable & ~predictions.member

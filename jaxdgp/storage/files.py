@@ -211,10 +211,14 @@ def write_json(path: Path, value: Any, *, personal: bool = False) -> None:
 def write_arrays(path: Path, arrays: Mapping[str, np.ndarray], *, personal: bool = True) -> None:
     """Writes an NPZ file that holds no pickle. Most hold a value for each record."""
     buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for name, array in arrays.items():
+    with zipfile.ZipFile(buffer, "w", compresslevel=1) as archive:
+        for name, given in arrays.items():
+            array = np.asarray(given)
+            # Floats barely shrink, and slowly.
+            is_float = array.dtype.kind == "f"
+            archive.compression = zipfile.ZIP_STORED if is_float else zipfile.ZIP_DEFLATED
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+                np.lib.format.write_array(member, array, allow_pickle=False)
     write_bytes(path, buffer.getvalue(), personal=personal)
 
 

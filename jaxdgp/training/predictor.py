@@ -160,12 +160,26 @@ def predict(
 def predict_validation(
     setup: RunSetup, variables: Any, layer: str = "logits", augmented: bool = False
 ) -> np.ndarray:
-    """`predict` for the sources' validation rows, which stay on the devices if they are small."""
+    return _predict_often(setup, variables, VAL, setup.dataset.source_rows(VAL), layer, augmented)
+
+
+def predict_every_row(setup: RunSetup, variables: Any) -> np.ndarray:
+    return _predict_often(setup, variables, "all", np.arange(len(setup.dataset.labels)))
+
+
+def _predict_often(
+    setup: RunSetup,
+    variables: Any,
+    name: str,
+    rows: np.ndarray,
+    layer: str = "logits",
+    augmented: bool = False,
+) -> np.ndarray:
+    """`predict` for rows that stay on the devices, under a name, if they are small."""
     dataset, predictor = setup.dataset, _predictor_of(setup)
-    rows = dataset.source_rows(VAL)
     stretches: Any = predictor.stretches(dataset.take, rows)
     if len(rows) * dataset.inputs[:1].nbytes <= _RESIDENT_BYTES:
-        stretches = setup.resident("validation", dataset.fingerprint, lambda: list(stretches))
+        stretches = setup.resident(name, dataset.fingerprint, lambda: list(stretches))
     return predictor.on_stretches(variables, stretches, len(rows), layer, augmented)
 
 

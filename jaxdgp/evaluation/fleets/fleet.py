@@ -44,7 +44,7 @@ class Pool:
     @property
     def roles(self) -> dict[str, Any]:
         """The keywords that the functions of `jaxdgp.evaluation` take."""
-        return {name: getattr(self, name) for name in _ROLES}
+        return {name: getattr(self, name) for name in (*_ROLES, "records")}
 
     def splits(self, half: np.ndarray) -> np.ndarray:
         """The splits of the model that is given the source rows ``half``.
@@ -52,10 +52,8 @@ class Pool:
         The objects of its half are its training split in every domain, and those of the other
         half its test split. Validation rows, and objects that only targets hold, stay as they are.
         """
-        own, units = np.asarray(self.rows.splits), self.records.units
-        inside = np.bincount(units, half)[units] > 0
-        dealt = np.where(self._dealt, np.where(inside, TRAIN, TEST), own)
-        return np.where(np.isin(own, CANARY), np.where(inside, *CANARY), dealt)
+        units = self.records.units
+        return np.where(np.bincount(units, half)[units] > 0, *self._splits_by_side)
 
     @functools.cached_property
     def records(self) -> Records:
@@ -71,11 +69,14 @@ class Pool:
         return halves[0, self.records.units]
 
     @functools.cached_property
-    def _dealt(self) -> np.ndarray:
-        dealt = np.isin(np.asarray(self.rows.splits), (TRAIN, TEST))
+    def _splits_by_side(self) -> list[np.ndarray]:
+        """Each row's split for a model that is given its object, and for one that is not."""
+        own, units = np.asarray(self.rows.splits), self.records.units
+        dealt = np.isin(own, (TRAIN, TEST))
         in_source = np.isin(np.asarray(self.rows.domains), self.sources)
-        units = self.records.units
-        return dealt & (np.bincount(units, dealt & in_source)[units] > 0)
+        dealt &= np.bincount(units, dealt & in_source)[units] > 0
+        sides = zip(CANARY, (TRAIN, TEST), strict=True)
+        return [np.where(np.isin(own, CANARY), a, np.where(dealt, b, own)) for a, b in sides]
 
 
 class FleetModel(NamedTuple):

@@ -13,7 +13,7 @@ from jaxdgp.models.frozen.extractor import View
 from jaxdgp.models.frozen.features import features_of
 from jaxdgp.models.nn.classifier import is_small
 from jaxdgp.results.metrics import THRESHOLD
-from jaxdgp.training.predictor import get_predictor, predict
+from jaxdgp.training.predictor import get_predictor, predict, predict_every_row
 from jaxdgp.training.run_state import RunState
 from jaxdgp.types import TARGET_SPLITS, Predictions
 
@@ -46,11 +46,10 @@ def predict_all(run: RunState) -> Predictions:
 def predict_together(runs: Sequence[RunState]) -> list[Predictions]:
     """`predict_all`, of runs that differ only in their rows and seeds. Small ones share a pass."""
     setup = runs[0].setup
-    rows = np.arange(len(setup.dataset.labels))
     if len(runs) > 1 and is_small(setup.model) and not setup.encodes:
-        logits = list(predict(setup, [run.kept_variables for run in runs], rows).swapaxes(0, 1))
+        logits = list(predict_every_row(setup, [run.kept_variables for run in runs]).swapaxes(0, 1))
     else:
-        logits = [predict(run.setup, run.kept_variables, rows) for run in runs]
+        logits = [predict_every_row(run.setup, run.kept_variables) for run in runs]
     return [_predictions(run, each) for run, each in zip(runs, logits, strict=True)]
 
 
