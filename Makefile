@@ -1,21 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Two test processes with one thread each are faster on two cores than one with two.
+PYTEST := PJRT_NPROC=1 OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 
 .PHONY: demo test test-slow
 
 demo: .venv/installed
 	$(BIN)/jaxdgp study --config=demo --workdir=runs/demo_fleet
 
-# Two test processes with one thread each are faster on two cores than one with two.
 test: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
-	PJRT_NPROC=1 OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
+	$(PYTEST)
 
 test-slow: .venv/installed-dev
-	$(BIN)/pytest -q -m slow
+	$(PYTEST) -m slow
 
 $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "jaxdgp needs Python 3.11 or newer: run make PYTHON=python3.11")'
