@@ -106,7 +106,7 @@ def published(*studies: str) -> str:
 
 
 def verdicts(study: str) -> str:
-    return _markdown(verdict_table(claims.judge(claims.contenders(_means(study)))))
+    return _markdown(verdict_table(claims.judge(_means(study))))
 
 
 def _kept(study: str, table: str) -> str:

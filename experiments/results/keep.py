@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from jaxdgp.reports.papers import BASELINE
 from jaxdgp.reports.papers.claims import contenders
 from jaxdgp.reports.study.pairs import fleet_to_settle
-from jaxdgp.reports.study.question import correlation, ordinary
+from jaxdgp.reports.study.question import correlation
 from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import ACCURACY, RANK, Metric, leakage
 from jaxdgp.results.rows import (
@@ -83,7 +83,7 @@ def _comparisons(study: StudyResults) -> Iterator[tuple[Any, ...]]:
 def _correlations(means: Means) -> Iterator[tuple[Any, ...]]:
     for pair in itertools.product((ACCURACY, RANK), _LEAKS):
         if found := correlation(means, *pair):
-            count = len(means.only(ordinary(means)).having(*pair))
+            count = len(means.ordinary(*pair))
             yield (
                 *(each.name for each in pair),
                 *(round(x, 4) for x in found if x is not None),

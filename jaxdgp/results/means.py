@@ -23,7 +23,7 @@ from jaxdgp.results.statistics.noise import Mean, plausible_means, weighted_sum
 from jaxdgp.results.statistics.verdicts import Difference
 from jaxdgp.types import Errors
 
-_LEAST_TO_CORRELATE = 4
+LEAST_TO_CORRELATE = 8
 
 
 class Candidate(NamedTuple):
@@ -146,12 +146,18 @@ class Means:
             return Difference(mean.estimate, 1.0)
         return comparisons.against_zero(mean, self.margin(one, other, metric))
 
+    def ordinary(self, *metrics: Metric) -> list[Candidate]:
+        """Those that have the metrics, but for the noisy and the constant, which aim elsewhere."""
+        noisy = self.having(Metric("privacy/noise_multiplier"))
+        return [k for k in self.having(*metrics) if k not in noisy and not self.is_constant(k)]
+
     def samples(self, *metrics: Metric) -> np.ndarray | None:
         """``[metrics, samples, candidates]``: the means, then any others that the noise allows.
 
-        None where too few candidates have them all for a correlation.
+        They are of the `ordinary` candidates, and None if those are too few for a correlation.
         """
-        if len(field := self.having(*metrics)) < _LEAST_TO_CORRELATE:
+        field = self.ordinary(*metrics)
+        if len({key.method for key in field}) < LEAST_TO_CORRELATE:
             return None
         places = list(itertools.product(field, metrics))
         found = np.array([[self.value(*place) for place in places]])

@@ -1,7 +1,7 @@
 import pytest
 
 from jaxdgp.reports.papers import claims
-from jaxdgp.reports.papers.claims import FAILS, HOLDS, NOISY
+from jaxdgp.reports.papers.claims import FAILS, FEW, HOLDS, NOISY
 from jaxdgp.reports.papers.claims_section import claims_section, verdict_table
 from jaxdgp.results.metrics import Metric
 
@@ -18,18 +18,21 @@ WORLD = {
     "ai/color/logit_accuracy": (0.90, 0.85, 0.95, 0.80, 0.75, 0.60),
     "ai/domain/logit_accuracy": (0.30, 0.20, 0.28, 0.32, 0.22, 0.18),
 }
+# Two more, for the correlations: a little short of IRM and of CSD in everything.
+WORLD = {metric: (*row, 0.98 * row[2], 0.98 * row[3]) for metric, row in WORLD.items()}
 
 
 def study_of(make_study, world, **options):
     planned = [
         {"method": method, "values": {metric: row[index] for metric, row in world.items()}}
-        for index, method in enumerate(METHODS)
+        for index, method in enumerate([*METHODS, "coral", "mmd"])
+        if all(index < len(row) for row in world.values())
     ]
     return make_study(planned, **options)
 
 
 def outcomes(study):
-    judged = claims.judge(claims.contenders(study.means))
+    judged = claims.judge(study.means)
     return [tuple(verdict.outcome for verdict in claim.verdicts.values()) for claim in judged]
 
 
@@ -37,16 +40,24 @@ def test_claims_can_hold_on_one_contrast_and_fail_on_the_other(make_study):
     assert outcomes(study_of(make_study, WORLD)) == [(HOLDS, HOLDS, FAILS)] * 4 + [(HOLDS,)] * 2
 
 
+@pytest.mark.parametrize("count", [6, 7])
+def test_no_claim_rests_on_a_correlation_over_fewer_than_eight_methods(make_study, count):
+    study = study_of(make_study, {metric: row[:count] for metric, row in WORLD.items()})
+    found = outcomes(study)
+    assert (found[0], found[2], found[5]) == ((HOLDS, HOLDS, FAILS), (FEW,) * 3, (FEW,))
+    assert "correlation" not in str(verdict_table(claims.judge(study.means)).cells)
+
+
 def test_lira_gets_a_verdict_of_its_own(make_study):
     study = study_of(make_study, WORLD | {"mi/iid/lira/auc": WORLD[OOD]})
     assert outcomes(study)[:4] == [(HOLDS, HOLDS, FAILS, HOLDS)] * 4
-    table = verdict_table(claims.judge(claims.contenders(study.means)))
+    table = verdict_table(claims.judge(study.means))
     assert (table.header[-1], table.cells[0][-1].value) == ("On iid, by LiRA", HOLDS)
 
 
 def test_the_shift_alone_gets_a_verdict_of_its_own(make_study):
     study = study_of(make_study, WORLD | {"mi/shift/loss/accuracy": WORLD[IID]})
-    table = verdict_table(claims.judge(claims.contenders(study.means)))
+    table = verdict_table(claims.judge(study.means))
     assert table.header[1:] == ["As in the paper", "On shift", "On iid"]
     assert [cell.value for cell in table.cells[0][1:]] == [HOLDS, FAILS, FAILS]
 
@@ -56,7 +67,7 @@ def test_attribute_claims_can_fail(make_study):
     assert outcomes(study_of(make_study, WORLD | flipped))[-2:] == [(FAILS,)] * 2
 
 
-@pytest.mark.parametrize(("world", "seeds"), [(WORLD, 1), ({m: [0.6] * 6 for m in WORLD}, 3)])
+@pytest.mark.parametrize(("world", "seeds"), [(WORLD, 1), ({m: [0.6] * 8 for m in WORLD}, 3)])
 def test_one_seed_or_pure_noise_gives_no_verdict(make_study, world, seeds):
     found = outcomes(study_of(make_study, world, seeds=seeds, noise=0.03))
     assert found == [(NOISY, NOISY, NOISY)] * 4 + [(NOISY,)] * 2
@@ -85,7 +96,7 @@ def test_a_claim_about_an_absent_method_is_left_out(make_study):
 
 
 def test_where_all_methods_leak_the_same_no_claim_about_leakage_holds(make_study):
-    study = study_of(make_study, WORLD | {IID: [0.5] * 6}, noise=0.0002)
+    study = study_of(make_study, WORLD | {IID: [0.5] * 8}, noise=0.0002)
     assert outcomes(study)[:4] == [(HOLDS, HOLDS, FAILS)] * 4
 
 

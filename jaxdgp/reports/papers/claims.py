@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxdgp.reports import names
 from jaxdgp.reports.render import text
-from jaxdgp.results.means import Candidate, Means
+from jaxdgp.results.means import LEAST_TO_CORRELATE, Candidate, Means
 from jaxdgp.results.metrics import (
     ACCURACY,
     LOGIT_ACCURACY,
@@ -24,6 +24,7 @@ from jaxdgp.results.statistics.noise import weighted_sum
 from jaxdgp.results.statistics.verdicts import LEVEL, judge_alone
 
 HOLDS, FAILS, NOISY = "holds", "does not hold", "too noisy to say"
+FEW = "too few methods"
 # The measures of leakage on which a claim is judged, in turn.
 LEAKAGES = {name: leakage(name) for name in ("ood", "shift", "iid")}
 LEAKAGES["lira"] = leakage("iid", "lira", "auc")
@@ -64,11 +65,14 @@ def contenders(means: Means) -> Means | None:
 
 
 def judge(means: Means) -> list[Claim]:
-    """Every claim that the results of the `contenders` can test."""
-    return [claim for claim in _claims(means) if claim.verdicts]
+    """Every claim that the results can test: of the `contenders`, or as a correlation of all."""
+    if (papers := contenders(means)) is None:
+        return []
+    plain = means.only([key for key in means.candidates if not key.variant])
+    return [claim for claim in _claims(papers, plain) if claim.verdicts]
 
 
-def _claims(means: Means) -> Iterator[Claim]:
+def _claims(means: Means, every_method: Means) -> Iterator[Claim]:
     def on_contrasts(verdict: Callable[[Metric], Verdict | None]) -> dict[str, Verdict]:
         return {name: found for name, metric in LEAKAGES.items() if (found := verdict(metric))}
 
@@ -94,10 +98,11 @@ def _claims(means: Means) -> Iterator[Claim]:
     )
     yield Claim(
         "Mean rank predicts leakage better than target accuracy does",
-        "Take the rank correlation over methods of leakage with mean rank, minus that with target "
-        "error. Holds if it is above zero beyond the noise and the first correlation is positive; "
-        "does not hold if either is at most zero beyond the noise, or all methods leak the same.",
-        on_contrasts(lambda metric: _better_predictor(means, metric)),
+        "Take the rank correlation of leakage with mean rank, minus that with target error, over "
+        "all methods but noisy and constant ones. Holds if it is above zero beyond the noise and "
+        "the first correlation is positive; does not hold if either is at most zero beyond the "
+        "noise, or all methods leak the same.",
+        on_contrasts(lambda metric: _better_predictor(every_method, metric)),
     )
     yield Claim(
         "The methods with stable features are the private ones",
@@ -117,7 +122,7 @@ def _claims(means: Means) -> Iterator[Claim]:
         "Take the rank correlation over methods of colour inference from logits with the accuracy "
         "lost by permuting. Holds if it is above zero beyond the noise; does not hold if it is at "
         "most zero.",
-        alone(_colour(means)),
+        alone(_colour(every_method)),
     )
 
 
@@ -157,10 +162,15 @@ def _signed(value: float) -> str:
     return text.number(float(value), 2, signed=True)
 
 
+def _too_few(means: Means, *metrics: Metric) -> Verdict | None:
+    count = len(means.ordinary(*metrics))
+    return Verdict(FEW, f"{count} of the {LEAST_TO_CORRELATE} needed") if count else None
+
+
 def _better_predictor(means: Means, metric: Metric) -> Verdict | None:
     if (found := means.samples(metric, RANK, ACCURACY)) is None:
-        return None
-    if _alike(means, metric):
+        return _too_few(means, metric, RANK, ACCURACY)
+    if _alike(means.only(means.ordinary(metric)), metric):
         return Verdict(FAILS, _ALIKE)
     leaked, rank, accuracy = found
     by_rank, by_error = rank_correlations(leaked, rank), rank_correlations(leaked, -accuracy)
@@ -173,7 +183,7 @@ def _better_predictor(means: Means, metric: Metric) -> Verdict | None:
 
 def _colour(means: Means) -> Verdict | None:
     if (found := means.samples(_COLOUR, ACCURACY, PERMUTED)) is None:
-        return None
+        return _too_few(means, _COLOUR, ACCURACY, PERMUTED)
     leaked, plain, permuted = found
     rho = rank_correlations(leaked, plain - permuted)
     outcome = HOLDS if _surely(rho > 0) else FAILS if _surely(rho <= 0) else NOISY

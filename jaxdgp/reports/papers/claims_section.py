@@ -23,7 +23,7 @@ _ROWS = (
 
 def claims_section(study: StudyResults) -> Section | None:
     means = claims.contenders(study.means.headline)
-    judged = claims.judge(means) if means else []
+    judged = claims.judge(study.means.headline)
     if means is None or not judged:
         return None
     if any(run.config["data"].get("canaries") for run in study.selected):
@@ -49,7 +49,8 @@ def verdict_table(judged: list[claims.Claim]) -> ReportTable:
     def show(verdict: claims.Verdict | None) -> Cell:
         if verdict is None:
             return Cell(text.MISSING)
-        return Cell(verdict.outcome, f"({verdict.evidence})", verdict.outcome != claims.NOISY)
+        is_firm = verdict.outcome in (claims.HOLDS, claims.FAILS)
+        return Cell(verdict.outcome, f"({verdict.evidence})", is_firm)
 
     controls = {
         name: title

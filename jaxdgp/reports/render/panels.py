@@ -167,7 +167,7 @@ def scatter(
 
 
 def name_points(axes: Axes, places: Mapping[str, Sequence[float]]) -> None:
-    """Writes each name at a free corner of its point. Only the first is written if none is free."""
+    """Writes each name in a free place by its point. Only the first is written if none is free."""
     points = (axes.transScale + axes.transLimits).transform(list(places.values()))
     taken = [(x - 0.02, y - 0.02, x + 0.02, y + 0.02) for x, y in points]
     for index, (name, (x, y)) in enumerate(zip(places, points, strict=True)):
@@ -175,8 +175,9 @@ def name_points(axes: Axes, places: Mapping[str, Sequence[float]]) -> None:
         width = _LETTER * sum(1.3 if letter.isupper() else 1 for letter in short)
         boxes = [
             (left, bottom, left + width, bottom + _LINE)
-            for bottom in (y + 0.025, y - 0.025 - _LINE)
-            for left in (x - 0.025 - width, x + 0.025)
+            for gap in (0.025, 0.06)
+            for bottom in (y + gap, y - gap - _LINE)
+            for left in (x - 0.025 - width, x + 0.025, x - width / 2)
             if left > 0 and left + width < 1.05
         ]
         free = [box for box in boxes if not any(_overlap(box, other) for other in taken)]

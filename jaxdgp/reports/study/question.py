@@ -10,14 +10,13 @@ from jaxdgp.reports.render import text
 from jaxdgp.reports.render.page import Finding
 from jaxdgp.reports.shared.phrases import accuracy_caveats, named, noun, runs
 from jaxdgp.reports.study.contests import against_baseline
-from jaxdgp.results.means import Candidate, Means
+from jaxdgp.results.means import Means
 from jaxdgp.results.metrics import ACCURACY, RANK, Metric
 from jaxdgp.results.statistics.comparisons import rank_correlations
 from jaxdgp.results.statistics.estimate import Estimate
 from jaxdgp.results.statistics.verdicts import LEVEL, judge
 from jaxdgp.results.study import StudyResults
 
-_LEAST_TO_CORRELATE = 8
 _UNSHOWN = "are not shown to leak less, or more"
 _PREDICTORS = {
     ACCURACY: ("The more accurate", "target accuracy", 1),
@@ -25,24 +24,12 @@ _PREDICTORS = {
 }
 
 
-def ordinary(means: Means) -> list[Candidate]:
-    """All but those that trade accuracy for privacy by design: noisy ones, and constant ones."""
-    return [
-        key
-        for key, own in means.estimates.items()
-        if Metric("privacy/noise_multiplier") not in own and not means.is_constant(key)
-    ]
-
-
 def correlation(means: Means, first: Metric, second: Metric) -> Estimate | None:
-    """Spearman's, over the `ordinary` candidates, if they are of eight methods or more.
+    """Spearman's, over the ordinary candidates, if they are of enough methods.
 
     Its interval allows for the noise in their means, and says nothing of methods not tried.
     """
-    field = means.only(ordinary(means))
-    if len({key.method for key in field.having(first, second)}) < _LEAST_TO_CORRELATE:
-        return None
-    if (found := field.samples(first, second)) is None or found.shape[1] < 2:
+    if (found := means.samples(first, second)) is None or found.shape[1] < 2:
         return None
     value, *others = rank_correlations(*found)
     low, high = np.quantile(others, [LEVEL / 2, 1 - LEVEL / 2])
@@ -56,7 +43,7 @@ def correlations(study: StudyResults, leak: Metric) -> Iterator[Finding]:
     for predictor, (subject, name, good) in _PREDICTORS.items():
         if (rho := correlation(means, predictor, leak)) is None:
             continue
-        field = means.only(ordinary(means)).having(predictor, leak)
+        field = means.ordinary(predictor, leak)
         low, high = sorted(good * end for end in rho.span())
         outcome = "leak more" if low > 0 else "leak less" if high < 0 else _UNSHOWN
         value, *ends = (text.number(each, 2, signed=True) for each in (rho.value, *rho.span()))
