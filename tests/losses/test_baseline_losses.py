@@ -121,3 +121,19 @@ def test_reverse_gradient_keeps_values_and_turns_gradients():
     np.testing.assert_array_equal(losses.reverse_gradient(x, 0.3), x)
     gradient = jax.grad(lambda x: jnp.sum(losses.reverse_gradient(x, 0.3) ** 2))(x)
     np.testing.assert_allclose(gradient, -0.3 * 2 * x, rtol=1e-6)
+
+
+@pytest.mark.parametrize("width", [5, 23, 24, 25, 300])
+@pytest.mark.parametrize("counts", [(6, 6, 6, 6), (6, 4, 1, 3), (6, 1, 0, 0)])
+def test_coral_is_numpys_on_narrow_features_and_on_wide_ones(width, counts):
+    features = np.random.default_rng(width).normal(3, [[1], [2], [1], [1]], (6, 4, width))
+    mask = np.arange(6)[:, None] < counts
+    own = [features[:count, domain] for domain, count in enumerate(counts) if count > 1]
+    apart = [
+        np.mean((a.mean(0) - b.mean(0)) ** 2) + np.mean((np.cov(a.T) - np.cov(b.T)) ** 2)
+        for a, b in itertools.combinations(own, 2)
+    ]
+    value, slopes = jax.value_and_grad(losses.coral_penalty)(features.astype("f4"), mask)
+    assert value == pytest.approx(np.mean(apart or 0), rel=1e-5)
+    assert np.isfinite(slopes).all()
+    assert not slopes[~mask].any()

@@ -19,6 +19,20 @@ def _mean_over_pairs(values: Array, kept: Array) -> Array:
     return 2 * spread * (count > 1) / jnp.maximum(count - 1, 1)
 
 
+def _mean_discrepancy(kernel: Array, shares: Array, kept: Array) -> Array:
+    """The mean squared distance, under a kernel, between two kept domains' sums of examples.
+
+    ``shares`` weighs the ``[rows, domains]`` examples, and ``kernel`` has them in one line.
+    """
+    count, domains = jnp.sum(kept), len(kept)
+    # Each domain's weights on the examples, less the mean of all domains' weights.
+    weights = ((shares * kept)[..., None] * jnp.eye(domains)).reshape(-1, domains)
+    centre = jnp.sum(weights, 1, keepdims=True) / jnp.maximum(count, 1)
+    weights = jnp.where(kept, weights - centre, 0.0)
+    spread = jnp.sum(weights * jnp.dot(kernel, weights, precision="highest"))
+    return 2 * spread / jnp.maximum(count - 1, 1)
+
+
 def coral_penalty(features: Array, mask: Array | None = None) -> Array:
     """CORAL penalty (Sun and Saenko, 2016), in DomainBed's form, which adds the means.
 
@@ -33,9 +47,16 @@ def coral_penalty(features: Array, mask: Array | None = None) -> Array:
     counts = jnp.sum(kept, 0)
     means = masked_mean(features, kept, 0)
     centred = jnp.where(kept, features - means, 0.0)
-    products = jnp.einsum("rdi,rdj->dij", centred, centred).reshape(len(means), -1)
-    covariances, usable = products / jnp.maximum(counts - 1, 1), counts[:, 0] > 1
-    return _mean_over_pairs(means, usable) + _mean_over_pairs(covariances, usable)
+    usable, freedom, width = counts[:, 0] > 1, jnp.maximum(counts - 1, 1), features.shape[-1]
+    if kept.size < width:
+        # Two covariances' inner product is the sum of their examples' squared ones.
+        flat = centred.reshape(-1, width)
+        kernel = jnp.dot(flat, flat.T, precision="highest") ** 2 / width**2
+        apart = _mean_discrepancy(kernel, (kept / freedom)[..., 0], usable)
+    else:
+        products = jnp.einsum("rdi,rdj->dij", centred, centred).reshape(len(means), -1)
+        apart = _mean_over_pairs(products / freedom, usable)
+    return _mean_over_pairs(means, usable) + apart
 
 
 def mmd_penalty(
@@ -60,10 +81,4 @@ def mmd_penalty(
     distances = jnp.where(jnp.eye(len(flat), dtype=bool), 0.0, jnp.maximum(distances, 0.0))
     kernel = sum((jnp.exp(-gamma * distances) for gamma in gammas), jnp.zeros(()))
     counts = jnp.sum(kept, 0)
-    # Each domain's weights on the examples, less the mean of all domains' weights.
-    weights = ((kept / jnp.maximum(counts, 1))[..., None] * jnp.eye(domains)).reshape(-1, domains)
-    present = jnp.sum(counts > 0)
-    centre = jnp.sum(weights, 1, keepdims=True) / jnp.maximum(present, 1)
-    weights = jnp.where(counts > 0, weights - centre, 0.0)
-    spread = jnp.sum(weights * jnp.dot(kernel, weights, precision="highest"))
-    return 2 * spread / jnp.maximum(present - 1, 1)
+    return _mean_discrepancy(kernel, kept / jnp.maximum(counts, 1), counts > 0)
