@@ -5,6 +5,8 @@ import re
 import socket
 import subprocess
 import sys
+import time
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -143,6 +145,17 @@ def finish(process, status=0):
         process.kill()
     assert process.returncode == status, messages
     return output, messages
+
+
+def with_peak_memory(function, *arguments, **named):
+    """A function's result, and the most bytes that Python and NumPy held for it."""
+    tracemalloc.start()
+    try:
+        return function(*arguments, **named), tracemalloc.get_traced_memory()[1]
+    finally:
+        # Python crashes if tracing stops while one of Arrow's threads waits for the interpreter.
+        time.sleep(0.2)
+        tracemalloc.stop()
 
 
 def resnet_tensors():

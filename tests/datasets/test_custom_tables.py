@@ -1,6 +1,5 @@
 import json
 import re
-import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from jaxdgp.data.new_inputs import read_inputs
 from jaxdgp.errors import InputError
 from tests.datasets.support import HEART, custom, write_table
-from tests.support import sites
+from tests.support import sites, with_peak_memory
 
 ROWS = 150
 RNG = np.random.default_rng(0)
@@ -287,10 +286,7 @@ def test_one_long_cell_takes_little_memory(tmp_path):
     columns = {name: np.resize(cells, 5000).tolist() for name, cells in COLUMNS.items()}
     columns["ward"][7] = "x" * 30_000
     path = write_table(tmp_path / "long.csv", **columns)
-    tracemalloc.start()
-    custom(path)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    _, peak = with_peak_memory(lambda: custom(path))
     assert peak < 50e6
 
 

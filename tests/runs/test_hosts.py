@@ -74,7 +74,8 @@ def test_two_hosts_of_two_devices_match_one_process(cases, tmp_path):
     assert_close_runs(both, alone)
 
 
-@pytest.mark.parametrize("victim", [1, pytest.param(0, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("victim", [0, 1])
 def test_a_dead_host_ends_the_other_and_both_resume(victim, tmp_path):
     keys = {"train__epochs": 12, "checkpoint__every_steps": 9}
     folder = tmp_path / "killed"

@@ -1,7 +1,6 @@
 import csv
 import gzip
 import io
-import tracemalloc
 
 import numpy as np
 import openpyxl
@@ -14,6 +13,7 @@ from jaxdgp.data.tables.limits import LIMITS
 from jaxdgp.data.tables.read import read_table
 from jaxdgp.data.tables.table import Table
 from jaxdgp.errors import InputError
+from tests.support import with_peak_memory
 
 CLEAN = "id,site,member,score\n007,Zürich,1,0.25\n1.10,São Paulo,0,-1.5\nNA,Köln,1,3e-2\n"
 SEMICOLONS = "id;site;member;score\n007;Zürich;1;0,25\n1.10;São Paulo;0;-1,5\nNA;Köln;1;3e-2\n"
@@ -182,9 +182,7 @@ def test_an_odd_first_record_is_no_row_of_units(table, row):
 
 def test_one_long_cell_does_not_widen_every_row(table):
     found = table("note,x\n" + "a,1\n" * 20_000 + f"{'b' * 30_000},2\n{'b' * 30_000}c,3\n")
-    tracemalloc.start()
-    text, peak = found.text("note"), tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    text, peak = with_peak_memory(found.text, "note")
     assert peak < 20e6
     assert len(set(text.tolist())) == 3
 
