@@ -8,7 +8,6 @@ A kind is a function in `KINDS`.
 
 import functools
 import itertools
-import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -24,6 +23,7 @@ from jaxdgp.reports.render.estimates import flagged_cell
 from jaxdgp.reports.render.tables import Cell, ReportTable, to_markdown
 from jaxdgp.reports.study import tables as study_tables
 from jaxdgp.reports.study import target_tables
+from jaxdgp.results.frontier import budget_metrics
 from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import (
     ACCURACY,
@@ -165,6 +165,7 @@ def ablation(study: str) -> str:
 
 _FOUND = leakage("iid", "best", "tpr@0.01")
 _ROUNDED, _CANARIES = leakage("iid", "best_rounded", "tpr@0.01"), leakage("canary", "best", "auc")
+_WEIGHTS = leakage("iid", "best_weights", "tpr@0.01")
 _FLEET = {ACCURACY: "Accuracy", _FOUND: "Found", _ROUNDED: "Found, rounded"}
 _FLEET |= {leakage("iid", "best", "auc"): "AUC", _CANARIES: "Canaries' AUC"}
 _SIGNS = {"higher": "\N{BLACK UP-POINTING TRIANGLE}", "lower": "\N{WHITE DOWN-POINTING TRIANGLE}"}
@@ -204,7 +205,8 @@ def against_erm(study: str) -> str:
     metrics = [each for each in _FLEET if each in means.metrics]
 
     def show(row: pd.Series) -> str:
-        return f"{row['verdict']}: {_span(100 * row[['difference', 'ci_low', 'ci_high']], 1)}"
+        span = _span(100 * row[["difference", "ci_low", "ci_high"]], 1)
+        return f"{row.get('verdict_corrected', row['verdict'])}: {span}"
 
     rows = (
         [label, *(show(found.loc[key.method, each.name]) for each in metrics)]
@@ -214,38 +216,41 @@ def against_erm(study: str) -> str:
     return _table(["Minus ERM", *(_FLEET[each] for each in metrics)], rows)
 
 
-def _signed(studies: Sequence[str], metrics: Sequence[Metric]) -> str:
-    """Each method's mean, and its verdict against ERM as a sign."""
+def _signed(study: str, columns: Mapping[Metric, str]) -> str:
+    """Each method's mean, and its corrected verdict against ERM as a sign."""
+    means, verdicts = _means(study).headline, _against_erm(study)["verdict_corrected"]
 
-    def show(study: str, method: str, metric: Metric) -> str:
-        (key,) = (each for each in _means(study).headline.candidates if each.method == method)
-        sign = (
-            "" if method == "erm" else _SIGNS[_against_erm(study)["verdict"][method, metric.name]]
-        )
-        return f"{100 * _means(study).value(key, metric):.1f} {sign}".strip()
+    def show(key: Candidate, metric: Metric) -> str:
+        if means.get(key, metric) is None:
+            return text.MISSING
+        sign = _SIGNS.get(verdicts.get((key.method, metric.name)), "")
+        return f"{100 * means.value(key, metric):.1f} {sign}".strip()
 
-    columns = list(itertools.product(studies, metrics))
+    rows = ([names.method(k.method), *(show(k, m) for m in columns)] for k in means.candidates)
+    return _table(["Method", *columns.values()], rows)
+
+
+def answer(study: str) -> str:
+    limits = {
+        m: f"Accuracy within {limit:.0%}" for m, limit in budget_metrics((0.02, 0.05)).items()
+    }
+    columns = {ACCURACY: "Accuracy", _FOUND: "Found", **limits, _WEIGHTS: "Found, with the weights"}
+    return _signed(study, {k: title for k, title in columns.items() if k in _means(study).metrics})
+
+
+def path(study: str, *methods: str) -> str:
+    """Some methods' snapshots, side by side."""
+    found = pd.read_csv(RESULTS / study / "frontier.csv", index_col=["method", "metric", "step"])
+    titles = {"accuracy/val": "source validation", ACCURACY.name: "accuracy", _FOUND.name: "found"}
+    means, steps = (
+        found["mean"].sort_index(),
+        sorted(set(found.loc[methods[0]].index.get_level_values("step"))),
+    )
     rows = (
-        [names.method(key.method), *(show(study, key.method, metric) for study, metric in columns)]
-        for key in _means(studies[0]).headline.candidates
+        [f"{names.method(method)}: {title}", *(f"{100 * x:.1f}" for x in means[method, metric])]
+        for method, (metric, title) in itertools.product(methods, titles.items())
     )
-    titles = (
-        f"{_data(study)}: {_FLEET[metric].lower()}" if len(studies) > 1 else _FLEET[metric]
-        for study, metric in columns
-    )
-    return _table(["Method", *(title.replace("auc", "AUC") for title in titles)], rows)
-
-
-def answer(*studies: str) -> str:
-    return _signed(studies, (ACCURACY, _FOUND))
-
-
-def answer_rounded(*studies: str) -> str:
-    return _signed(studies, (ACCURACY, _FOUND, _ROUNDED))
-
-
-def other_attackers(*studies: str) -> str:
-    return _signed(studies, (_ROUNDED, _CANARIES))
+    return _table(["Step", *map(str, steps)], rows)
 
 
 def correlations(*studies: str) -> str:
@@ -260,26 +265,22 @@ def correlations(*studies: str) -> str:
     return _table(["Correlation of", "Methods", "With found", "With found, rounded"], rows)
 
 
-def unsettled(*studies: str) -> str:
-    rows = []
-    for study, metric in itertools.product(studies, (ACCURACY, _FOUND)):
-        own = _against_erm(study).xs(metric.name, level="metric")
-        sizes = own["fleet_to_settle"][own["verdict"] == "open"].sort_values(kind="stable")
-        listed = (
-            f"{names.method(method)} {'none' if size == math.inf else f'{size:,.0f}'}"
-            for method, size in sizes.items()
-        )
-        title = f"{_data(study)}: {_FLEET[metric].lower()}"
-        rows.append([title, f"{len(own) - len(sizes)} of {len(own)}", ", ".join(listed)])
-    header = ["Against ERM", "Settled", "The fleet that would settle each of the rest"]
-    return _markdown(ReportTable("", "", header, rows, text_columns=3))
+def settled(study: str) -> str:
+    """Of the comparisons with ERM, each target apart, those whose verdict is not open."""
+    found = pd.read_csv(RESULTS / study / "comparisons.csv", dtype={"target": str})
+    found, rows = found[found["target"] != MEAN_TARGET], []
+    for metric in (ACCURACY, _FOUND):
+        own = found[found["metric"] == metric.name][["verdict", "verdict_corrected"]] != "open"
+        counts = (f"{count} of {len(own)} ({count / len(own):.0%})" for count in own.sum())
+        rows.append([_FLEET[metric], *counts])
+    return _table(["Settled", "Each verdict alone", "Corrected"], rows)
 
 
 def tuned(study: str) -> str:
     found = pd.read_csv(RESULTS / study / "tuned.csv", dtype=str)
     values = found.pivot_table("value", ["method", "key"], "target", "first", "default")
     rows = (
-        [f"{names.method(m)}: {key.removeprefix('method.').replace('_', ' ')}", *own]
+        [f"{names.method(m)}: {key.partition('.')[2].replace('_', ' ')}", *own]
         for (m, key), own in values.iterrows()
     )
     return _table(["Selected for the target", *values.columns], rows)
@@ -340,7 +341,7 @@ KINDS = {
     for each in (
         *(command, summary, published, verdicts, ablation, left_out, attacked, private),
         *(networks, contrasts, fleet, fleet_verdicts, fleet_marks, against_erm, tuned),
-        *(answer, answer_rounded, other_attackers, correlations, unsettled, xrays),
+        *(answer, path, correlations, settled, xrays),
     )
 }
 

@@ -13,14 +13,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
+from jaxdgp.config.attacks import BEST_BY_ACCESS
+from jaxdgp.config.given import flatten
 from jaxdgp.reports.papers import BASELINE
 from jaxdgp.reports.papers.claims import contenders
 from jaxdgp.reports.study.pairs import fleet_to_settle
 from jaxdgp.reports.study.question import correlation
+from jaxdgp.results.frontier import budget_metrics
 from jaxdgp.results.means import Candidate, Means
-from jaxdgp.results.metrics import ACCURACY, RANK, Metric, leakage
+from jaxdgp.results.metrics import ACCURACY, FOUND, RANK, STEP, Metric, leakage
 from jaxdgp.results.rows import (
     ComparisonRow,
+    FrontierRow,
     ResultRow,
     SummaryRow,
     read_results,
@@ -40,17 +44,18 @@ _SUMMARISED = re.compile(
     r"|(ai|privacy|sensitivity|structure)/.*"
 )
 _OF_FLEETS = re.compile(
-    r"mi/iid/(loss|lira|best|best_rounded)/(auc|(tpr|flagged)@0.01)|mi/canary/best/auc|auc/holdout"
+    r"mi/iid/(loss|lira|best\w*)/(auc|(tpr|flagged)@0.01)|mi/canary/best/auc|auc/holdout|"
+    + STEP.name
 )
 # The claims are judged seed by seed.
 _BY_SEED = re.compile(
     r"accuracy/ood(_permuted)?|match/mean_rank|mi/(ood|shift|iid)/loss/accuracy"
     r"|ai/\w+/logit_accuracy|mi/iid/lira/auc"
 )
-_FOUND = leakage("iid", "best", "tpr@0.01")
-_LEAKS = (_FOUND, leakage("iid", "best_rounded", "tpr@0.01"), leakage("iid", "best", "auc"))
-_LEAKS += (leakage("canary", "best", "auc"), leakage("ood"))
-Row = TypeVar("Row", ResultRow, SummaryRow, ComparisonRow)
+_LEAKS = tuple(leakage("iid", attack, "tpr@0.01") for attack in BEST_BY_ACCESS.values())
+_LEAKS += (leakage("iid", "best", "auc"), leakage("canary", "best", "auc"), leakage("ood"))
+_ON_PATHS = ("accuracy/val", ACCURACY.name, FOUND.name)
+Row = TypeVar("Row", ResultRow, SummaryRow, ComparisonRow, FrontierRow)
 
 
 def _rounded(row: Row) -> Row:
@@ -65,17 +70,11 @@ def keep_summary(study: StudyResults, folder: Path) -> None:
 
 
 def _comparisons(study: StudyResults) -> Iterator[tuple[Any, ...]]:
-    """Every pair once, and on a single one of several targets only those with the baseline.
-
-    An open verdict comes with the fleet that would settle it.
-    """
-    order = list(dict.fromkeys([BASELINE, *(key.method for key in study.means.candidates)]))
+    """Each method against the baseline. An open verdict comes with the fleet to settle it."""
+    wanted = {each.name for each in (ACCURACY, RANK, *_LEAKS, *budget_metrics(study.budgets))}
     for row in read_rows(study.folder / "comparisons.csv", ComparisonRow):
         one, other = (Candidate(name, row.variant, row.target) for name in (row.method, row.other))
-        if row.metric not in (ACCURACY.name, RANK.name, *(each.name for each in _LEAKS)):
-            continue
-        is_main = row.other == BASELINE or one in study.means.headline.candidates
-        if is_main and order.index(row.other) < order.index(row.method):
+        if row.other == BASELINE and row.metric in wanted:
             size = fleet_to_settle(study.means, one, other, Metric(row.metric))
             yield *_rounded(row), size if row.verdict == "open" else None
 
@@ -98,11 +97,18 @@ def keep_fleets(study: StudyResults, folder: Path) -> None:
     if found := list(_correlations(study.means.headline)):
         header = ("metric", "leakage", "correlation", "ci_low", "ci_high", "methods")
         write_csv(folder / "correlations.csv", header, found)
+    if (study.folder / "frontier.csv").exists():
+        targets = {key.target for key in study.means.headline.candidates}
+        rows = read_rows(study.folder / "frontier.csv", FrontierRow)
+        paths = (_rounded(r) for r in rows if r.metric in _ON_PATHS and r.target in targets)
+        write_csv(folder / "frontier.csv", FrontierRow._fields, paths)
+    usual = flatten(study.config["run"])
     tuned = [
         (run.plan.method, run.candidate.target, key, value)
         for run in study.selected
         for key, value in run.plan.overrides.items()
-        if key.startswith("method.")
+        if key.startswith(("method.", "optim."))
+        and value != flatten(study.config["per_method"][run.plan.method]).get(key, usual.get(key))
     ]
     if study.config.get("tuned_by"):
         write_csv(folder / "tuned.csv", ("method", "target", "key", "value"), tuned)

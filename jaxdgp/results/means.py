@@ -148,7 +148,8 @@ class Means:
 
     def ordinary(self, *metrics: Metric) -> list[Candidate]:
         """Those that have the metrics, but for the noisy and the constant, which aim elsewhere."""
-        noisy = self.having(Metric("privacy/noise_multiplier"))
+        marks = Metric("privacy/noise_multiplier"), Metric("privacy/epsilon")
+        noisy = [key for mark in marks for key in self.having(mark)]
         return [k for k in self.having(*metrics) if k not in noisy and not self.is_constant(k)]
 
     def samples(self, *metrics: Metric) -> np.ndarray | None:
