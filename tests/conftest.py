@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import tempfile
@@ -26,6 +27,12 @@ def pytest_configure(config):
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     if config.option.markexpr == "not slow":
         os.environ.setdefault("XLA_FLAGS", quick_compilation(level=1))
+
+
+def pytest_collection_finish():
+    """As the command does: the libraries' many objects are not searched for garbage again."""
+    gc.set_threshold(50_000)
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

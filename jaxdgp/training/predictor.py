@@ -20,7 +20,7 @@ from jaxdgp.types import VAL, DataSpec
 _CPU_PIXELS = 200 * 32 * 32
 _ACCELERATOR_PIXELS = 2**23
 _BATCHES_PER_DISPATCH = 5
-_RESIDENT_BYTES = 2**26
+_RESIDENT_MB = 64
 _Read = Callable[[np.ndarray], np.ndarray]
 # ``[batches, rows, ...]`` inputs, their positions among the rows, and how many batches count.
 _Stretch = tuple[Array, np.ndarray, np.int32]
@@ -178,7 +178,8 @@ def _predict_often(
     """`predict` for rows that stay on the devices, under a name, if they are small."""
     dataset, predictor = setup.dataset, _predictor_of(setup)
     stretches: Any = predictor.stretches(dataset.take, rows)
-    if len(rows) * dataset.inputs[:1].nbytes <= _RESIDENT_BYTES:
+    megabytes = min(_RESIDENT_MB, setup.config.parallel.data_memory_mb or _RESIDENT_MB)
+    if len(rows) * dataset.inputs[:1].nbytes <= megabytes * 2**20:
         stretches = setup.resident(name, dataset.fingerprint, lambda: list(stretches))
     return predictor.on_stretches(variables, stretches, len(rows), layer, augmented)
 

@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import functools
 import math
 import secrets
 from collections.abc import Callable, Mapping
@@ -12,8 +11,7 @@ import jax
 import numpy as np
 
 from jaxdgp import registry
-from jaxdgp.methods.phases.phase import Batch, Choice, Draw, Initial, Pairing, Start
-from jaxdgp.models.nn.classifier import init_variables
+from jaxdgp.methods.phases.phase import Batch, Choice, Draw, Initial, Pairing
 from jaxdgp.results.metrics import THRESHOLD
 from jaxdgp.training import earliest
 from jaxdgp.training.predictor import predict
@@ -22,19 +20,11 @@ from jaxdgp.training.run_setup import Length, RunSetup
 from jaxdgp.training.runtime import hosts
 from jaxdgp.training.sampling import sample_batches
 from jaxdgp.training.snapshot import Snapshot, fill_leaves, name_leaves, nest
-from jaxdgp.training.step import State, Update, sown_stages
+from jaxdgp.training.start import ORDER, TABLE, WEIGHTS, Starter
+from jaxdgp.training.step import Update
 from jaxdgp.training.threshold import threshold_for
 from jaxdgp.training.validation import make_candidate, validate
 from jaxdgp.types import VAL
-
-# What a random stream is for. With the seed, the phase and the epoch, it settles the stream.
-_WEIGHTS, _TABLE, _ORDER = range(3)
-
-
-@functools.lru_cache(maxsize=4096)
-def _seeds(seed: int, phase: int) -> list[int]:
-    """Of the model's first weights, and of the method's."""
-    return np.random.SeedSequence([seed, phase, 0, _WEIGHTS, 1]).generate_state(2).tolist()
 
 
 class RunState:
@@ -94,48 +84,9 @@ class RunState:
         seed = self._secret if secret else self.setup.seed
         return np.random.default_rng([seed, self.phase, epoch, purpose, 1])
 
-    def _start(
-        self, previous: Any, make: Callable[[Start], Initial] | None
-    ) -> tuple[dict[str, Any], Initial]:
-        """A new model's variables, as the phase's ``init`` or ``fit`` leaves them."""
-        setup = self.setup
-        own, *siblings = (_seeds(each, self.phase)[0] for each in (setup.seed, *setup.siblings))
-        variables = init_variables(setup.model, setup.model_config, setup.spec, own, (*siblings,))
-        initial = make(self._offer(variables, previous)) if make else Initial()
-        if initial.model_params is not None:
-            variables["params"] = initial.model_params
-        return jax.tree.map(np.asarray, variables), initial
-
-    def _offer(self, variables: Any, previous: Any) -> Start:
-        setup, columns = self.setup, self.setup.original.columns
-
-        def stage_widths() -> tuple[int, ...]:
-            example = np.zeros((1, *setup.spec.input_shape), np.float32)
-            apply = functools.partial(setup.model.apply, train=False, mutable="intermediates")
-            shapes = sown_stages(*jax.eval_shape(apply, variables, example))
-            return tuple(each.shape[-1] for each in shapes)
-
-        return Start(
-            model_params=variables["params"],
-            previous_params=previous and previous["params"],
-            key=jax.random.key(np.uint32(_seeds(setup.seed, self.phase)[1])),
-            secret=int.from_bytes(self._rng(_WEIGHTS, self.step, secret=True).bytes(16)),
-            sources=setup.sources,
-            inputs=lambda: setup.dataset.take(setup.rows),
-            encoding=setup.dataset.encoding,
-            columns=columns.take(setup.rows) if columns and setup.encodes else None,
-            steps=self.length.steps,
-            rows=self.length.rows,
-            stage_widths=stage_widths,
-        )
-
-    def _new_state(self, previous: Any) -> tuple[State, Initial]:
-        variables, initial = self._start(previous, self.setup.phases[self.phase].init)
-        average = dict(variables) if self.setup.phases[self.phase].average else None
-        params = {"model": variables.pop("params"), "method": initial.params}
-        memory = get_update(self.setup, self.phase).start(params, self.setup.numbers(self.phase))
-        state = State(np.int32(0), params, variables, memory, initial.state, average)
-        return jax.tree.map(np.asarray, state), initial
+    def _starter(self) -> Starter:
+        secret = int.from_bytes(self._rng(WEIGHTS, self.step, secret=True).bytes(16))
+        return Starter(self.setup, self.phase, secret)
 
     def _declare(self, initial: Initial) -> None:
         metrics = {name: float(value) for name, value in initial.metrics.items()}
@@ -154,9 +105,9 @@ class RunState:
         phase, previous = self.setup.phases[self.phase], self.kept_variables
         if phase.fit:
             if phase.init:
-                self._declare(self._start(previous, phase.init)[1])
+                self._declare(self._starter().model(previous, phase.init)[1])
             return
-        self.state, initial = self._new_state(previous)
+        self.state, initial = self._starter().state(previous)
         self._declare(initial)
         self.kept, self.kept_variables, self._table = {}, None, None
         self.kept_seen = self.seen = np.zeros_like(self.seen)
@@ -164,7 +115,8 @@ class RunState:
 
     def fit(self) -> None:
         """Does the whole of a phase that is fitted in closed form."""
-        variables, initial = self._start(self.kept_variables, self.setup.phases[self.phase].fit)
+        fit = self.setup.phases[self.phase].fit
+        variables, initial = self._starter().model(self.kept_variables, fit)
         self._declare(initial)
         self.step, self.kept, self.seen = 1, {}, np.ones_like(self.seen)
         self.pause(variables)
@@ -178,7 +130,7 @@ class RunState:
         def features() -> np.ndarray:
             return predict(setup, variables(), setup.rows, "features")
 
-        epoch, rng = step // self.length.steps_per_epoch, self._rng(_TABLE, step)
+        epoch, rng = step // self.length.steps_per_epoch, self._rng(TABLE, step)
         table = refresh(Pairing(sources=setup.sources, epoch=epoch, rng=rng, features=features))
         if table is not None:
             self._table = np.asarray(table)
@@ -191,8 +143,8 @@ class RunState:
             table=self._table,
             steps=self.length.steps_per_epoch,
             rows=self.length.rows,
-            rng=self._rng(_ORDER, step),
-            secret_rng=self._rng(_ORDER, step, secret=True),
+            rng=self._rng(ORDER, step),
+            secret_rng=self._rng(ORDER, step, secret=True),
         )
         return sample_batches(self.setup, self.phase, draw)
 
@@ -245,7 +197,8 @@ class RunState:
             return False
         if finish := self.setup.phases[self.phase].finish:
             kept = self.kept_variables
-            result = finish(self._offer(kept, None), predict(self.setup, kept, self.setup.rows))
+            logits = predict(self.setup, kept, self.setup.rows)
+            result = finish(self._starter().offer(kept, None), logits)
             self.kept_variables = {**kept, "params": result.model_params}
             self._declare(result)
         self.phase, self.step, self.state, self._selection = self.phase + 1, 0, None, None
@@ -369,5 +322,5 @@ class RunState:
         if not self.setup.phases[self.phase].fit:
             # Only the shape of this state is used, so any model stands in for the phase before.
             previous = nest("state", arrays)["params"]["model"] if self.phase else None
-            template, _ = self._new_state(previous and {"params": previous})
+            template, _ = self._starter().state(previous and {"params": previous})
             self.state = fill_leaves("state", template, arrays)

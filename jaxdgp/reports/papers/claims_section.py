@@ -23,8 +23,7 @@ _ROWS = (
 
 def claims_section(study: StudyResults) -> Section | None:
     means = claims.contenders(study.means.headline)
-    judged = claims.judge(study.means.headline)
-    if means is None or not judged:
+    if means is None or not (judged := claims.judge(study.means.headline)):
         return None
     if any(run.config["data"].get("canaries") for run in study.selected):
         why = "They are not judged here: canaries are label noise, which the paper's data lacks."
@@ -34,8 +33,9 @@ def claims_section(study: StudyResults) -> Section | None:
         "The paper's claims",
         [
             "Mahajan, Tople and Sharma ask whether stable features bring privacy. Their claims are "
-            f"judged here among {text.listing(names.labels(means).values())}: on their own "
-            "contrast, `ood`; on `shift`, which has no members; and on `iid`, which has no shift. "
+            f"judged here among {text.listing(names.labels(means).values())}, and a correlation "
+            "over all of the study's methods. Each is judged on the paper's contrast, `ood`; on "
+            "`shift`, which has no members; and on `iid`, which has no shift. "
             "A verdict is about this study's data and model, and rests on the paired differences "
             "of `comparisons.csv`. Each is corrected for the comparisons behind it.",
             verdict_table(judged),
