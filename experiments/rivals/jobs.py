@@ -25,13 +25,14 @@ OPACUS_MODES = ("hooks", "ghost", "ew")
 def linear_heads(setup: RunSetup, models: int) -> Work:
     """Trains so many heads at once with `torch.baddbmm`, or one alone. Its unit is a model."""
     data, length, optim = setup.dataset, setup.lengths[0], setup.config.optim
-    inputs, labels = torch.tensor(data.inputs), torch.tensor(data.labels)
+    device = torch_device()
+    inputs, labels = (torch.tensor(each, device=device) for each in (data.inputs, data.labels))
     rows, classes = length.rows * len(data.sources), len(data.class_names)
-    plan = torch.randint(len(labels), (length.steps, models * rows))
+    plan = torch.randint(len(labels), (length.steps, models * rows), device=device)
 
     def train() -> int:
-        weights = torch.zeros(models, inputs.shape[1], classes, requires_grad=True)
-        biases = torch.zeros(models, 1, classes, requires_grad=True)
+        weights = torch.zeros(models, inputs.shape[1], classes, device=device, requires_grad=True)
+        biases = torch.zeros(models, 1, classes, device=device, requires_grad=True)
         optimiser = torch.optim.Adam(
             [weights, biases], optim.learning_rate, weight_decay=optim.weight_decay, fused=True
         )
@@ -41,6 +42,7 @@ def linear_heads(setup: RunSetup, models: int) -> Work:
             logits = torch.baddbmm(biases, batch, weights).flatten(0, 1)
             (models * functional.cross_entropy(logits, labels[chosen])).backward()
             optimiser.step()
+        biases.cpu()  # Waits for a GPU.
         return models
 
     return train
@@ -54,9 +56,12 @@ def feature_function(setup: RunSetup, ours: Extractor, images: np.ndarray) -> Ca
     model.eval().to(device, memory_format=torch.channels_last)
     inputs = torch.tensor(np.asarray(prepare(images, spec.image)), device=device)  # type: ignore[arg-type]
 
+    # A CPU is fastest on batches that fit its cache.
+    batches = inputs.permute(0, 3, 1, 2).split(4 if device == "cpu" else ours.batch)
+
     @torch.inference_mode()
     def features() -> Tensor:
-        return torch.cat([model(each) for each in inputs.permute(0, 3, 1, 2).split(4)]).cpu()
+        return torch.cat([model(each) for each in batches]).cpu()
 
     return features
 
@@ -97,6 +102,7 @@ def opacus_steps(plain: BareStep, mode: str) -> Work:
                 optimiser.zero_grad(set_to_none=True)
                 loss(model(inputs), labels).backward()
                 optimiser.step()
+        rival.model.head.bias.cpu()  # Waits for a GPU.
         return sum(len(labels) for _, labels in batches)
 
     return steps

@@ -31,6 +31,7 @@ def torch_device() -> str:
             f"JAX is on a {backend.upper()} that this PyTorch cannot use. Install a build that "
             "can, or compare on the CPU with JAX_PLATFORMS=cpu."
         )
+    torch.set_float32_matmul_precision("high")  # TF32, as JAX multiplies there.
     return "cuda"
 
 
