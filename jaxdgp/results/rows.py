@@ -1,6 +1,7 @@
 """The rows of ``results.csv`` and of a study's other tables."""
 
 import csv
+import functools
 import io
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -136,7 +137,8 @@ def _bound(text: str) -> float | None:
 
 
 _PARSERS: Mapping[object, Callable[[str], Any]] = {
-    str: unguard,
+    # Most cells repeat the one above, and so share its text in memory.
+    str: functools.lru_cache(maxsize=4096)(unguard),
     int: int,
     float: _value,
     float | None: _bound,
