@@ -25,8 +25,9 @@ def check_references(
     for name in (kind, "member", *(["id"] if by_id else [])):
         if name not in arrays:
             raise InputError(
-                f"There is no '{name}' in {source}. These references are '{kinds[0]}' {shape}, "
-                "'member' [models, rows] and, in a file, 'id' [rows]."
+                f"There is no '{name}' in {source}. These references are "
+                f"{' or '.join(map(repr, kinds[:2]))} {shape}, 'member' [models, rows] and, in a "
+                "file, 'id' [rows]."
             )
     scores, member = arrays[kind], arrays["member"]
     scores = scores[..., None] if scores.ndim == 2 else scores
