@@ -16,26 +16,24 @@ import pandas as pd
 
 from jaxdgp.reports import names
 from jaxdgp.reports.papers import claims
-from jaxdgp.reports.papers.claims_section import verdict_table
 from jaxdgp.reports.papers.published import Setting, load_published, published_table
 from jaxdgp.reports.render import text
 from jaxdgp.reports.render.estimates import flagged_cell
 from jaxdgp.reports.render.tables import Cell, ReportTable, to_markdown
-from jaxdgp.reports.study import tables as study_tables
 from jaxdgp.reports.study import target_tables
 from jaxdgp.results.frontier import budget_metrics
 from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import (
     ACCURACY,
+    FOUND,
     HOLDOUT,
     LOGIT_ACCURACY,
     RANK,
     Metric,
     inference,
     leakage,
-    on_split,
 )
-from jaxdgp.results.rows import MEAN_TARGET, read_results, read_summary
+from jaxdgp.results.rows import MEAN_TARGET, read_summary
 from jaxdgp.storage import files
 
 DOCS = Path(__file__).parent
@@ -50,11 +48,8 @@ _OUTCOMES = (
 
 
 @functools.cache
-def _means(*studies: str) -> Means:
-    """Several studies must differ only in their methods."""
-    means = [row for study in studies for row in read_summary(RESULTS / study / "summary.csv")]
-    paths = (path for study in studies for path in (RESULTS / study).glob("results.csv"))
-    return Means.of_rows(means, [row for path in paths for row in read_results(path)])
+def _means(study: str) -> Means:
+    return Means.of_rows(read_summary(RESULTS / study / "summary.csv"))
 
 
 def _setting(study: str) -> Setting:
@@ -73,14 +68,10 @@ def _markdown(table: ReportTable) -> str:
     return to_markdown(table).partition("\n\n")[2].replace("\\[", "[").replace("\\]", "]")
 
 
-def _columns(means: Means, columns: Mapping[Metric, str], intervals: bool = True) -> str:
-    def show(candidate: Candidate, metric: Metric) -> Cell:
-        shown = flagged_cell(means.estimates[candidate], metric)
-        return shown if intervals else Cell(shown.value)
-
+def _columns(means: Means, columns: Mapping[Metric, str]) -> str:
     rows = [
-        [names.labels(means)[key], *(show(key, metric) for metric in columns)]
-        for key in means.candidates
+        [label, *(flagged_cell(means.estimates[key], metric) for metric in columns)]
+        for key, label in names.labels(means).items()
     ]
     return _markdown(ReportTable("", "", ["Method", *columns.values()], rows))
 
@@ -97,16 +88,8 @@ def command(*studies: str) -> str:
     return "\n".join(["```bash", *map(str.rstrip, lines), "```\n"])
 
 
-def summary(*studies: str) -> str:
-    return _markdown(study_tables.summary(_means(*studies).headline))
-
-
-def published(*studies: str) -> str:
-    return _markdown(published_table(_means(*studies), _setting(studies[0])))
-
-
-def verdicts(study: str) -> str:
-    return _markdown(verdict_table(claims.judge(_means(study))))
+def published(study: str) -> str:
+    return _markdown(published_table(_means(study), _setting(study)))
 
 
 def _kept(study: str, table: str) -> str:
@@ -122,16 +105,10 @@ def fleet_marks(study: str) -> str:
     return _kept(study, "marks")
 
 
-def left_out(*studies: str) -> str:
-    tables = [target_tables.left_out(_means(study)) for study in studies]
-    rows = [[cell.value for cell in row] for table in tables for row in table.cells]
-    header = [name.removeprefix("Target ") for name in tables[0].header]
-    return _markdown(ReportTable("", "", header, rows))
-
-
-def attacked(study: str) -> str:
-    columns = {HOLDOUT: "Source holdout", ACCURACY: "Target", on_split("ood", "auc"): "Target, AUC"}
-    return _columns(_means(study), columns | _ATTACKS, intervals=False)
+def left_out(study: str) -> str:
+    table = target_tables.left_out(_means(study))
+    header = (name.removeprefix("Target ") for name in table.header)
+    return _table(header, ([cell.value for cell in row] for row in table.cells))
 
 
 def contrasts(study: str) -> str:
@@ -144,34 +121,13 @@ def private(study: str) -> str:
     return _columns(_means(study), {ACCURACY: "Target accuracy"} | _ATTACKS)
 
 
-def ablation(study: str) -> str:
-    """Our means, and in brackets those of the study's ``published.csv``."""
-    means, path = _means(study), RESULTS / study / "published.csv"
-    rows = pd.read_csv(path, keep_default_na=False).itertuples() if path.exists() else ()
-    theirs = {(row.method, row.variant, row.metric): f" ({row.value})" for row in rows}
-    columns = {ACCURACY: "Target accuracy", RANK: "Mean rank"}
-    columns |= {leakage("ood", "classifier"): "Classifier attack, ood"} if theirs else {}
-    columns |= {leakage(name): _ATTACKS[leakage(name)] for name in ("ood", "iid")}
-
-    def show(key: Candidate, metric: Metric) -> str:
-        ours = flagged_cell(means.estimates[key], metric).value
-        return ours + theirs.get((key.method, key.variant, metric.name), "")
-
-    shown = (
-        [label, *(show(key, m) for m in columns)] for key, label in names.labels(means).items()
-    )
-    return _table(["Method", *columns.values()], shown)
-
-
-_FOUND = leakage("iid", "best", "tpr@0.01")
 _ROUNDED, _CANARIES = leakage("iid", "best_rounded", "tpr@0.01"), leakage("canary", "best", "auc")
-_WEIGHTS = leakage("iid", "best_weights", "tpr@0.01")
-_FLEET = {ACCURACY: "Accuracy", _FOUND: "Found", _ROUNDED: "Found, rounded"}
+_VIEWS, _WEIGHTS = (leakage("iid", f"best_{name}", "tpr@0.01") for name in ("views", "weights"))
+_FLEET = {ACCURACY: "Accuracy", FOUND: "Found", _ROUNDED: "Found, rounded"}
 _FLEET |= {leakage("iid", "best", "auc"): "AUC", _CANARIES: "Canaries' AUC"}
 _SIGNS = {"higher": "\N{BLACK UP-POINTING TRIANGLE}", "lower": "\N{WHITE DOWN-POINTING TRIANGLE}"}
 _SIGNS |= {"same": "=", "open": "?"}
 _DATA = {"pacs": "PACS", "diabetes": "Diabetes", "rotated": "Rotated MNIST"}
-_DATA |= {"colored": "Coloured digits", "fashion": "Fashion-MNIST"}
 
 
 def _data(study: str) -> str:
@@ -195,11 +151,6 @@ def _against_erm(study: str) -> pd.DataFrame:
     return rows.set_index(["method", "metric"]).sort_index()
 
 
-def fleet(study: str) -> str:
-    means = _means(study).headline
-    return _columns(means, {key: title for key, title in _FLEET.items() if key in means.metrics})
-
-
 def against_erm(study: str) -> str:
     means, found = _means(study).headline, _against_erm(study)
     metrics = [each for each in _FLEET if each in means.metrics]
@@ -216,9 +167,13 @@ def against_erm(study: str) -> str:
     return _table(["Minus ERM", *(_FLEET[each] for each in metrics)], rows)
 
 
-def _signed(study: str, columns: Mapping[Metric, str]) -> str:
+def answer(study: str) -> str:
     """Each method's mean, and its corrected verdict against ERM as a sign."""
     means, verdicts = _means(study).headline, _against_erm(study)["verdict_corrected"]
+    columns = {ACCURACY: "Accuracy", FOUND: "Found"}
+    columns |= {m: f"Accuracy within {at:.0%}" for m, at in budget_metrics((0.02, 0.05)).items()}
+    columns |= {_VIEWS: "Found, with views", _WEIGHTS: "Found, with the weights"}
+    columns = {metric: title for metric, title in columns.items() if metric in means.metrics}
 
     def show(key: Candidate, metric: Metric) -> str:
         if means.get(key, metric) is None:
@@ -230,18 +185,10 @@ def _signed(study: str, columns: Mapping[Metric, str]) -> str:
     return _table(["Method", *columns.values()], rows)
 
 
-def answer(study: str) -> str:
-    limits = {
-        m: f"Accuracy within {limit:.0%}" for m, limit in budget_metrics((0.02, 0.05)).items()
-    }
-    columns = {ACCURACY: "Accuracy", _FOUND: "Found", **limits, _WEIGHTS: "Found, with the weights"}
-    return _signed(study, {k: title for k, title in columns.items() if k in _means(study).metrics})
-
-
 def path(study: str, *methods: str) -> str:
     """Some methods' snapshots, side by side."""
     found = pd.read_csv(RESULTS / study / "frontier.csv", index_col=["method", "metric", "step"])
-    titles = {"accuracy/val": "source validation", ACCURACY.name: "accuracy", _FOUND.name: "found"}
+    titles = {"accuracy/val": "source validation", ACCURACY.name: "accuracy", FOUND.name: "found"}
     means, steps = (
         found["mean"].sort_index(),
         sorted(set(found.loc[methods[0]].index.get_level_values("step"))),
@@ -254,26 +201,28 @@ def path(study: str, *methods: str) -> str:
 
 
 def correlations(*studies: str) -> str:
-    rows = []
+    rows, leaks = [], [FOUND.name, _VIEWS.name]
     for study in studies:
         found = pd.read_csv(RESULTS / study / "correlations.csv", index_col=["metric", "leakage"])
         for metric, title in {ACCURACY: "accuracy", RANK: "mean rank"}.items():
             if metric.name in found.index:
-                own = found.loc[metric.name].loc[[_FOUND.name, _ROUNDED.name]]
-                spans = (_span(row[:3], 2) for row in own.to_numpy())
-                rows.append([f"{_data(study)}: {title}", str(own["methods"].iloc[0]), *spans])
-    return _table(["Correlation of", "Methods", "With found", "With found, rounded"], rows)
+                own = found.loc[metric.name]
+                spans = {leak: _span(row.iloc[:3], 2) for leak, row in own.iterrows()}
+                cells = (spans.get(leak, text.MISSING) for leak in leaks)
+                rows.append([f"{_data(study)}: {title}", str(own["methods"].iloc[0]), *cells])
+    return _table(["Correlation of", "Methods", "With found", "With found by views"], rows)
 
 
-def settled(study: str) -> str:
+def settled(*studies: str) -> str:
     """Of the comparisons with ERM, each target apart, those whose verdict is not open."""
-    found = pd.read_csv(RESULTS / study / "comparisons.csv", dtype={"target": str})
-    found, rows = found[found["target"] != MEAN_TARGET], []
-    for metric in (ACCURACY, _FOUND):
-        own = found[found["metric"] == metric.name][["verdict", "verdict_corrected"]] != "open"
-        counts = (f"{count} of {len(own)} ({count / len(own):.0%})" for count in own.sum())
-        rows.append([_FLEET[metric], *counts])
-    return _table(["Settled", "Each verdict alone", "Corrected"], rows)
+    rows = []
+    for study, metric in itertools.product(studies, (ACCURACY, FOUND)):
+        found = pd.read_csv(RESULTS / study / "comparisons.csv", dtype={"target": str})
+        found = found[(found["target"] != MEAN_TARGET) & (found["metric"] == metric.name)]
+        own = found[["verdict", "verdict_corrected"]] != "open"
+        shares = (f"{share:.0%}" for share in own.mean())
+        rows.append([f"{_data(study)}: {_FLEET[metric].lower()}", str(len(own)), *shares])
+    return _table(["Settled", "Comparisons", "Uncorrected", "Corrected"], rows)
 
 
 def tuned(study: str) -> str:
@@ -295,7 +244,7 @@ def xrays(study: str) -> str:
         for method, value in zip(paper["methods"], column["row"], strict=True)
     }
     means = _means(study)
-    columns = {ACCURACY: "Target accuracy", **_ATTACKS, _FOUND: "Found", RANK: "Mean rank"}
+    columns = {ACCURACY: "Target accuracy", **_ATTACKS, FOUND: "Found", RANK: "Mean rank"}
     columns[inference("domain", LOGIT_ACCURACY)] = "Domain inference"
 
     def show(key: Candidate, metric: Metric) -> str:
@@ -339,8 +288,8 @@ def networks(study: str) -> str:
 KINDS = {
     each.__name__: each
     for each in (
-        *(command, summary, published, verdicts, ablation, left_out, attacked, private),
-        *(networks, contrasts, fleet, fleet_verdicts, fleet_marks, against_erm, tuned),
+        *(command, published, left_out, private, networks),
+        *(contrasts, fleet_verdicts, fleet_marks, against_erm, tuned),
         *(answer, path, correlations, settled, xrays),
     )
 }

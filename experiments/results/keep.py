@@ -16,7 +16,6 @@ from typing import Any, TypeVar
 from jaxdgp.config.attacks import BEST_BY_ACCESS
 from jaxdgp.config.given import flatten
 from jaxdgp.reports.papers import BASELINE
-from jaxdgp.reports.papers.claims import contenders
 from jaxdgp.reports.study.pairs import fleet_to_settle
 from jaxdgp.reports.study.question import correlation
 from jaxdgp.results.frontier import budget_metrics
@@ -25,12 +24,9 @@ from jaxdgp.results.metrics import ACCURACY, FOUND, RANK, STEP, Metric, leakage
 from jaxdgp.results.rows import (
     ComparisonRow,
     FrontierRow,
-    ResultRow,
     SummaryRow,
-    read_results,
     read_rows,
     read_summary,
-    write_results,
     write_summary,
 )
 from jaxdgp.results.study import StudyResults
@@ -47,15 +43,10 @@ _OF_FLEETS = re.compile(
     r"mi/iid/(loss|lira|best\w*)/(auc|(tpr|flagged)@0.01)|mi/canary/best/auc|auc/holdout|"
     + STEP.name
 )
-# The claims are judged seed by seed.
-_BY_SEED = re.compile(
-    r"accuracy/ood(_permuted)?|match/mean_rank|mi/(ood|shift|iid)/loss/accuracy"
-    r"|ai/\w+/logit_accuracy|mi/iid/lira/auc"
-)
 _LEAKS = tuple(leakage("iid", attack, "tpr@0.01") for attack in BEST_BY_ACCESS.values())
 _LEAKS += (leakage("iid", "best", "auc"), leakage("canary", "best", "auc"), leakage("ood"))
 _ON_PATHS = ("accuracy/val", ACCURACY.name, FOUND.name)
-Row = TypeVar("Row", ResultRow, SummaryRow, ComparisonRow, FrontierRow)
+Row = TypeVar("Row", SummaryRow, ComparisonRow, FrontierRow)
 
 
 def _rounded(row: Row) -> Row:
@@ -124,12 +115,6 @@ def keep(workdir: str, name: str, command: str, hardware: str) -> None:
     keep_summary(study, folder)
     if study.means.fleet:
         keep_fleets(study, folder)
-    elif not study.in_turn and (
-        contenders(study.means) or "accuracy/ood_permuted" in study.means.metrics
-    ):
-        rows = read_results(study.folder / "results.csv")
-        kept = (row for row in rows if _BY_SEED.fullmatch(row.metric))
-        write_results(folder / "results.csv", map(_rounded, kept))
     source = {
         "command": command,
         "hardware": hardware,
