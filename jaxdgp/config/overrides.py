@@ -1,5 +1,6 @@
 """Applies ``--config.KEY=VALUE`` overrides to a run's or a study's config."""
 
+import contextlib
 import difflib
 from collections.abc import Mapping
 from typing import Any
@@ -38,7 +39,9 @@ def apply_overrides(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigD
             if convert(rival, overrides.get(rival), int) is not None:
                 raise InputError(f"{key} and {rival} both set the length of training. Give one.")
             section[_RIVALS[leaf]] = None
-        with section.ignore_type():
+        # `ignore_type` visits every section below this one, and a study has hundreds.
+        same_type = type(value) is section.get_type(leaf)
+        with contextlib.nullcontext() if same_type else section.ignore_type():
             section[leaf] = value
         if (owner, leaf) == ("attacks", "extra"):
             add_attack_options(section)
