@@ -157,7 +157,7 @@ def against_erm(study: str) -> str:
 
     def show(row: pd.Series) -> str:
         span = _span(100 * row[["difference", "ci_low", "ci_high"]], 1)
-        return f"{row.get('verdict_corrected', row['verdict'])}: {span}"
+        return f"{row['verdict_corrected']}: {span}"
 
     rows = (
         [label, *(show(found.loc[key.method, each.name]) for each in metrics)]
@@ -185,19 +185,16 @@ def answer(study: str) -> str:
     return _table(["Method", *columns.values()], rows)
 
 
-def path(study: str, *methods: str) -> str:
-    """Some methods' snapshots, side by side."""
-    found = pd.read_csv(RESULTS / study / "frontier.csv", index_col=["method", "metric", "step"])
+def path(study: str, method: str) -> str:
+    """A method's snapshots."""
+    found = pd.read_csv(RESULTS / study / "frontier.csv")
+    means = found[found["method"] == method].pivot(index="metric", columns="step", values="mean")
     titles = {"accuracy/val": "source validation", ACCURACY.name: "accuracy", FOUND.name: "found"}
-    means, steps = (
-        found["mean"].sort_index(),
-        sorted(set(found.loc[methods[0]].index.get_level_values("step"))),
-    )
     rows = (
-        [f"{names.method(method)}: {title}", *(f"{100 * x:.1f}" for x in means[method, metric])]
-        for method, (metric, title) in itertools.product(methods, titles.items())
+        [f"{names.method(method)}: {title}", *(f"{100 * x:.1f}" for x in means.loc[metric])]
+        for metric, title in titles.items()
     )
-    return _table(["Step", *map(str, steps)], rows)
+    return _table(["Step", *map(str, means.columns)], rows)
 
 
 def correlations(*studies: str) -> str:
