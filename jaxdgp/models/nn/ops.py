@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdgp.models.nn.cpu import patches, pooled_convolution, pooling, winograd
-from jaxdgp.models.nn.cpu.rows import by_device
+from jaxdgp.models.nn.cpu.rows import by_device, materialise
 
 # The CPU's way indexes padded activations with 32-bit integers.
 _MOST_ELEMENTS = 2**30
@@ -35,6 +35,11 @@ def _on_cpu(function: Callable[..., Array], x: Array, *weights: Any) -> Array:
     # XLA has no bfloat16 arithmetic on a CPU, and would convert around every operation.
     wide = jax.tree.map(lambda array: array.astype(jnp.float32), (x, *weights))
     return by_device(function, *wide).astype(x.dtype)
+
+
+def stored(x: Array) -> Array:
+    """``x``. A CPU computes it once, and not again inside each operation that reads it."""
+    return materialise(x) if path() == "cpu" else x
 
 
 def multiply(x: Array, kernel: Array) -> Array:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+Rows = np.ndarray | Array
 _TRUSTED = "promise_in_bounds"
 
 
@@ -23,22 +24,21 @@ def materialise(x: Array) -> Array:
     return lax.scatter_add(x, np.zeros((2, 1), np.int32), zeros, axes, mode=_TRUSTED)
 
 
-def take_rows(x: Array, rows: np.ndarray) -> Array:
+def take_rows(x: Array, rows: Rows) -> Array:
     """``x[rows]``, stored, for indices that are known to be in range."""
     axes = lax.GatherDimensionNumbers(tuple(range(1, x.ndim + 1)), (), (0,))
     taken = lax.gather(x, _column(rows), axes, (1, *x.shape[1:]), mode=_TRUSTED)
     return materialise(taken).reshape(*rows.shape, *x.shape[1:])
 
 
-def add_rows(values: Array, rows: np.ndarray, count: int) -> Array:
-    """The transpose of `take_rows`: ``count`` rows, each the sum of the values sent to it."""
-    row = values.shape[rows.ndim :]
-    axes = lax.ScatterDimensionNumbers(tuple(range(1, len(row) + 2)), (), (0,))
-    zeros = jnp.zeros((count, *row), values.dtype)
-    return lax.scatter_add(zeros, _column(rows), values.reshape(-1, 1, *row), axes, mode=_TRUSTED)
+def add_rows(sums: Array, values: Array, rows: Rows) -> Array:
+    """The transpose of `take_rows`: adds to each row of ``sums`` the values sent to it."""
+    axes = lax.ScatterDimensionNumbers(tuple(range(1, sums.ndim + 1)), (), (0,))
+    values = values.reshape(-1, 1, *sums.shape[1:])
+    return lax.scatter_add(sums, _column(rows), values, axes, mode=_TRUSTED)
 
 
-def _column(rows: np.ndarray) -> np.ndarray:
+def _column(rows: Rows) -> Rows:
     return rows.astype(np.int32).reshape(-1, 1)
 
 

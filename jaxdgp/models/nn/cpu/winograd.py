@@ -125,7 +125,8 @@ def _backward(saved: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
     x_slope = _mix(plan.from_image.T, image_slope)
     if plan.tiles != (1, 1):
         x_slope = x_slope.reshape(*plan.pixels.shape, -1)
-        x_slope = add_rows(x_slope, plan.pixels, math.prod(plan.padded))
+        zeros = jnp.zeros((math.prod(plan.padded), *x_slope.shape[plan.pixels.ndim :]), "f4")
+        x_slope = add_rows(zeros, x_slope, plan.pixels)
     (top, _), (left, _) = plan.padding
     x_slope = x_slope.reshape(*plan.padded, count, inputs)[top : top + height, left : left + width]
     return materialise(x_slope.transpose(2, 0, 1, 3)), kernel_slope
