@@ -93,7 +93,7 @@ def calibration_error(logits: np.ndarray, labels: np.ndarray) -> float:
     Guo et al., On Calibration of Modern Neural Networks, 2017. Chance alone leaves a gap, so it
     has no interval: one would seldom hold the truth.
     """
-    confidence = special.softmax(logits.astype(np.float64), axis=1).max(1)
+    confidence = special.softmax(logits.astype(float, order="F"), axis=1).max(1)
     bins = np.ceil(confidence * _BINS).astype(int)
     gaps = np.bincount(bins, (logits.argmax(1) == labels) - confidence)
     return float(np.abs(gaps).sum() / len(labels))
@@ -102,7 +102,8 @@ def calibration_error(logits: np.ndarray, labels: np.ndarray) -> float:
 def _estimates(predictions: Predictions, rows: np.ndarray, units: np.ndarray) -> dict[str, Share]:
     if not len(rows):
         return {}
-    logits, labels = predictions.logits[rows].astype(np.float64), predictions.labels[rows]
+    # NumPy adds along a few classes much faster where each class's column is in one piece.
+    logits, labels = predictions.logits[rows].astype(float, order="F"), predictions.labels[rows]
     units = units[rows]
     correct = named_classes(logits, predictions.threshold) == labels
     found = {

@@ -57,6 +57,11 @@ class Attack:
         return "panel" in self.needs
 
     @property
+    def is_mapped(self) -> bool:
+        """Whether a fleet scores it for all of its models at once, in compiled programs."""
+        return self.row_by_row or self.on_panel
+
+    @property
     def access(self) -> str:
         """What the attacker must have: ``outputs``, ``views`` or ``weights``."""
         return getattr(self.module, "ACCESS", "outputs")

@@ -3,16 +3,14 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from ml_collections import ConfigDict
 
-from jaxdgp import cores
 from jaxdgp.evaluation.attackers import Attack, trusted
 from jaxdgp.evaluation.attributes import Attribute, categorise
-from jaxdgp.evaluation.blocks import blocks_of_models
+from jaxdgp.evaluation.blocks import CPU_CELLS, blocks_of_models
 from jaxdgp.evaluation.canaries import add_canaries, canary_rows, one_score_each
 from jaxdgp.evaluation.columns import Records
 from jaxdgp.evaluation.contrasts import design_contrasts
@@ -20,21 +18,14 @@ from jaxdgp.evaluation.learners import Lessons, fit_learners
 from jaxdgp.evaluation.membership import Membership, Scores, by_access
 from jaxdgp.evaluation.sides import Parts, Sides
 from jaxdgp.evaluation.target import Target
+from jaxdgp.evaluation.threads import in_threads, started
 from jaxdgp.evaluation.thresholds import decision_measures
 from jaxdgp.models.nn import ops
 from jaxdgp.progress import progress
 from jaxdgp.types import Measure, Predictions, References
 
-# Each holds a model's evidence, and more would wait for Python's lock.
-_MOST_THREADS = 4
-
-
-class Mapped(Protocol):
-    """Attacks that were scored for all of the models at once, in compiled programs."""
-
-    attacks: list[Attack]
-
-    def on(self, contrast: str) -> Scores: ...
+# A CPU trains the learnt attackers of this many small models at once, and an accelerator of many.
+_MODELS_A_CORE = 4
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -46,6 +37,7 @@ class Record:
       deltas: of each one's guarantee, or 0, for the bounds on epsilon.
       predictions, references: of the model at a place. All are of the same rows.
       roles: the keywords of `design_contrasts` that say what the rows are.
+      mapped: of a fleet, the scores on a contrast of each attack that `Attack.is_mapped`.
     """
 
     seeds: Sequence[int]
@@ -53,7 +45,7 @@ class Record:
     predictions: Callable[[int], Predictions]
     references: Callable[[int], References | None]
     roles: Mapping[str, Any]
-    mapped: Mapped | None = None
+    mapped: Callable[[str], Scores] | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -95,26 +87,31 @@ def evaluate(
       audit: picks ``best`` even without references.
     """
     engine, count = _Engine(record, attacks, config, audit), len(record.seeds)
-    # An accelerator trains many models' learnt attackers at once. A CPU takes a model a core.
-    blocks = [slice(place, place + 1) for place in range(count)]
-    if ops.path() != "cpu":
-        blocks = blocks_of_models(count, engine.rows.logits.size, on_cpu=False)
+    cells, on_cpu = engine.rows.logits.size, ops.path() == "cpu"
+    cells = max(cells // 16, CPU_CELLS // _MODELS_A_CORE) if on_cpu else cells
     # A user's attack need not be safe in threads.
-    threads = 1 if config.extra else min(cores.threads(), _MOST_THREADS)
+    each_of: Any = map if config.extra else in_threads
     kept: list[_Kept] = []
-    with progress("Attacks", count, "model") as advance, ThreadPoolExecutor(threads) as pool:
-        for block in (pool.map if len(blocks) > 1 else map)(engine.attack, blocks):
+    with progress("Attacks", count, "model") as advance:
+        for block in each_of(engine.attack, blocks_of_models(count, cells, on_cpu)):
             kept += block
             advance(len(block))
     first = kept[0].target
     assert first is not None
-    membership, sides, scores = Membership([[] for _ in kept]), {}, {}
     picks = audit or record.mapped is not None or "reference_member" in first.evidence
-    for name in dict.fromkeys(name for each in kept for name in each.contrasts):
-        sides[name] = Sides(name, [each.contrasts.get(name) for each in kept], engine.records)
-        scores[name] = engine.join(name, kept)
+    names = [*dict.fromkeys(name for each in kept for name in each.contrasts)]
+    sides = {n: Sides(n, [each.contrasts.get(n) for each in kept], engine.records) for n in names}
+    scores = {name: engine.join(name, kept) for name in names}
+
+    def measure(name: str) -> Membership:
+        own = Membership([[] for _ in kept])
         rivals = by_access(trusted(scores[name], first.biased)) if picks else {}
-        membership.add(sides[name], scores[name], rivals)
+        own.add(sides[name], scores[name], rivals)
+        return own
+
+    membership = Membership([[] for _ in kept])
+    for own in in_threads(measure, names):
+        membership.join(own)
     for measures, each in zip(membership.measures, kept, strict=True):
         measures += each.measures
     return Evaluation(
@@ -137,8 +134,7 @@ class _Engine:
         self.records = Records.of(self.rows)
         self.attributes = categorise(self.rows, self._notes)
         self.canaries = canary_rows(self.rows, record.roles["sources"])
-        mapped = record.mapped.attacks if record.mapped else ()
-        self._one_by_one = [attack for attack in attacks if attack not in mapped]
+        self._one_by_one = [each for each in attacks if not (record.mapped and each.is_mapped)]
         self._mapped = functools.cache(self._mapped_scores)
 
     def attack(self, block: slice) -> list[_Kept]:
@@ -150,13 +146,11 @@ class _Engine:
         ]
         learning = [attack for attack in self._one_by_one if "learner" in attack.needs]
         # The learners compile and train on one core, while the other attacks take another.
-        with ThreadPoolExecutor(1) as pool:
-            training = pool.submit(fit_learners, lessons, self.config)
-            for target in targets:
-                target.score([attack for attack in self._one_by_one if attack not in learning], {})
-            learners = training.result()
+        learners = started(fit_learners, lessons, self.config)
+        for target in targets:
+            target.score([attack for attack in self._one_by_one if attack not in learning], {})
         kept = []
-        for place, target, own in zip(places, targets, learners, strict=True):
+        for place, target, own in zip(places, targets, learners(), strict=True):
             target.score(learning, own)
             kept.append(self._finish(place, target, target.infer(own, self.records.groups)))
         return kept
@@ -204,7 +198,7 @@ class _Engine:
         return self._in_order(joined | dict(self._mapped(name)))
 
     def _mapped_scores(self, name: str) -> Scores:
-        scores = self.record.mapped.on(name) if self.record.mapped else {}
+        scores = self.record.mapped(name) if self.record.mapped else {}
         return self._per_canary(scores) if name == "canary" else scores
 
     def _per_canary(self, scores: Scores) -> dict[Attack, np.ndarray]:

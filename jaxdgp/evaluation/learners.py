@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -85,7 +85,10 @@ def fit_learners(models: Sequence[Lessons], config: ConfigDict) -> list[dict[str
     mask = np.zeros((len(every), length), bool)
     views = [task.view(own.predictions) for own, _, task in every]
     for index, (own, _, task) in enumerate(every):
-        logits, used = own.predictions.logits[task.rows].astype(np.float64), slice(len(task.rows))
+        logits, used = (
+            own.predictions.logits[task.rows].astype(float, order="F"),
+            slice(len(task.rows)),
+        )
         inputs[index, used] = views[index](logits)
         answers[index, used], mask[index, used] = task.answers, True
     streams = [generator(own.seed, name) for own, name, _ in every]
@@ -108,11 +111,21 @@ def fit_learners(models: Sequence[Lessons], config: ConfigDict) -> list[dict[str
 def _is_dead(layers: Layers, inputs: np.ndarray) -> bool:
     """Whether a whole layer of ReLUs has gone silent, so that a leak would pass for none."""
     outputs = attacks.classifier_logits(layers, inputs)
-    return bool(np.ptp(inputs, 0).any() and not np.ptp(outputs, 0).any())
+    return bool((outputs == outputs[0]).all() and (inputs != inputs[0]).any())
 
 
-@functools.partial(jax.jit, static_argnums=(5, 6, 7, 8))
-def _fit_all(
+def _fit_all(*arguments: Any) -> Layers:
+    return _program()(*arguments)
+
+
+@functools.cache
+def _program() -> Callable[..., Layers]:
+    # Its operations are too small to share among threads, and other cores have their own models.
+    options = {"xla_cpu_multi_thread_eigen": False} if jax.default_backend() == "cpu" else None
+    return jax.jit(_fit_each, static_argnums=(5, 6, 7, 8), compiler_options=options)
+
+
+def _fit_each(
     keys: jax.Array,
     inputs: jax.Array,
     answers: jax.Array,

@@ -60,6 +60,14 @@ class Membership:
     best: dict[str, dict[str, dict[str, Attack]]] = dataclasses.field(default_factory=dict)
     ranked: list[Ranked] = dataclasses.field(default_factory=list)
 
+    def join(self, other: "Membership") -> None:
+        """Takes in what was found on other contrasts."""
+        for own, more in zip(self.measures, other.measures, strict=True):
+            own += more
+        self.curves |= other.curves
+        self.best |= other.best
+        self.ranked += other.ranked
+
     def add(
         self,
         sides: Sides,

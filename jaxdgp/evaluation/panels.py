@@ -106,6 +106,7 @@ class Panels:
         attack: Attack,
         online: bool,
         chosen: np.ndarray,
+        places: np.ndarray | None = None,
         wanted: np.ndarray | None = None,
         *,
         swapped: bool = False,
@@ -113,8 +114,7 @@ class Panels:
         """``[attacked models, rows]``, or None if the attack does not apply.
 
         Args:
-          chosen: as a `Panel` has it, for the one model that is scored on the host. A fleet gives
-            ``[rounds, attacked pairs, pairs]``, and gets the rounds one after another.
+          chosen, places: as a `Panel` has them. Only a fleet gives ``places``.
           wanted: marks some rows. Those of other units may then be left at 0.
           swapped: fits on the other half of the rows.
         """
@@ -130,11 +130,12 @@ class Panels:
         rows = np.arange(len(self._units))
         rows = rows if wanted is None else rows[np.bincount(self._units, wanted)[self._units] > 0]
         # One model is scored on the host. Many repay a compiled program, and run on the device.
-        many = chosen.ndim == 3
+        many = places is not None
         if (cut := (names, many, rows.tobytes())) not in self._blocks:
             self._blocks[cut] = RowBlocks([self._member[:, rows], self._of(names)[..., rows]], many)
         score = compiled(attack) if many else attack.score_panel
-        found = self._blocks[cut].map(lambda m, each: score(Panel(each, m, chosen), fitted, online))
+        fitted, *sets = jax.device_put((fitted, chosen, places)) if many else (fitted, chosen)
+        found = self._blocks[cut].map(lambda m, each: score(Panel(each, m, *sets), fitted, online))
         if found is None:
             return None
         scores = np.zeros((len(found), len(self._units)), found.dtype)
@@ -182,12 +183,5 @@ def _without_bias(margins: np.ndarray, labels: np.ndarray, pool: np.ndarray) -> 
 
 
 def compiled(attack: Attack) -> Callable[..., Any]:
-    """Its `Attack.score_panel`, for several rounds of ``chosen``."""
-    if attack.program not in _PROGRAMS:
-
-        def score(panel: Panel, fitted: Any, online: bool) -> Any:
-            one = functools.partial(attack.score_panel, fitted=fitted, online=online)
-            return jax.vmap(one, (Panel(None, None, 0),))(panel)
-
-        _PROGRAMS[attack.program] = jax.jit(score, static_argnums=2)
-    return _PROGRAMS[attack.program]
+    """Its `Attack.score_panel`."""
+    return _PROGRAMS.setdefault(attack.program, jax.jit(attack.score_panel, static_argnums=2))

@@ -43,11 +43,10 @@ class Stack:
         sides = self.weights > 0, self.weights < 0
         self.members, self.others = (int(side.sum()) // len(samples) for side in sides)
 
-    def take(self, scores: np.ndarray) -> np.ndarray:
-        """From a score for each row of the predictions, of the first models, one for each here."""
-        count = len(scores)
-        found = np.stack([own.take(at) for own, at in zip(scores, self.rows, strict=False)])
-        found[self.weights[:count] == 0] = -np.inf
+    def take(self, scores: np.ndarray, models: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """From these models' score for each row of the predictions, one for each row here."""
+        found = np.stack([own.take(at) for own, at in zip(scores, self.rows[models], strict=True)])
+        found[self.weights[models] == 0] = -np.inf
         return found
 
     def spread(self, values: np.ndarray) -> np.ndarray:

@@ -106,7 +106,7 @@ def test_a_fleets_attacks_lower_too():
         panel = Panel(margins[None], member, chosen)
         learnt = [each.score_panel(panel, fitted, True) for each, fitted in fits.items()]
         return compared_scores(
-            by_row, margins, member, member[0], chosen[None], pooled[None]
+            by_row, margins, member, member[0], chosen, np.arange(4), pooled
         ), learnt
 
     exported = jax.export.export(attack, platforms=("cuda", "tpu"))(*given)

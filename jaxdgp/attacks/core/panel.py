@@ -7,18 +7,20 @@ from jaxdgp.attacks.core.references import Answers, compare, pooled_sums
 
 
 class Panel(NamedTuple):
-    """The models stand in equal groups, a fleet's in pairs. The first groups are attacked.
+    """The models stand in equal groups, a fleet's in pairs.
 
     Attributes:
       signals: ``[signals, models, rows]``, higher for members. The first is the scaled margin.
       member: ``[models, rows]`` whether each was trained on each row. It is not to be read of an
         attacked model, except in practice.
       chosen: ``[attacked groups, groups]``, true where the second is a reference of the first.
+      places: ``[attacked groups]``, which those are. One may come twice. By default, the first.
     """
 
     signals: Array
     member: Array
     chosen: Array
+    places: Array = None
 
     @staticmethod
     def of_one(signals: Array, reference_member: Array) -> "Panel":
@@ -29,7 +31,8 @@ class Panel(NamedTuple):
 
     def attacked(self, values: Array) -> Array:
         """Of ``[models, rows]`` values, ``[attacked groups, models in a group, rows]``."""
-        return values.reshape(self.chosen.shape[1], -1, values.shape[1])[: len(self.chosen)]
+        groups = values.reshape(self.chosen.shape[1], -1, values.shape[1])
+        return groups[: len(self.chosen)] if self.places is None else groups[self.places]
 
     def compare(self, values: Array, gap: Array = 0.0) -> tuple[Answers, Answers]:
         """Of the references with and without each row, in a shape that `attacked` values take.

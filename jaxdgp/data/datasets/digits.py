@@ -4,6 +4,7 @@ Alpaydin and Kaynak, Optical Recognition of Handwritten Digits, UCI, 1998.
 """
 
 import functools
+import importlib.metadata
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -26,9 +27,11 @@ def load(config: ConfigDict) -> Dataset:
 @functools.cache
 def _digits() -> tuple[np.ndarray, np.ndarray]:
     """The 8 px digits at 12 px, with a margin of 2 so that no rotation cuts a corner off."""
-    from sklearn.datasets import load_digits
-
-    digits = load_digits()
-    small = np.rint(digits.images * 255 / 16).astype(np.uint8)
+    # Importing scikit-learn for its file would take a second, in every process.
+    package = importlib.metadata.distribution("scikit-learn")
+    table = np.loadtxt(
+        str(package.locate_file("sklearn/datasets/data/digits.csv.gz")), delimiter=","
+    )
+    small = np.rint(table[:, :-1] * 255 / 16).astype(np.uint8).reshape(-1, 8, 8)
     large = np.stack([fit(Image.fromarray(image), 12, 12, 1) for image in small])
-    return np.pad(large, ((0, 0), (2, 2), (2, 2), (0, 0))), digits.target.astype(np.int32)
+    return np.pad(large, ((0, 0), (2, 2), (2, 2), (0, 0))), table[:, -1].astype(np.int32)

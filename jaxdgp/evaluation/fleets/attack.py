@@ -17,6 +17,7 @@ from jaxdgp.evaluation.fleets.jackknife import left_out_means
 from jaxdgp.evaluation.fleets.scores import FleetScores
 from jaxdgp.evaluation.membership import FOUND, Membership
 from jaxdgp.evaluation.sides import Parts, Sides
+from jaxdgp.evaluation.threads import started
 from jaxdgp.results.curves import Curve
 from jaxdgp.types import VAL, Measure
 
@@ -52,7 +53,8 @@ class Attacked:
 def attack_fleet(fleet: Fleet, config: ConfigDict) -> Attacked:
     """``config`` is the ``attacks`` section."""
     attacks = load_attacks(config, audit=False)
-    scores = FleetScores(fleet, attacks)
+    # These compile while the learnt attackers do.
+    scoring = started(FleetScores, fleet, attacks)
     declared = [{each.metric: each.value for each in model.measures} for model in fleet.models]
     record = Record(
         seeds=range(len(fleet)),
@@ -60,18 +62,19 @@ def attack_fleet(fleet: Fleet, config: ConfigDict) -> Attacked:
         predictions=fleet.predictions,
         references=fleet.references,
         roles=fleet.pool.roles | {"fitting": fleet.pool.fitting},
-        mapped=scores,
+        mapped=lambda contrast: scoring().on(contrast),
     )
     whole = evaluate(record, attacks, config)
-    membership = whole.membership
-    left_out = left_out_means(scores, membership.ranked)
-    found = Attacked(membership.measures, whole.notes, left_out, membership.curves.get("iid", {}))
+    membership, scores = whole.membership, scoring()
+    left_out = started(left_out_means, scores, membership.ranked)
+    found = Attacked(membership.measures, whole.notes, {}, membership.curves.get("iid", {}))
     if "iid" in membership.best:
         sides, best = whole.sides["iid"], membership.best["iid"][BEST][FOUND]
         fair = scores.out_of_sample(best, whole.scores["iid"][best])
         found.risks = expose(fleet.pool, whole, fair, scores.margins)
         sides.decisions = [{} for _ in fleet.models]  # Those were of the exact outputs.
         found.add_best(sides, fleet.rounded(), config, BEST_ROUNDED)
+    found.left_out = left_out() | found.left_out
     return found
 
 

@@ -1,25 +1,22 @@
 """Redoes the attacks without each pair of models, since a fleet's audits share references."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 
 import numpy as np
 
-from jaxdgp import cores
 from jaxdgp.evaluation.attackers import Attack
 from jaxdgp.evaluation.blocks import blocks_of_models
 from jaxdgp.evaluation.fleets.scores import FleetScores, is_online
 from jaxdgp.evaluation.membership import Ranked
 from jaxdgp.evaluation.roc import RATES, Curves, areas
 from jaxdgp.evaluation.sides import Stack
+from jaxdgp.evaluation.threads import in_threads
 from jaxdgp.models.nn import ops
 
 _STATISTICS = ("/auc", *(f"/tpr@{rate}" for rate in RATES))
 # The work grows with the square of the fleet. Past so many scores, what a pair does as references
 # is measured on some of the models only, which can only widen an interval.
 _MOST_SCORES, _FEWEST_MODELS = 2**22, 8
-# Each holds a copy of the scores.
-_MOST_THREADS = 4
 
 
 def left_out_means(scores: FleetScores, ranked: Sequence[Ranked]) -> dict[str, np.ndarray]:
@@ -40,27 +37,26 @@ def left_out_means(scores: FleetScores, ranked: Sequence[Ranked]) -> dict[str, n
         mode = each.attack, is_online(each.attack, each.contrast)
         wanted.setdefault(mode, np.zeros(rows, bool))[each.stack.rows] = True
 
-    def measured(scores_of: Callable[[Attack, str], np.ndarray]) -> np.ndarray:
-        """``[rounds, ranked, count, statistics]``."""
+    def moves_of(block: slice) -> np.ndarray:
+        """``[pairs left out, ranked, attacked models, statistics]``."""
+        attacked = range(count // 2)[block]
+        redone = scores.again(wanted, attacked)
+        places = np.arange(models).reshape(-1, 1, 2)[block].repeat(models // 2, 1).ravel()
         done: dict[tuple[Attack, Stack], np.ndarray] = {}
         for _, _, attack, contrast, stack, _ in ranked:
             if (attack, stack) not in done:
-                values = scores_of(attack, contrast)
+                values = redone[attack, is_online(attack, contrast)]
                 values = scores.per_canary(values) if contrast == "canary" else values
-                rounds = [stack.take(each) for each in values.reshape(-1, count, rows)]
-                found = areas(np.vstack(rounds), np.vstack([stack.weights[:count]] * len(rounds)))
-                done[attack, stack] = found.reshape(len(rounds), count, -1)
+                found = areas(stack.take(values, places), stack.weights[places])
+                found = found.reshape(len(attacked), models // 2, 2, -1)
+                # A pair is never its own reference, so leaving it out changes nothing.
+                done[attack, stack] = np.hstack(
+                    [each - each[pair] for each, pair in zip(found, attacked, strict=True)]
+                )
         return np.stack([done[each.attack, each.stack] for each in ranked], 1)
 
-    def without(block: slice) -> np.ndarray:
-        redone = scores.again(wanted, count, range(models // 2)[block])
-        return measured(lambda attack, contrast: redone[attack, is_online(attack, contrast)])
-
-    (before,) = measured(lambda attack, contrast: scores.on(contrast)[attack][:count])
-    first, *blocks = blocks_of_models(models // 2, count * rows, ops.path() == "cpu")
-    # The first compiles for all.
-    with ThreadPoolExecutor(min(cores.threads(), _MOST_THREADS)) as threads:
-        moves = np.concatenate([without(first), *threads.map(without, blocks)]) - before
+    blocks = blocks_of_models(count // 2, models * rows, ops.path() == "cpu")
+    moves = np.concatenate([*in_threads(moves_of, blocks)], 2)
     means = np.zeros((len(ranked), models // 2, len(_STATISTICS)))
     for pair, found in enumerate(moves):
         for at, move in enumerate(found):

@@ -44,24 +44,33 @@ def compared_scores(
     member: Array,
     labels: Array,
     chosen: Array,
+    places: Array,
     pooled: Array,
 ) -> list[Array | None]:
-    """``[rounds, pairs, 2, rows]``. ``chosen`` and ``pooled`` are `compare`'s, for each round."""
+    """``[places, 2, rows]``, of the pairs at ``places``. The rest is as `compare` takes it."""
 
     def of_model(margins: Array, inside: Any, outside: Any) -> list[Array | None]:
         parts = {"labels": labels, "classes": labels, "margins": margins}
         parts |= {"trained_with": inside, "trained_without": outside}
         return [attack.traced(parts | {"online": online}) for attack, online in modes]
 
-    def of_round(chosen: Array, pooled: Array) -> list[Array | None]:
-        attacked = margins[: 2 * len(chosen)].reshape(len(chosen), 2, -1)
-        of_pair = jax.vmap(of_model, in_axes=(0, None, None))
-        return jax.vmap(of_pair)(attacked, *compare(margins, member, chosen, pooled))
-
-    return jax.vmap(of_round)(chosen, pooled)
+    attacked = margins.reshape(chosen.shape[1], 2, -1)[places]
+    of_pair = jax.vmap(of_model, in_axes=(0, None, None))
+    return jax.vmap(of_pair)(attacked, *compare(margins, member, chosen, pooled))
 
 
-_pooled_sums = jax.jit(jax.vmap(pooled_sums, (None, None, 0, None)))
+_pooled_sums = jax.jit(pooled_sums)
+
+
+def sets_of(pairs: int, attacked: Sequence[int] | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """A `Panel`'s ``chosen`` and ``places``, for each pair against the others.
+
+    Each of the pairs ``attacked`` instead comes once for every pair, which is then no reference.
+    Both forms can so have one shape, and share their compilations.
+    """
+    every = np.arange(pairs, dtype=np.int32)
+    places = every if attacked is None else np.repeat(every[attacked], pairs)
+    return (places[:, None] != every) & (np.resize(every, len(places))[:, None] != every), places
 
 
 class WithReferences:
@@ -74,14 +83,12 @@ class WithReferences:
         self._modes = tuple((attack, online) for attack in own for online in _modes(attack))
         self._blocks = RowBlocks([margins, member, labels, in_pool(member)])
 
-    def scores(self, chosen: np.ndarray) -> dict[Mode, np.ndarray | None]:
-        """``chosen`` is as `Panels.scores` takes it of a fleet."""
-        chosen = jax.device_put(chosen)
-        sums = self._blocks.map(lambda m, member, _, pool: _pooled_sums(m, member, chosen, pool))
-        pooled = jax.device_put(
-            sums.sum(-1, dtype=float).astype("f4").reshape(len(chosen), 6, -1, 1)
-        )
-        found = self._blocks.map(lambda *b: compared_scores(self._modes, *b[:3], chosen, pooled))
+    def scores(self, chosen: np.ndarray, places: np.ndarray) -> dict[Mode, np.ndarray | None]:
+        """The arguments are those of `sets_of`."""
+        sets = jax.device_put((chosen, places))
+        sums = self._blocks.map(lambda m, member, _, pool: _pooled_sums(m, member, sets[0], pool))
+        pooled = jax.device_put(sums.sum(-1, dtype=float).astype("f4").reshape(6, -1, 1))
+        found = self._blocks.map(lambda *b: compared_scores(self._modes, *b[:3], *sets, pooled))
         return dict(zip(self._modes, found, strict=True))
 
 
@@ -93,7 +100,7 @@ class FleetScores:
 
     def __init__(self, fleet: Fleet, attacks: Sequence[Attack], brief: bool = False) -> None:
         attacks = [attack for attack in attacks if not brief or attack.access == "outputs"]
-        self.attacks = [attack for attack in attacks if attack.row_by_row or attack.on_panel]
+        self.attacks = [attack for attack in attacks if attack.is_mapped]
         alone = tuple(a for a in self.attacks if a.row_by_row and "references" not in a.needs)
         self._pool, labels, parts = fleet.pool, fleet.pool.rows.labels, []
         on_cpu = ops.path() == "cpu"
@@ -102,11 +109,12 @@ class FleetScores:
             parts.append(jax.device_get(own_scores(alone, logits, labels)))
         self.margins, self._own = jax.tree.map(lambda *each: np.concatenate(each), *parts)
         self._by_row = WithReferences(attacks, self.margins, fleet.member, labels)
-        self._panels, chosen = _panels_of(fleet), self._chosen(len(fleet))
-        self._whole = self._by_row.scores(chosen)
+        self._panels, self._pairs = _panels_of(fleet), len(fleet) // 2
+        sets = sets_of(self._pairs)
+        self._whole = self._by_row.scores(*sets)
         for attack in (attack for attack in self.attacks if attack.on_panel):
             for online in (is_online(attack, "iid"),) if brief else _modes(attack):
-                self._whole[attack, online] = self._panels.scores(attack, online, chosen)
+                self._whole[attack, online] = self._panels.scores(attack, online, *sets)
         for attack, scores in self.on("iid").items():
             attack.require_finite(scores)
 
@@ -119,36 +127,26 @@ class FleetScores:
         }
         return {attack: scores for attack, scores in found.items() if scores is not None}
 
-    def again(
-        self, wanted: Mapping[Mode, np.ndarray], count: int, without: Sequence[int]
-    ) -> dict[Mode, Any]:
-        """The first ``count`` models' scores, with each pair ``without`` in turn as no reference.
+    def again(self, wanted: Mapping[Mode, np.ndarray], attacked: Sequence[int]) -> dict[Mode, Any]:
+        """Some pairs' scores, with each pair in turn as no reference; see `sets_of`.
 
         Only the rows that ``wanted`` marks are sure to be scored. What was fitted stays as it is.
         """
-        chosen = self._chosen(count, without)
-        found = {
-            m: self._panels.scores(*m, chosen, at) for m, at in wanted.items() if m[0].on_panel
-        }
-        return found if len(found) == len(wanted) else found | self._by_row.scores(chosen)
+        sets = sets_of(self._pairs, attacked)
+        found = {m: self._panels.scores(*m, *sets, at) for m, at in wanted.items() if m[0].on_panel}
+        return found if len(found) == len(wanted) else found | self._by_row.scores(*sets)
 
     def out_of_sample(self, attack: Attack, scores: np.ndarray) -> np.ndarray:
         """Its scores on ``iid``, with those of the fitting half by a fit on the other half."""
         if not attack.on_panel:
             return scores
         online, fitting = is_online(attack, "iid"), self._pool.fitting
-        other = self._panels.scores(
-            attack, online, self._chosen(len(scores)), fitting, swapped=True
-        )
+        other = self._panels.scores(attack, online, *sets_of(self._pairs), fitting, swapped=True)
         return scores if other is None else np.where(fitting, other, scores)
 
     def per_canary(self, scores: np.ndarray) -> np.ndarray:
         pool = self._pool
         return one_score_each(scores, canary_rows(pool.rows, pool.sources), pool.records.units)
-
-    def _chosen(self, count: int, without: Sequence[int] = (-1,)) -> np.ndarray:
-        pairs = np.arange(len(self.margins) // 2)
-        return (pairs[: count // 2, None] != pairs) & (pairs != np.reshape(without, (-1, 1, 1)))
 
 
 def _panels_of(fleet: Fleet) -> Panels:

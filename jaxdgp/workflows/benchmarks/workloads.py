@@ -12,7 +12,7 @@ from jaxdgp.attacks.rmia import Fit
 from jaxdgp.config.attacks import attack_defaults
 from jaxdgp.evaluation.attackers import load_attacks
 from jaxdgp.evaluation.blocks import RowBlocks
-from jaxdgp.evaluation.fleets.scores import WithReferences
+from jaxdgp.evaluation.fleets.scores import WithReferences, sets_of
 from jaxdgp.evaluation.panels import compiled
 from jaxdgp.methods.matching.by_class import ranks_by_class
 from jaxdgp.methods.phases.pairing import nearest_table
@@ -103,11 +103,11 @@ def reference_attacks(margins: np.ndarray, member: np.ndarray, a: float) -> list
     config.rmia_a = a
     labels = np.zeros(margins.shape[1], np.int32)
     attacks = {each.name: each for each in load_attacks(config, audit=False)}
-    chosen = ~np.eye(len(margins) // 2, dtype=bool)[None]
-    lira = WithReferences([*attacks.values()], margins, member, labels).scores(chosen)
+    sets = sets_of(len(margins) // 2)
+    lira = WithReferences([*attacks.values()], margins, member, labels).scores(*sets)
     blocks, score = RowBlocks([member, margins[None]]), compiled(attacks["rmia"])
     rmia = [
-        blocks.map(lambda m, each, on=on: score(Panel(each, m, chosen), Fit(1.0, 0.0), on))
+        blocks.map(lambda m, each, on=on: score(Panel(each, m, *sets), Fit(1.0, 0.0), on))
         for on in (True, False)
     ]
     return [lira[attacks["lira"], True], lira[attacks["lira_offline"], False], *rmia]

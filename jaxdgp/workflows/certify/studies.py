@@ -9,7 +9,7 @@ import numpy as np
 from jaxdgp.config.attacks import attack_defaults
 from jaxdgp.config.run import get_config, resolve
 from jaxdgp.evaluation.attackers import load_attacks
-from jaxdgp.evaluation.fleets.scores import WithReferences
+from jaxdgp.evaluation.fleets.scores import WithReferences, sets_of
 from jaxdgp.evaluation.panels import Panels
 from jaxdgp.evaluation.references import paired_halves, reference_parts
 from jaxdgp.evaluation.roc import roc_statistics
@@ -65,16 +65,14 @@ def attacks_against_numpy() -> Row:
     margins = (2 * rng.normal(size=len(labels)) + rng.normal(member)).astype(np.float32)
     attacks = {each.name: each for each in load_attacks(attack_defaults(), audit=False)}
     parts = {"labels": labels, "margins": margins[0], "online": True}
-    others = ~np.eye(4, dtype=bool)
+    sets = sets_of(4)
     by_row = WithReferences([attacks["lira"]], margins, member, labels)
-    lira = np.asarray(by_row.scores(others[None])[attacks["lira"], True])
+    lira = np.asarray(by_row.scores(*sets)[attacks["lira"], True])
     pairs = [(attacks["lira"].score(parts | reference_parts(margins[2:], member[2:])), lira[0])]
     logits = [np.eye(2)[labels] * each[:, None] for each in margins]
     panels = Panels(labels, logits, member, fitting=np.arange(len(labels)) < 2000)
     for name in ("rmia", "fitted"):
-        one, many = (
-            panels.scores(attacks[name], True, each) for each in (others[:1], others[None])
-        )
+        one, many = (panels.scores(attacks[name], True, *each) for each in ([sets[0][:1]], sets))
         pairs.append((one, np.asarray(many)[:2]))
     weights = np.where(member, 1, -1).astype(np.float32)
     curves = []
