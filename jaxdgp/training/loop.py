@@ -177,7 +177,7 @@ def _train_until(
 ) -> None:
     """Trains within one phase, up to a step, an alarm or an error."""
     while group.step < until and not alarm.ringing:
-        stop = group.length.next_stop(group.step)
+        stop = group.next_stop()
         for plan, loaded in group.stretches(min(until, stop)):
             group.dispatch(plan, loaded)
             advance(plan.labels.shape[1])

@@ -154,7 +154,7 @@ def predict(
     augmented: bool = False,
 ) -> np.ndarray:
     """What a run's model gives for some rows of its dataset. See `Predictor`."""
-    return _predictor_of(setup)(variables, setup.dataset.take, rows, layer, augmented)
+    return predictor_of(setup)(variables, setup.dataset.take, rows, layer, augmented)
 
 
 def predict_validation(
@@ -176,7 +176,7 @@ def _predict_often(
     augmented: bool = False,
 ) -> np.ndarray:
     """`predict` for rows that stay on the devices, under a name, if they are small."""
-    dataset, predictor = setup.dataset, _predictor_of(setup)
+    dataset, predictor = setup.dataset, predictor_of(setup)
     stretches: Any = predictor.stretches(dataset.take, rows)
     megabytes = min(_RESIDENT_MB, setup.config.parallel.data_memory_mb or _RESIDENT_MB)
     if len(rows) * dataset.inputs[:1].nbytes <= megabytes * 2**20:
@@ -184,5 +184,5 @@ def _predict_often(
     return predictor.on_stretches(variables, stretches, len(rows), layer, augmented)
 
 
-def _predictor_of(setup: RunSetup) -> Predictor:
+def predictor_of(setup: RunSetup) -> Predictor:
     return _PREDICTORS.get(setup.signature[0]) or get_predictor(setup.model_config, setup.spec)

@@ -21,7 +21,8 @@ from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.training.runtime.mesh import ROWS, RUNS, sharding
 from jaxdgp.training.step import State, Update
 
-_MOST_STEPS = 128
+Metrics = dict[str, Array]
+_MOST_STEPS = 512
 _PATHS = {"native": "accelerator", "products": "cpu"}
 _UPDATES: dict[Any, Update] = {}
 _MERGED: dict[Update, Update] = {}
@@ -46,18 +47,10 @@ class Program:
 
     def _run(
         self, state: State, store: Array | None, steps: Batch, count: Array, numbers: Numbers
-    ) -> tuple[State, dict[str, Array]]:
+    ) -> tuple[State, Metrics]:
         def one_run(state: State, steps: Batch, numbers: Numbers) -> tuple[State, Any]:
-            # Jitted so that finding the metrics' names and the loop's body share one trace.
-            @jax.jit
-            def step(state: State, at: Array) -> tuple[State, dict[str, Array]]:
-                batch = jax.tree.map(lambda array: array[at], steps)
-                if store is not None:
-                    inputs = store.at[batch.inputs].get(mode="promise_in_bounds")
-                    batch = dataclasses.replace(batch, inputs=inputs)
-                return self.update(state, batch, numbers)
-
-            return _repeat(step, state, count, len(steps.labels))
+            stretch = Stretch(self.update, store, steps, numbers)
+            return stretch.take(state, stretch.blank_metrics(state), 0, count)
 
         return self.for_each_run(one_run, state, steps, numbers)
 
@@ -77,20 +70,35 @@ class Program:
         return Batch(inputs=rows, labels=rows, mask=rows, domains=slots, rows=rows)
 
 
-def _repeat(
-    step: Callable[[State, Array], tuple[State, Any]], state: State, count: Array, room: int
-) -> tuple[State, dict[str, Array]]:
-    first = jnp.zeros((), jnp.int32)
-    if room == 1:
-        state, metrics = step(state, first)
-        return state, {name: value[None] for name, value in metrics.items()}
+class Stretch:
+    """One run's ``steps``, inside a program that is being traced."""
 
-    def body(at: Array, carry: tuple[State, Any]) -> tuple[State, Any]:
-        state, metrics = step(carry[0], at)
-        return state, {name: carry[1][name].at[at].set(value) for name, value in metrics.items()}
+    def __init__(self, update: Update, store: Array | None, steps: Batch, numbers: Numbers) -> None:
+        # Jitted so that finding the metrics' names and the loop's body share one trace.
+        @jax.jit
+        def step(state: State, at: Array) -> tuple[State, Metrics]:
+            batch = jax.tree.map(lambda array: array[at], steps)
+            if store is not None:
+                inputs = store.at[batch.inputs].get(mode="promise_in_bounds")
+                batch = dataclasses.replace(batch, inputs=inputs)
+            return update(state, batch, numbers)
 
-    names = jax.eval_shape(step, state, first)[1]
-    return jax.lax.fori_loop(first, count, body, (state, {name: jnp.zeros(room) for name in names}))
+        self._step, self.room = step, len(steps.labels)
+
+    def blank_metrics(self, state: State) -> Metrics:
+        names = jax.eval_shape(self._step, state, jnp.int32(0))[1]
+        return {name: jnp.zeros(self.room) for name in names}
+
+    def take(self, state: State, metrics: Metrics, first: Any, end: Any) -> tuple[State, Metrics]:
+        """Takes the steps from ``first`` to before ``end``, and fills in their metrics."""
+
+        def body(at: Array, carry: tuple[State, Metrics]) -> tuple[State, Metrics]:
+            state, new = self._step(carry[0], at)
+            return state, carry[1] | {name: carry[1][name].at[at].set(new[name]) for name in new}
+
+        if self.room == 1:
+            return body(jnp.int32(0), (state, metrics))
+        return jax.lax.fori_loop(jnp.int32(first), end, body, (state, metrics))
 
 
 def get_update(setup: RunSetup, phase: int) -> Update:
@@ -122,14 +130,17 @@ def merge_equal(update: Update, state: State, batch: Batch, numbers: Any) -> Upd
 get_program = functools.lru_cache(maxsize=64)(Program)
 
 
-def steps_per_dispatch(setup: RunSetup, phase: int, parameters: int) -> int:
-    """Enough steps to hide the cost of a dispatch, and few enough to answer a signal in seconds."""
+def steps_per_dispatch(setup: RunSetup, phase: int, parameters: int, longest: int) -> int:
+    """Enough steps to hide the cost of a dispatch, and few enough to answer a signal in seconds.
+
+    The host is needed after the ``longest`` stretch at the latest.
+    """
     if not loops_well(setup.model_config, setup.spec):
         return 1
     budget = 2**35 if jax.default_backend() == "cpu" else 2**42
-    # A stretch ends with its epoch. A power of two, so that epochs of about one length share it.
-    epoch = 1 << (setup.lengths[phase].steps_per_epoch - 1).bit_length()
-    return max(1, min(_MOST_STEPS, epoch, budget // work_of_a_step(setup, phase, parameters)))
+    # A power of two, so that runs of about one length share it.
+    room = 1 << (longest - 1).bit_length()
+    return max(1, min(_MOST_STEPS, room, budget // work_of_a_step(setup, phase, parameters)))
 
 
 def work_of_a_step(setup: RunSetup, phase: int, parameters: int) -> int:

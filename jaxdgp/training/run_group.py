@@ -1,18 +1,20 @@
 """Runs that stand at the same step, while the devices hold their state."""
 
 import functools
+import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
 import numpy as np
-from jax import Array
 from jax.sharding import Mesh
 
 from jaxdgp.methods.phases.phase import Batch
+from jaxdgp.models.nn import ops
 from jaxdgp.training import best
 from jaxdgp.training.feed import Feed
-from jaxdgp.training.program import get_program, steps_per_dispatch, work_of_a_step
+from jaxdgp.training.program import Metrics, get_program, steps_per_dispatch, work_of_a_step
 from jaxdgp.training.run_state import RunState
 from jaxdgp.training.runtime.mesh import RUNS, fetch, fetch_joined, in_order, place, sharding
 
@@ -21,16 +23,19 @@ def _stack(trees: Sequence[Any]) -> Any:
     return jax.tree.map(lambda *leaves: np.array(leaves), *trees)
 
 
+def _join(trees: Sequence[Any]) -> Any:
+    """Of ``[runs, steps, ...]`` arrays, along the steps."""
+    return jax.tree.map(lambda *arrays: np.concatenate(arrays, 1), *trees)
+
+
 def _slice(tree: Any, at: Any) -> Any:
     return jax.tree.map(lambda array: array[at], tree)
 
 
 # Each dispatch's plan, and its metrics on the devices.
-_Dispatches = list[tuple[Batch, dict[str, Array]]]
-# The dispatches before a pause, and any counts of right answers at it.
-_Pause = tuple[_Dispatches, Array | None]
+_Dispatches = list[tuple[Batch, Metrics]]
 # The host asks how training goes after some seconds' work, which a small model may never reach.
-_MOST_WORK_OWED, _MOST_DISPATCHES_OWED = 2**42, 512
+_MOST_WORK_OWED, _MOST_STEPS_OWED = 2**42, 2**14
 
 
 class RunGroup:
@@ -54,66 +59,92 @@ class RunGroup:
         self.state = place(_stack([runs[index].state for index in self._places]), by_run)
         self.numbers = place(_stack([each.numbers(first.phase) for each in self._setups]), by_run)
         parameters = sum(leaf.size for leaf in jax.tree.leaves(first.state.params))
-        self._room = steps_per_dispatch(first.setup, first.phase, parameters)
-        self._epoch: Any = None
-        self._unsettled: _Dispatches = []
         self._validates_on_device = best.suits(runs)
         self._best: best.BestOnDevice | None = None
-        # The pauses that the runs have yet to hear of.
-        self._owed: list[_Pause] = []
+        self._needs_host = not self._validates_on_device or first.setup.phases[first.phase].refresh
+        longest = self.length.steps_per_epoch if self._needs_host else self.length.steps
+        self._room = steps_per_dispatch(first.setup, first.phase, parameters, longest)
+        self._epoch: tuple[int, Any] = -1, None
+        # What the runs have yet to hear of.
+        self._owed: _Dispatches = []
         work = work_of_a_step(first.setup, first.phase, parameters) * self._room
-        self._patience = min(_MOST_WORK_OWED // work, _MOST_DISPATCHES_OWED)
+        self._patience = min(_MOST_WORK_OWED // work, _MOST_STEPS_OWED // self._room)
+
+    def next_stop(self) -> int:
+        """The step at which to `pause`."""
+        if self._needs_host:
+            return self.length.next_stop(self.step)
+        return min(self.step + self._room, self.length.steps)
+
+    def _rest_of_epoch(self, step: int) -> Batch:
+        epoch, first = divmod(step, self.length.steps_per_epoch)
+        if self._epoch[0] != epoch:
+            plans = [run.sample_epoch(step) for run in self.runs]
+            self._epoch = epoch, _stack([plans[index] for index in self._places])
+        return _slice(self._epoch[1], np.s_[:, first:])
 
     def stretches(self, until: int) -> Iterator[tuple[Batch, Batch]]:
-        """The steps up to ``until``, within this epoch: each dispatch's plan, and its arrays."""
-        if self._epoch is None or self.step % self.length.steps_per_epoch == 0:
-            plans = [run.sample_epoch(self.step) for run in self.runs]
-            self._epoch = _stack([plans[index] for index in self._places])
-        epoch = self._epoch
-        room = min(self._room, self.feed.most_steps(epoch.labels[:, 0].size) or self._room)
-        first = self.step % self.length.steps_per_epoch
-        last = first + until - self.step
-        for start in range(first, last, room):
-            steps = np.minimum(np.arange(start, start + room), last - 1)
-            padded = jax.tree.map(functools.partial(np.take, indices=steps, axis=1), epoch)
+        """The steps up to ``until``: each dispatch's plan, and its arrays."""
+        start = self.step
+        while start < until:
+            parts = [self._rest_of_epoch(start)]
+            shape = parts[0].labels[:, 0].shape
+            room = min(self._room, self.feed.most_steps(math.prod(shape)) or self._room)
+            count, planned = min(room, until - start), parts[0].labels.shape[1]
+            # A sampler may give another epoch larger batches.
+            while planned < count:
+                if (more := self._rest_of_epoch(start + planned)).labels[:, 0].shape != shape:
+                    count = planned
+                    break
+                parts.append(more)
+                planned += more.labels.shape[1]
+            steps = np.arange(room).clip(max=count - 1)
+            padded = jax.tree.map(functools.partial(np.take, indices=steps, axis=1), _join(parts))
             loaded = self.feed.load(self._setups, padded, self.program.step_shardings())
-            yield _slice(padded, np.s_[:, : last - start]), loaded
+            yield _slice(padded, np.s_[:, :count]), loaded
+            start += count
 
     def dispatch(self, plan: Batch, loaded: Batch) -> None:
         """Starts a stretch, and waits for the one before. Nothing comes back to the host."""
         count = plan.labels.shape[1]
-        self.state, metrics = in_order(
-            self.program.run(self.state, self.feed.store, loaded, np.int32(count), self.numbers)
-        )
-        if self._unsettled:
-            jax.block_until_ready(self._unsettled[-1][1])
-        self._unsettled.append((plan, metrics))
+        given = self.state, self.feed.store, loaded, np.int32(count), self.numbers
+        if self._validates_on_device:
+            placed = [self.runs[index] for index in self._places]
+            self._best = self._best or best.BestOnDevice(placed, self.program)
+            checks = self.length.validations(self.step, count)
+            self.state, metrics = in_order(self._best.run(given, checks))
+        else:
+            self.state, metrics = in_order(self.program.run(*given))
+        if self._owed:
+            jax.block_until_ready(self._owed[-1][1])
+        self._owed.append((plan, metrics))
         self.step += count
 
-    def _settle(self, pauses: Sequence[_Pause]) -> None:
-        """Tells the runs of some steps, and of how the devices scored the models after them."""
-        pauses = [each for each in pauses if each[0]]
-        held = [([metrics for _, metrics in done], counts) for done, counts in pauses]
-        held = fetch_joined(held) if len(held) > 1 else fetch(held) if held else []
-        for (done, _), (metrics, counts) in zip(pauses, held, strict=True):
-            parts = [
-                (plan, _slice(values, np.s_[:, : plan.labels.shape[1]]))
-                for (plan, _), values in zip(done, metrics, strict=True)
-            ]
-            joined = jax.tree.map(lambda *arrays: np.concatenate(arrays, 1), *parts)
-            for index, run in enumerate(self.runs):
+    def _settle(self, but: int = 0) -> None:
+        """Tells the runs of all ``but`` the latest dispatches, and of the scores within them."""
+        if not (done := self._owed[: len(self._owed) - but]):
+            return
+        del self._owed[: len(done)]
+        plans, held = zip(*done, strict=True)
+        held = fetch_joined(held) if self._best and ops.path() != "cpu" else fetch(held)
+        counts = [plan.labels.shape[1] for plan in plans]
+        plan = _join(plans)
+        metrics = _join([_slice(each, np.s_[:, :n]) for each, n in zip(held, counts, strict=True)])
+        right = metrics.pop(best.RIGHT, None)
+        for index, run in enumerate(self.runs):
+            checks = self.length.validations(run.step, sum(counts)) if self._best else []
+            for first, end in itertools.pairwise(sorted({0, *checks, sum(counts)})):
                 if run.error is None:
-                    run.advance(*_slice(joined, index))
-                if run.error is None and counts is not None and self._best:
-                    run.scored(float(counts[index] / self._best.rows[index]))
+                    run.advance(*_slice((plan, metrics), np.s_[index, first:end]))
+                if run.error is None and self._best and end in checks:
+                    run.scored(float(right[index, end - 1] / self._best.rows[index]))
 
     def pause(self) -> None:
-        """Does what is due at the end of an epoch or a period."""
-        done, self._unsettled = self._unsettled, []
+        """Does what is due at a `next_stop`."""
         if self._validates_on_device:
-            self._pause_on_device(done)
+            self._pause_on_device()
             return
-        self._settle([(done, None)])
+        self._settle()
         first = self.runs[0]
         if self.length.validates(self.step) or first.setup.phases[first.phase].refresh:
             models = fetch((self.state.variables(), self.state.average))
@@ -121,17 +152,10 @@ class RunGroup:
                 if run.error is None:
                     run.pause(*_slice(models, index))
 
-    def _pause_on_device(self, done: _Dispatches) -> None:
-        """The runs hear of earlier pauses at most, so the devices always have work ahead."""
-        counts = None
-        if self.length.validates(self.step):
-            placed = [self.runs[index] for index in self._places]
-            self._best = self._best or best.BestOnDevice(placed, self.program)
-            counts = self._best.validate(self.state, [run.may_select(self.step) for run in placed])
-        if sum(len(earlier) for earlier, _ in self._owed) > self._patience:
-            self._settle(self._owed)
-            self._owed = []
-        self._owed.append((done, counts))
+    def _pause_on_device(self) -> None:
+        """The runs hear of earlier dispatches at most, so the devices always have work ahead."""
+        if len(self._owed) > self._patience + 1:
+            self._settle(but=1)
         models = functools.cache(lambda: fetch(self.state.variables()))
         if self.step < self.length.steps:
             for index, run in enumerate(self.runs):
@@ -144,8 +168,7 @@ class RunGroup:
             kept = fetch(self._best.variables)
             for index, run in enumerate(self.runs):
                 run.kept_variables = _slice(kept, index)
-        self._settle([*self._owed, (self._unsettled, None)])
-        self._owed, self._unsettled = [], []
+        self._settle()
         if self.step < self.length.steps:
             state = fetch(self.state)
             for index, run in enumerate(self.runs):

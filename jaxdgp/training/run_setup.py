@@ -47,6 +47,10 @@ class Length:
     def validates(self, step: int) -> bool:
         return step == self.steps or step % self.period == 0
 
+    def validations(self, step: int, count: int) -> list[int]:
+        """After how many of the ``count`` steps from ``step`` on it is validated."""
+        return [taken for taken in range(1, count + 1) if self.validates(step + taken)]
+
 
 def component_signature(kind: str, section: ConfigDict, leave_out: set[str]) -> str:
     """Text that is equal for sections that give the same code."""

@@ -24,14 +24,15 @@ def sample_batches(setup: RunSetup, phase: int, draw: Draw) -> Batch:
         domains = np.sort(rng.permuted(slots[:, :count], axis=1)[:, :chosen], 1)
         slots = np.hstack([domains + view for view in range(0, plan.shape[2], count)])
         plan = np.take_along_axis(plan, slots[:, None], 2)
-    mask = plan >= 0
-    # Batch norm sees the fillers too, so they repeat examples that the step holds anyway.
-    filled = np.where(mask, plan, plan.max(2, keepdims=True))
-    filled = np.where(filled >= 0, filled, plan.max((1, 2), keepdims=True).clip(0))
+    mask, filled = plan >= 0, plan.astype(np.int32)
+    if not mask.all():
+        # Batch norm sees the fillers too, so they repeat examples that the step holds anyway.
+        filled = np.where(mask, filled, filled.max(2, keepdims=True))
+        filled = np.where(filled >= 0, filled, filled.max((1, 2), keepdims=True).clip(0))
     arrays: dict[str, Any] = {
-        "inputs": filled.astype(np.int32),
-        "rows": filled.astype(np.int32),
-        "labels": sources.labels[filled],
+        "inputs": filled,
+        "rows": filled,
+        "labels": sources.labels.take(filled),
         "mask": mask,
         "domains": (slots % count).astype(np.int32),
     }

@@ -80,11 +80,9 @@ def test_backbones_augmentation_and_averaging_lower_too(model, keys, runs):
     with ops.force_path("accelerator"):
         step = BareStep(setup, runs=runs)
         kept = best.BestOnDevice(step.group.runs, step.group.program)
-        latest, competes = step.group.state.variables(), np.ones(runs, bool)
-        validated = (kept.variables, kept._right), latest, competes, *kept._data
         for program, given in (
             (step.group.program.run, step.arguments()),
-            (kept._validate, validated),
+            (kept.program, kept.arguments(step.arguments(), [1])),
         ):
             text = jax.export.export(program, platforms=("cuda", "tpu"))(*given).mlir_module()
             assert "bf16" in text

@@ -1,5 +1,7 @@
 """What training does for an accelerator's sake, shown on a CPU."""
 
+import dataclasses
+
 import jax
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ import pytest
 from jaxdgp.errors import Interrupted, RunFailed
 from jaxdgp.evaluation.fleets.attack import attack_fleet
 from jaxdgp.evaluation.membership import Membership
+from jaxdgp.methods.phases.pairing import independent_rows
 from jaxdgp.models.nn import ops
 from jaxdgp.training import run_group
 from jaxdgp.training.bare_step import BareStep
@@ -16,8 +19,11 @@ from jaxdgp.training.run_group import RunGroup
 from jaxdgp.training.run_state import RunState
 from jaxdgp.training.runtime import cache, hosts
 from jaxdgp.workflows.benchmarks.synthetic import synthetic_setup
-from jaxdgp.workflows.fleets.training import train_fleet
+from jaxdgp.workflows.fleets.training import model_setups, train_fleet
 from tests.support import assert_close_histories, fit, make_setup, tiny_config
+
+# Unlike the tests' own model, it takes many steps a dispatch.
+MLP = {"model__name": "mlp", "model__hidden": 12}
 
 
 def setups(method="erm", seeds=(0, 1), **keys):
@@ -51,7 +57,8 @@ class StopsAtEachSave(InMemory):
         ("erm", {}),
         ("erm", {"train__average": "ema", "train__ema_decay": 0.5, "train__validate_every": 4}),
         ("vrex", {"method__penalty_start_epoch": 4, "method__penalty_weight": 0.1}),
-        ("matchdg", {"optim__learning_rate": 0.05}),
+        ("erm", {"train__validate_every": 5, **MLP}),
+        ("matchdg", {**MLP, "optim__learning_rate": 0.05}),
         pytest.param("erm", {"train__keep": "last"}, marks=pytest.mark.slow),
     ],
 )
@@ -116,10 +123,35 @@ def test_a_fleets_compilations_and_transfers_grow_with_neither_epochs_nor_models
 
 
 def test_a_long_training_hears_of_its_losses_on_the_way(monkeypatch):
-    expected = fit(*setups())
-    monkeypatch.setattr(run_group, "_MOST_DISPATCHES_OWED", 1)
+    expected = fit(*setups(**MLP))
+    monkeypatch.setattr(run_group, "_MOST_STEPS_OWED", 1)
+    monkeypatch.setattr(run_group, "steps_per_dispatch", lambda *_: 4)
     with ops.force_path("accelerator"):
-        assert_same_runs(fit(*setups()), expected)
+        assert_same_runs(fit(*setups(**MLP)), expected)
+
+
+def test_a_fleet_on_a_cpu_takes_many_epochs_a_dispatch_and_keeps_the_same_models(monkeypatch):
+    models, dispatch, counts = model_setups(setups(**MLP)[0], range(2)), RunGroup.dispatch, []
+    alone = [each.on_rows(each.rows, each.seed) for each in models]
+    expected = [fit(each)[0] for each in alone]
+    monkeypatch.setattr(RunGroup, "dispatch", lambda *given: counts.append(dispatch(*given)))
+    assert_same_runs([fit(each)[0] for each in models], expected)
+    assert len(counts) == 2
+
+
+def test_a_dispatch_ends_where_a_samplers_batches_change_their_size():
+    def growing(draw):
+        return np.tile(independent_rows(draw), (1, draw.rng.integers(1, 3), 1))
+
+    def trained():
+        (setup,) = setups(seeds=[0], **MLP)
+        setup.phases = (dataclasses.replace(setup.phases[0], sampler=growing),)
+        return fit(setup)
+
+    expected = trained()
+    assert 6 < expected[0].seen.min() < 12
+    with ops.force_path("accelerator"):
+        assert_same_runs(trained(), expected)
 
 
 def test_a_run_that_diverges_on_the_devices_spares_its_neighbour():
@@ -134,7 +166,7 @@ def test_a_group_that_runs_out_of_memory_goes_on_in_halves(monkeypatch, caplog, 
     expected, dispatch = fit(*setups(seeds=(0, 1))), RunGroup.dispatch
 
     def limited(group, *given):
-        if len(group.runs) > fits and group.step >= 12:
+        if len(group.runs) > fits and group.step + given[0].labels.shape[1] > 12:
             raise kind("RESOURCE_EXHAUSTED: Out of memory allocating 9 GB")
         dispatch(group, *given)
 
