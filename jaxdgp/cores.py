@@ -4,6 +4,8 @@ import os
 
 import joblib
 
+ONE_THREAD = {"PJRT_NPROC": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
 
 def count() -> int:
     """The cores that this process may use, within any container's quota."""
@@ -17,7 +19,7 @@ def threads() -> int:
 
 def take_one(index: int) -> None:
     """Holds this process to one thread on one core. Call it before any computation."""
-    os.environ.update(PJRT_NPROC="1", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    os.environ.update(ONE_THREAD)
     # Under a quota, other containers may have chosen the same cores.
     if hasattr(os, "sched_setaffinity") and len(allowed := os.sched_getaffinity(0)) == count():
         os.sched_setaffinity(0, {sorted(allowed)[index % len(allowed)]})

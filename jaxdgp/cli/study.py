@@ -8,6 +8,7 @@ import tempfile
 from jaxdgp.cli import flags
 from jaxdgp.errors import InputError, require_range
 from jaxdgp.training.runtime import hosts
+from jaxdgp.workflows.studies.worker import Crew, standing_by
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,6 +55,11 @@ def main(args: argparse.Namespace) -> int:
     if shard[1] > 1:
         # Shards may share a GPU, of which JAX would give the first three quarters at once.
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    with standing_by(1 if args.print_config or args.dry_run else args.workers) as crew:
+        return _run(args, shard, crew)
+
+
+def _run(args: argparse.Namespace, shard: tuple[int, int], crew: Crew | None) -> int:
     if not args.print_config:
         flags.start_hosts(args)
     from jaxdgp.workflows.studies.config import get_study_config, resolve_study
@@ -78,7 +84,7 @@ def main(args: argparse.Namespace) -> int:
             print(forecast(study, share(study, shard)))
         return 0
     study = Study(config, args.workdir)
-    outcome = run_share(study, shard, args.workers)
+    outcome = run_share(study, shard, args.workers, crew)
     if hosts.is_leader():
         from jaxdgp.reports.study.terminal import summary_table
 

@@ -85,10 +85,8 @@ def fit_learners(models: Sequence[Lessons], config: ConfigDict) -> list[dict[str
     mask = np.zeros((len(every), length), bool)
     views = [task.view(own.predictions) for own, _, task in every]
     for index, (own, _, task) in enumerate(every):
-        logits, used = (
-            own.predictions.logits[task.rows].astype(float, order="F"),
-            slice(len(task.rows)),
-        )
+        logits = own.predictions.logits[task.rows].astype(float, order="F")
+        used = slice(len(task.rows))
         inputs[index, used] = views[index](logits)
         answers[index, used], mask[index, used] = task.answers, True
     streams = [generator(own.seed, name) for own, name, _ in every]

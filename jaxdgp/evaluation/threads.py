@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 from jaxdgp import cores
 from jaxdgp.models.nn import ops
 
-_Item, _Result = TypeVar("_Item"), TypeVar("_Result")
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 # Each holds a copy of its evidence, and more would wait for Python's lock.
 _MOST_THREADS = 4
 

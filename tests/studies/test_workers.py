@@ -8,6 +8,7 @@ import jaxdgp
 from jaxdgp import cores
 from jaxdgp.cli.main import main
 from jaxdgp.workflows.studies.study import Study
+from jaxdgp.workflows.studies.worker import Crew
 from jaxdgp.workflows.studies.workers import usual_workers
 from tests.support import finish, start_python
 
@@ -49,6 +50,18 @@ def test_only_fleets_of_small_models_get_workers_unasked(tmp_path, monkeypatch, 
     assert usual_workers(list(jobs.values())) == expected
 
 
+def test_a_study_that_needs_no_workers_leaves_no_process_behind(tmp_path, monkeypatch):
+    started, start = [], Crew.__init__
+    monkeypatch.setattr(Crew, "__init__", lambda crew: start(crew) or started.append(crew))
+    assert main(command(tmp_path, "--workers=2", methods="unknown")) == 2
+    assert [crew.process.returncode for crew in started] == [-signal.SIGKILL]
+
+
+def test_importing_starts_no_backend_that_a_fork_would_break():
+    code = "import jaxdgp.workflows.studies.run, jax._src.xla_bridge as b; assert not b._backends"
+    finish(start_python("-c", code))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGKILL, -9)])
 def test_workers_end_with_their_study(tmp_path, number, status):
@@ -57,8 +70,8 @@ def test_workers_end_with_their_study(tmp_path, number, status):
     while not list(tmp_path.rglob("models/*.npz")):
         assert process.poll() is None
         time.sleep(0.1)
-    workers = psutil.Process(process.pid).children()
-    assert len(workers) == 2
+    workers = psutil.Process(process.pid).children(recursive=True)
+    assert len(workers) == 3  # The two, and the process that they came from.
     process.send_signal(number)
     finish(process, status)
     _, alive = psutil.wait_procs(workers, 60)

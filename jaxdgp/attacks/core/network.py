@@ -118,7 +118,7 @@ def _gradient(layers: Layers, inputs: Array, labels: Array, unused: Array) -> Ar
     logits = stored(_product(kernel, seen[-1]) + (bias + unused)[:, None])
     odds = stored(jnp.exp(logits - stored(functools.reduce(jnp.maximum, logits))))
     chosen = jnp.maximum(1 - jnp.abs(jnp.arange(len(bias))[:, None] - labels), 0)
-    slope, blocks = stored(odds * stored(1 / sum(odds)) - chosen), []
+    slope, blocks = stored(odds * stored(1 / functools.reduce(jnp.add, odds)) - chosen), []
     for kernel, _ in layers[::-1]:
         x = seen.pop()
         blocks.append(jnp.column_stack([jnp.einsum("ob,ib->oi", slope, x), slope.sum(1)]).ravel())

@@ -28,10 +28,8 @@ def load(config: ConfigDict) -> Dataset:
 def _digits() -> tuple[np.ndarray, np.ndarray]:
     """The 8 px digits at 12 px, with a margin of 2 so that no rotation cuts a corner off."""
     # Importing scikit-learn for its file would take a second, in every process.
-    package = importlib.metadata.distribution("scikit-learn")
-    table = np.loadtxt(
-        str(package.locate_file("sklearn/datasets/data/digits.csv.gz")), delimiter=","
-    )
+    inside = importlib.metadata.distribution("scikit-learn").locate_file
+    table = np.loadtxt(str(inside("sklearn/datasets/data/digits.csv.gz")), delimiter=",")
     small = np.rint(table[:, :-1] * 255 / 16).astype(np.uint8).reshape(-1, 8, 8)
     large = np.stack([fit(Image.fromarray(image), 12, 12, 1) for image in small])
     return np.pad(large, ((0, 0), (2, 2), (2, 2), (0, 0))), table[:, -1].astype(np.int32)

@@ -20,6 +20,7 @@ from jaxdgp.workflows.runs.run import Job
 from jaxdgp.workflows.studies.gather import read_runs, read_status
 from jaxdgp.workflows.studies.redraw import report_study
 from jaxdgp.workflows.studies.study import Study
+from jaxdgp.workflows.studies.worker import Crew
 from jaxdgp.workflows.studies.workers import check_workers, run_workers, usual_workers
 
 _LOG = logging.getLogger(__name__)
@@ -84,10 +85,13 @@ def share(study: Study, shard: tuple[int, int]) -> list[Job]:
     return jobs[index % count :: count]
 
 
-def run_share(study: Study, shard: tuple[int, int], workers: int | None = 1) -> Outcome:
+def run_share(
+    study: Study, shard: tuple[int, int], workers: int | None = 1, crew: Crew | None = None
+) -> Outcome:
     """Makes a share of the runs, and reports on all that are there.
 
-    ``workers`` processes make them; with None, as many as suit the machine.
+    ``workers`` processes make them; with None, as many as suit the machine. They come from
+    ``crew``, if one was started ahead.
     """
     check_workers(workers)
     study.save()
@@ -95,7 +99,9 @@ def run_share(study: Study, shard: tuple[int, int], workers: int | None = 1) -> 
         _LOG.info("%s", note)
     jobs = share(study, shard)
     if (count := workers or usual_workers(jobs)) > 1 and needing_work(jobs):
-        run_workers(study.folder, jobs, shard, count)
+        run_workers(study.folder, jobs, shard, count, crew)
+    elif crew:
+        crew.close()
     errors = work(jobs, "fleets" if study.config.fleet else "runs")
     _attack_selected(study, errors)
     study.adopt_earlier_runs()

@@ -7,7 +7,6 @@ import contextlib
 import logging
 import os
 import subprocess
-import sys
 from collections.abc import Iterator, Sequence
 
 import jax
@@ -20,6 +19,7 @@ from jaxdgp.progress import progress
 from jaxdgp.storage import files
 from jaxdgp.workflows.runs.run import Job
 from jaxdgp.workflows.studies.gather import read_status
+from jaxdgp.workflows.studies.worker import Crew
 
 _LOG = logging.getLogger(__name__)
 # Starting a worker costs about as much as training this many of the smallest models.
@@ -64,51 +64,37 @@ def usual_workers(jobs: Sequence[Job]) -> int:
 
 
 def run_workers(
-    folder: files.Path, jobs: Sequence[Job], shard: tuple[int, int], count: int
+    folder: files.Path, jobs: Sequence[Job], shard: tuple[int, int], count: int, crew: Crew | None
 ) -> None:
     """Returns when ``count`` workers have ended. The study's config must be in its folder."""
     trained, wanted = _models(jobs)
     _LOG.info("Training %d models in %d processes.", wanted - trained, count)
     with (
-        at_work(folder, jobs, shard, count) as workers,
+        at_work(folder, jobs, shard, count, crew) as workers,
         progress("Study", wanted, "model", trained) as advance,
     ):
-        for worker in workers:
-            while worker.poll() is None:
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    worker.wait(1)
-                before, (trained, _) = trained, _models(jobs)
-                advance(trained - before)
+        while workers and workers.process.poll() is None:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                workers.process.wait(1)
+            before, (trained, _) = trained, _models(jobs)
+            advance(trained - before)
 
 
 @contextlib.contextmanager
 def at_work(
-    folder: files.Path, jobs: Sequence[Job], shard: tuple[int, int], count: int
-) -> Iterator[list[subprocess.Popen[bytes]]]:
+    folder: files.Path,
+    jobs: Sequence[Job],
+    shard: tuple[int, int],
+    count: int,
+    crew: Crew | None = None,
+) -> Iterator[Crew | None]:
     """Starts ``count`` workers. Any that are still at work on leaving save and end."""
     # Frozen features are computed once, on all cores, and the workers find them cached.
     for job in {job.config.model.to_json(): job for job in jobs}.values():
         _ = job.setup().dataset
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "jaxdgp.workflows.studies.worker",
-        str(folder),
-        *map(str, shard),
-    ]
-    with contextlib.ExitStack() as stack:
-        # Leaving the stack closes a worker's input, on which it saves and ends, and waits for it.
-        yield [
-            stack.enter_context(
-                subprocess.Popen(
-                    [*command, str(index), str(count)],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    start_new_session=True,
-                    env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-                )
-            )
-            for index in range(count)
-        ]
+    if count < 1:
+        yield None
+        return
+    with contextlib.closing(crew or Crew()) as crew:
+        crew.begin(str(folder), shard, count)
+        yield crew

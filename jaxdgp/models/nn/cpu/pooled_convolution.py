@@ -10,6 +10,7 @@ the gradient, so that they never leave a core's cache.
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -95,7 +96,7 @@ def _backward(shape: Map, saved: tuple[Array, ...], slope: Array) -> tuple[Array
     weights, corners = _spread(kernel, places), np.arange(1, 5, dtype="f4")[:, None, None]
     slope = materialise(slope.reshape(outputs, len(winner), -1).swapaxes(0, 1))
 
-    def band(sums: tuple[Array, Array], own: tuple[Array, ...]) -> tuple[tuple[Array, Array], None]:
+    def band(sums: tuple[Array, Array], own: Any) -> tuple[tuple[Array, Array], None]:
         rows, winner, slope = own
         won = jnp.maximum(1 - jnp.abs(materialise(winner) - corners), 0)
         by_corner = materialise(won * materialise(slope)).reshape(4 * outputs, -1)
