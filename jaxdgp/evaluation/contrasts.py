@@ -76,6 +76,8 @@ class Sample:
         Each stratum gets the smaller of its two shares. That is the average over all ways of
         discarding the surplus, and no row weighs more than its mass.
         """
+        if not len(self):
+            return np.zeros(0)
         counts = _counts(self.strata, self.positive, self.mass)
         shares = counts / counts.sum(1, keepdims=True)
         weights = shares.min(0)[self.strata] / shares[self.positive.astype(int), self.strata]
