@@ -23,11 +23,6 @@ def _stack(trees: Sequence[Any]) -> Any:
     return jax.tree.map(lambda *leaves: np.array(leaves), *trees)
 
 
-def _join(trees: Sequence[Any]) -> Any:
-    """Of ``[runs, steps, ...]`` arrays, along the steps."""
-    return jax.tree.map(lambda *arrays: np.concatenate(arrays, 1), *trees)
-
-
 def _slice(tree: Any, at: Any) -> Any:
     return jax.tree.map(lambda array: array[at], tree)
 
@@ -98,8 +93,9 @@ class RunGroup:
                     break
                 parts.append(more)
                 planned += more.labels.shape[1]
+            joined = jax.tree.map(lambda *arrays: np.concatenate(arrays, 1), *parts)
             steps = np.arange(room).clip(max=count - 1)
-            padded = jax.tree.map(functools.partial(np.take, indices=steps, axis=1), _join(parts))
+            padded = jax.tree.map(functools.partial(np.take, indices=steps, axis=1), joined)
             loaded = self.feed.load(self._setups, padded, self.program.step_shardings())
             yield _slice(padded, np.s_[:, :count]), loaded
             start += count
@@ -127,17 +123,15 @@ class RunGroup:
         del self._owed[: len(done)]
         plans, held = zip(*done, strict=True)
         held = fetch_joined(held) if self._best and ops.path() != "cpu" else fetch(held)
-        counts = [plan.labels.shape[1] for plan in plans]
-        plan = _join(plans)
-        metrics = _join([_slice(each, np.s_[:, :n]) for each, n in zip(held, counts, strict=True)])
-        right = metrics.pop(best.RIGHT, None)
-        for index, run in enumerate(self.runs):
-            checks = self.length.validations(run.step, sum(counts)) if self._best else []
-            for first, end in itertools.pairwise(sorted({0, *checks, sum(counts)})):
-                if run.error is None:
-                    run.advance(*_slice((plan, metrics), np.s_[index, first:end]))
-                if run.error is None and self._best and end in checks:
-                    run.scored(float(right[index, end - 1] / self._best.rows[index]))
+        for plan, metrics in zip(plans, held, strict=True):
+            count, right = plan.labels.shape[1], metrics.pop(best.RIGHT, None)
+            for index, run in enumerate(self.runs):
+                checks = self.length.validations(run.step, count) if self._best else []
+                for first, end in itertools.pairwise(sorted({0, *checks, count})):
+                    if run.error is None:
+                        run.advance(*_slice((plan, metrics), np.s_[index, first:end]))
+                    if run.error is None and self._best and end in checks:
+                        run.scored(float(right[index, end - 1] / self._best.rows[index]))
 
     def pause(self) -> None:
         """Does what is due at a `next_stop`."""
