@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 from jaxdgp import attacks
 from jaxdgp.attacks.core.network import Layers
 from jaxdgp.attacks.core.rows import in_blocks, probabilities
+from jaxdgp.models.nn import ops
 from jaxdgp.seeding import generator
 from jaxdgp.types import Predictions
 
@@ -119,7 +120,7 @@ def _fit_all(*arguments: Any) -> Layers:
 @functools.cache
 def _program() -> Callable[..., Layers]:
     # Its operations are too small to share among threads, and other cores have their own models.
-    options = {"xla_cpu_multi_thread_eigen": False} if jax.default_backend() == "cpu" else None
+    options = ops.compiler_options(threads=False)
     return jax.jit(_fit_each, static_argnums=(5, 6, 7, 8), compiler_options=options)
 
 

@@ -156,4 +156,6 @@ def _validating(program: Program, keeps_last: bool) -> Callable[..., Any]:
 
     by_run = sharding(program.mesh, RUNS)
     places = by_run, by_run, sharding(program.mesh)
-    return jax.jit(run, donate_argnums=(0, 1), out_shardings=places)
+    return jax.jit(
+        run, donate_argnums=(0, 1), out_shardings=places, compiler_options=ops.compiler_options()
+    )

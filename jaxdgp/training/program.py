@@ -43,7 +43,12 @@ class Program:
         self.update, self.mesh, self.width = update, mesh, width
         self._path = _PATHS.get(convolutions)
         by_run = sharding(mesh, RUNS)
-        self.run = jax.jit(self._run, donate_argnums=0, out_shardings=(by_run, sharding(mesh)))
+        self.run = jax.jit(
+            self._run,
+            donate_argnums=0,
+            out_shardings=(by_run, sharding(mesh)),
+            compiler_options=ops.compiler_options(),
+        )
 
     def _run(
         self, state: State, store: Array | None, steps: Batch, count: Array, numbers: Numbers

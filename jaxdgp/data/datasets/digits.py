@@ -30,6 +30,9 @@ def _digits() -> tuple[np.ndarray, np.ndarray]:
     # Importing scikit-learn for its file would take a second, in every process.
     inside = importlib.metadata.distribution("scikit-learn").locate_file
     table = np.loadtxt(str(inside("sklearn/datasets/data/digits.csv.gz")), delimiter=",")
-    small = np.rint(table[:, :-1] * 255 / 16).astype(np.uint8).reshape(-1, 8, 8)
-    large = np.stack([fit(Image.fromarray(image), 12, 12, 1) for image in small])
+    small = np.rint(table[:, :-1] * 255 / 16).astype(np.uint8).reshape(-1, 8)
+    # All at once: first the rows of every image, and then the columns.
+    wide = fit(Image.fromarray(small), len(small), 12, 1).reshape(-1, 8, 12).swapaxes(0, 1)
+    large = fit(Image.fromarray(wide.reshape(8, -1)), 12, wide[0].size, 1)
+    large = large.reshape(12, -1, 12, 1).swapaxes(0, 1)
     return np.pad(large, ((0, 0), (2, 2), (2, 2), (0, 0))), table[:, -1].astype(np.int32)

@@ -27,6 +27,14 @@ def path() -> str:
     return force_path.value or ("cpu" if jax.default_backend() == "cpu" else "accelerator")
 
 
+def compiler_options(threads: bool = True) -> dict[str, Any] | None:
+    """For `jax.jit`. A CPU then uses its widest vectors, and without ``threads`` only one core."""
+    if jax.default_backend() != "cpu":
+        return None
+    options = {"xla_cpu_prefer_vector_width": 512}
+    return options if threads else options | {"xla_cpu_multi_thread_eigen": False}
+
+
 def _takes_cpu_path(x: Array) -> bool:
     return path() == "cpu" and x.size <= _MOST_ELEMENTS
 
@@ -44,7 +52,7 @@ def stored(x: Array) -> Array:
 
 def multiply(x: Array, kernel: Array) -> Array:
     """``x @ kernel``. For a narrow head on a CPU, the gradient then transposes no input."""
-    if path() != "cpu" or x.ndim != 2 or len(x) == 1 or kernel.shape[0] < 24 * kernel.shape[1]:
+    if path() != "cpu" or x.ndim != 2 or len(x) == 1 or kernel.shape[0] < 12 * kernel.shape[1]:
         return x @ kernel
     across = lax.optimization_barrier(kernel.T)
     return lax.optimization_barrier(lax.dot_general(across, x, (((1,), (1,)), ((), ())))).T
