@@ -127,7 +127,7 @@ _FLEET = {ACCURACY: "Accuracy", FOUND: "Found", _ROUNDED: "Found, rounded"}
 _FLEET |= {leakage("iid", "best", "auc"): "AUC", _CANARIES: "Canaries' AUC"}
 _SIGNS = {"higher": "\N{BLACK UP-POINTING TRIANGLE}", "lower": "\N{WHITE DOWN-POINTING TRIANGLE}"}
 _SIGNS |= {"same": "=", "open": "?"}
-_DATA = {"pacs": "PACS", "diabetes": "Diabetes", "rotated": "Rotated MNIST"}
+_DATA = {"pacs": "PACS", "diabetes": "Diabetes", "rotated": "Rotated MNIST", "fashion": "Fashion-MNIST"}
 
 
 def _data(study: str) -> str:
