@@ -127,7 +127,12 @@ _FLEET = {ACCURACY: "Accuracy", FOUND: "Found", _ROUNDED: "Found, rounded"}
 _FLEET |= {leakage("iid", "best", "auc"): "AUC", _CANARIES: "Canaries' AUC"}
 _SIGNS = {"higher": "\N{BLACK UP-POINTING TRIANGLE}", "lower": "\N{WHITE DOWN-POINTING TRIANGLE}"}
 _SIGNS |= {"same": "=", "open": "?"}
-_DATA = {"pacs": "PACS", "diabetes": "Diabetes", "rotated": "Rotated MNIST", "fashion": "Fashion-MNIST"}
+_DATA = {
+    "pacs": "PACS",
+    "diabetes": "Diabetes",
+    "rotated": "Rotated MNIST",
+    "fashion": "Fashion-MNIST",
+}
 
 
 def _data(study: str) -> str:
@@ -243,6 +248,7 @@ def xrays(study: str) -> str:
     means = _means(study)
     columns = {ACCURACY: "Target accuracy", **_ATTACKS, FOUND: "Found", RANK: "Mean rank"}
     columns[inference("domain", LOGIT_ACCURACY)] = "Domain inference"
+    columns = {metric: title for metric, title in columns.items() if metric in means.metrics}
 
     def show(key: Candidate, metric: Metric) -> str:
         ours = flagged_cell(means.estimates[key], metric).value
