@@ -184,4 +184,6 @@ def _without_bias(margins: np.ndarray, labels: np.ndarray, pool: np.ndarray) -> 
 
 def compiled(attack: Attack) -> Callable[..., Any]:
     """Its `Attack.score_panel`."""
-    return _PROGRAMS.setdefault(attack.program, jax.jit(attack.score_panel, static_argnums=2))
+    if attack.program not in _PROGRAMS:
+        _PROGRAMS[attack.program] = jax.jit(attack.score_panel, static_argnums=2)
+    return _PROGRAMS[attack.program]

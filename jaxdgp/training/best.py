@@ -124,18 +124,19 @@ def _validating(program: Program, keeps_last: bool) -> Callable[..., Any]:
             return jnp.sum(logits.argmax(1) == batch[1]), finite.all()
 
         counts, finite = jax.lax.map(one_batch, batches)
-        # Anything but a finite number times zero is NaN.
-        sound = sum((leaf * 0).sum() for leaf in jax.tree.leaves(variables)) == 0
+        sound = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(variables)])
         right = counts.sum()
         keep = functools.partial(jnp.where, keeps_last | (right >= best[1]))
         # A model that has not met its penalty is kept only until the next.
         best = jax.tree.map(keep, (variables, right * (state.index > delay)), best)
-        return best, jnp.where(finite.all() & sound, right, jnp.nan)
+        return best, jnp.where(finite.all() & sound.all(), right, jnp.nan)
 
     def run(state: State, best: Any, store: Array | None, steps: Batch, *rest: Any) -> Any:
         ends, (parts, checks), numbers, delays, inputs, batches = rest
 
-        def one_run(state: State, best: Any, steps: Batch, numbers: Any, *own: Any) -> Any:
+        def one_run(
+            state: State, best: Any, steps: Batch, numbers: Any, delay: Array, batches: Any
+        ) -> Any:
             stretch = Stretch(program.update, store, steps, numbers)
 
             def part(at: Array, carry: Any) -> Any:
@@ -143,7 +144,7 @@ def _validating(program: Program, keeps_last: bool) -> Callable[..., Any]:
                 state, metrics = stretch.take(state, metrics, ends[at], ends[at + 1])
                 best, right = jax.lax.cond(
                     at < checks,
-                    lambda: validate(best, state, own[0], inputs, own[1]),
+                    lambda: validate(best, state, delay, inputs, batches),
                     lambda: (best, jnp.float32(0)),
                 )
                 metrics[RIGHT] = metrics[RIGHT].at[ends[at + 1] - 1].set(right)

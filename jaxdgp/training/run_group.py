@@ -71,24 +71,25 @@ class RunGroup:
             return self.length.next_stop(self.step)
         return min(self.step + self._room, self.length.steps)
 
-    def _rest_of_epoch(self, step: int) -> Batch:
+    def _next_steps(self, step: int) -> Batch:
+        """From ``step`` on, as many of its epoch's as a dispatch has room for."""
         epoch, first = divmod(step, self.length.steps_per_epoch)
         if self._epoch[0] != epoch:
             plans = [run.sample_epoch(step) for run in self.runs]
             self._epoch = epoch, _stack([plans[index] for index in self._places])
-        return _slice(self._epoch[1], np.s_[:, first:])
+        return _slice(self._epoch[1], np.s_[:, first : first + self._room])
 
     def stretches(self, until: int) -> Iterator[tuple[Batch, Batch]]:
         """The steps up to ``until``: each dispatch's plan, and its arrays."""
         start = self.step
         while start < until:
-            parts = [self._rest_of_epoch(start)]
+            parts = [self._next_steps(start)]
             shape = parts[0].labels[:, 0].shape
             room = min(self._room, self.feed.most_steps(math.prod(shape)) or self._room)
             count, planned = min(room, until - start), parts[0].labels.shape[1]
             # A sampler may give another epoch larger batches.
             while planned < count:
-                if (more := self._rest_of_epoch(start + planned)).labels[:, 0].shape != shape:
+                if (more := self._next_steps(start + planned)).labels[:, 0].shape != shape:
                     count = planned
                     break
                 parts.append(more)
