@@ -26,6 +26,8 @@ from jaxdgp.types import Measure, Predictions, References
 
 # A CPU trains the learnt attackers of this many small models at once, and an accelerator of many.
 _MODELS_A_CORE = 4
+# The learners see only a sample of the rows, so a block may hold this many times a cache's logits.
+_CACHES_A_BLOCK = 16
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -88,7 +90,7 @@ def evaluate(
     """
     engine, count = _Engine(record, attacks, config, audit), len(record.seeds)
     cells, on_cpu = engine.rows.logits.size, ops.path() == "cpu"
-    cells = max(cells // 16, CPU_CELLS // _MODELS_A_CORE) if on_cpu else cells
+    cells = max(cells // _CACHES_A_BLOCK, CPU_CELLS // _MODELS_A_CORE) if on_cpu else cells
     # A user's attack need not be safe in threads.
     each_of: Any = map if config.extra else in_threads
     kept: list[_Kept] = []

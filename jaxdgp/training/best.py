@@ -101,7 +101,8 @@ def _rows_to_score(runs: Sequence[RunState], mesh: Mesh) -> tuple[np.ndarray, tu
 
     pixels = math.prod(setup.spec.input_shape[:-1]) * len(runs) // mesh.shape[RUNS]
     most = padded_size(int(counts.max()))
-    room = predictor_of(setup).batch if ops.path() == "cpu" else _PIXELS_A_DEVICE // pixels
+    on_cpu = ops.path() == "cpu"
+    room = predictor_of(setup).batch // jax.device_count() if on_cpu else _PIXELS_A_DEVICE // pixels
     batch = max(1, min(most, room)) * mesh.shape[ROWS]
     indices = np.zeros((len(runs), -(-most // batch) * batch), np.int32)
     labels = np.full_like(indices, -1)

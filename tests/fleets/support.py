@@ -1,4 +1,4 @@
-"""Fleets of made-up models, whose leak is known."""
+"""Fleets for tests, most of them of made-up models whose leak is known."""
 
 import numpy as np
 from scipy import stats
@@ -10,7 +10,18 @@ from jaxdgp.evaluation.references import paired_halves
 from jaxdgp.results.metrics import Metric
 from jaxdgp.results.statistics.draws import draws_of
 from jaxdgp.results.statistics.estimate import Estimate
+from jaxdgp.training.fit import fit_all
+from jaxdgp.training.layout import groups_of
 from jaxdgp.types import Predictions
+from jaxdgp.workflows.fleets.training import keep, model_setups
+
+
+def train_fleet(setup, size):
+    """A fleet of real models, with no folder."""
+    pool = Pool.of(setup.original, setup.config.data.seed)
+    groups = groups_of(model_setups(setup, range(size)))
+    models = [each for group in groups for each in keep([*fit_all(group, "A model")], pool)]
+    return Fleet(pool=pool, models=models)
 
 
 def make_pool(seed, rows=600, targets=0, classes=2, wards=0):

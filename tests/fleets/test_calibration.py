@@ -10,8 +10,7 @@ from jaxdgp.results.statistics.comparisons import against_zero, mean_of, paired
 from jaxdgp.results.statistics.noise import weighted_sum
 from jaxdgp.results.statistics.verdicts import judge, judge_alone
 from jaxdgp.types import Dataset
-from jaxdgp.workflows.fleets.training import train_fleet
-from tests.fleets.support import attack, draws, make_fleet, make_pool
+from tests.fleets.support import attack, draws, make_fleet, make_pool, train_fleet
 from tests.support import make_setup, tiny_config
 
 AUC, FOUND = "mi/iid/lira/auc", "mi/iid/best/tpr@0.01"

@@ -1,6 +1,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from jaxdgp.reports.render.panels import name_points
 from jaxdgp.reports.render.tables import ReportTable
 from jaxdgp.reports.study.answer import answer_figure
 from jaxdgp.reports.study.figures import relations
@@ -91,3 +92,18 @@ def test_erm_is_named_however_crowded_the_picture(make_study):
         for panel in (panel for figure in figures for panel in figure.panels):
             panel.draw(axes := Figure().add_subplot())
             assert "ERM" in {each.get_text() for each in axes.texts}
+
+
+def test_a_name_stands_nearest_to_its_own_point_and_off_the_lines():
+    rng = np.random.default_rng(0)
+    places = {"Alone": (0.5, 0.8), **{f"M{at}": rng.normal(0.4, 0.06, 2) for at in range(20)}}
+    axes = Figure().add_subplot(xlim=(0, 1), ylim=(0, 1))
+    axes.plot([0, 1], [0.85, 0.85])
+    name_points(axes, places)
+    written = {each.get_text(): each for each in axes.texts}
+    assert 3 < len(written) < len(places)
+    assert written["Alone"].get_position()[1] < 0.8
+    for name, label in written.items():
+        box = label.get_window_extent().transformed(axes.transAxes.inverted()).get_points()
+        gaps = {key: np.linalg.norm(at - np.clip(at, *box)) for key, at in places.items()}
+        assert min(gaps, key=gaps.get) == name

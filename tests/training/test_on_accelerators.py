@@ -19,7 +19,8 @@ from jaxdgp.training.run_group import RunGroup
 from jaxdgp.training.run_state import RunState
 from jaxdgp.training.runtime import cache, hosts
 from jaxdgp.workflows.benchmarks.synthetic import synthetic_setup
-from jaxdgp.workflows.fleets.training import model_setups, train_fleet
+from jaxdgp.workflows.fleets.training import model_setups
+from tests.fleets.support import train_fleet
 from tests.support import assert_close_histories, fit, make_setup, tiny_config
 
 # Unlike the tests' own model, it takes many steps a dispatch.

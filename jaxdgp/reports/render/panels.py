@@ -1,8 +1,10 @@
 """The kinds of panel that reports draw: dots with intervals, curves and scatters."""
 
+import functools
 import re
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.ticker import MaxNLocator
@@ -167,29 +169,47 @@ def scatter(
 
 
 def name_points(axes: Axes, places: Mapping[str, Sequence[float]]) -> None:
-    """Writes each name in a free place by its point. Only the first is written if none is free."""
-    points = (axes.transScale + axes.transLimits).transform(list(places.values()))
-    taken = [(x - 0.02, y - 0.02, x + 0.02, y + 0.02) for x, y in points]
+    """Writes each name where its own point is clearly the nearest, and off the lines if it can.
+
+    A name with no such place is left to the legend, but the first is always written.
+    """
+    points = (axes.transData - axes.transAxes).transform(list(places.values()))
+    paths = [
+        (line.get_transform() - axes.transAxes).transform(line.get_xydata())
+        for line in axes.lines
+        if line.get_linestyle() != "None"
+    ]
+    ink = np.concatenate([points, *(np.linspace(p[:-1], p[1:], 30).reshape(-1, 2) for p in paths)])
+    taken: list[np.ndarray] = []
+
+    def faults(box: np.ndarray, own: int) -> tuple[bool, bool]:
+        gaps = _gaps(box, points)
+        covers = any((box[0] <= other[1]).all() and (other[0] <= box[1]).all() for other in taken)
+        unclear = gaps[own] < 0.02 or np.count_nonzero(gaps < 1.7 * gaps[own]) > 1
+        return covers or bool(unclear), not _gaps(box, ink).all()
+
     for index, (name, (x, y)) in enumerate(zip(places, points, strict=True)):
         short = text.shorten(name, 24)
         width = _LETTER * sum(1.3 if letter.isupper() else 1 for letter in short)
         boxes = [
-            (left, bottom, left + width, bottom + _LINE)
+            np.array([(left, bottom), (left + width, bottom + _LINE)])
             for gap in (0.025, 0.06)
-            for bottom in (y + gap, y - gap - _LINE)
+            for bottom in (y + gap, y - gap - _LINE, y - _LINE / 2)
             for left in (x - 0.025 - width, x + 0.025, x - width / 2)
             if left > 0 and left + width < 1.05
         ]
-        free = [box for box in boxes if not any(_overlap(box, other) for other in taken)]
-        for left, bottom, right, top in (free or (boxes if index == 0 else []))[:1]:
-            taken.append((left, bottom, right, top))
+        boxes.sort(key=functools.partial(faults, own=index))
+        if boxes and (index == 0 or not faults(boxes[0], index)[0]):
+            taken.append(boxes[0])
+            (left, bottom), (right, _) = boxes[0]
             side = {"x": left, "ha": "left"} if left > x else {"x": right, "ha": "right"}
             label = text.for_figure(short)
             axes.text(**side, y=bottom, s=label, transform=axes.transAxes, va="bottom", size=7)
 
 
-def _overlap(one: Sequence[float], other: Sequence[float]) -> bool:
-    return all(one[at] <= other[at + 2] and other[at] <= one[at + 2] for at in (0, 1))
+def _gaps(box: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The distance from each point to a box, which is given by two corners."""
+    return np.linalg.norm(points - points.clip(*box), axis=1)
 
 
 def stepwise(

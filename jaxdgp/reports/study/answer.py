@@ -20,7 +20,7 @@ from jaxdgp.results.means import Candidate, Means
 from jaxdgp.results.metrics import ACCURACY, STEP, Metric, leakage
 from jaxdgp.results.study import StudyResults
 
-_MOST_PANELS, _MOST_NAMED = 6, 20
+_MOST_PANELS = 6
 # Past so many times chance, the axis of leakage is logarithmic.
 _WIDEST_LINEAR = 25
 # The points of accuracy, below the least accurate kept model, in which paths are still shown.
@@ -117,7 +117,7 @@ def answer_panel(
         keys = sorted(means.candidates, key=lambda key: key.method != BASELINE)
         places = {
             names.labels(means)[key]: [100 * means.value(key, m) for m in (ACCURACY, leak.metric)]
-            for key in (keys if len(keys) <= _MOST_NAMED else keys[:1])
+            for key in keys
         }
         panels.name_points(axes, places)
 

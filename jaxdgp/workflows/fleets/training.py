@@ -7,26 +7,16 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from jaxdgp.evaluation.accuracy import accuracy_measures
-from jaxdgp.evaluation.fleets.fleet import Fleet, FleetModel, Pool
+from jaxdgp.evaluation.fleets.fleet import FleetModel, Pool
 from jaxdgp.evaluation.references import reference_members
 from jaxdgp.evaluation.stability import Matches, stability_measures
 from jaxdgp.results.metrics import STEP
-from jaxdgp.training.fit import fit_all
-from jaxdgp.training.layout import groups_of
 from jaxdgp.training.run_setup import RunSetup
 from jaxdgp.training.run_state import RunState
 from jaxdgp.types import Measure, Predictions
 from jaxdgp.workflows.runs.notes import exposure_notes
 from jaxdgp.workflows.runs.outputs import matches_of, predict_together
 from jaxdgp.workflows.runs.queries import query
-
-
-def train_fleet(setup: RunSetup, size: int) -> Fleet:
-    """With no folder. ``data.seed`` settles the halves, and ``seed`` the weights and batches."""
-    pool = Pool.of(setup.original, setup.config.data.seed)
-    groups = groups_of(model_setups(setup, range(size)))
-    models = [each for group in groups for each in keep([*fit_all(group, "A fleet's model")], pool)]
-    return Fleet(pool=pool, models=models)
 
 
 def model_setups(setup: RunSetup, seeds: Iterable[int]) -> list[RunSetup]:
