@@ -21,6 +21,8 @@ def get_config(method: str = "erm") -> ConfigDict:
         config.method.penalty_weight = weights[method]
     if method == "hybrid":
         config.method.augment_weight = 50.0
+        # Under that weight, the paper's SGD blows up within twenty steps, in PyTorch too.
+        config.optim.name, config.optim.learning_rate = "adam", 1e-4
     if method == "fishr":
         config.method.penalty_weight = 10.0  # The default is for Adam, and too large for SGD.
     return config

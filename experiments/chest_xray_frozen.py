@@ -10,10 +10,11 @@ from ml_collections import ConfigDict
 from jaxdgp.extend import study_config
 
 _PAPER = ("erm", "random_match", "irm", "csd", "matchdg")
-_OTHERS = ("logistic", "lda", "dp_lda", "dp_sgd")
+_OTHERS = ("group_dro", "vrex", "coral", "mmd", "dann", "mixup", "sd", "fishr", "eqrm", "dp_sgd")
+_LINEAR = ("logistic", "lda", "dp_lda")
 
 
 def get_config() -> ConfigDict:
-    config = study_config("chest_xray_frozen", (*_PAPER, *_OTHERS))
+    config = study_config("chest_xray_frozen", (*_PAPER, *_OTHERS, *_LINEAR))
     config.fleet, config.snapshots = 16, 4
     return config
