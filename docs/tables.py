@@ -215,6 +215,16 @@ def correlations(*studies: str) -> str:
     return _table(["Correlation of", "Methods", "With found", "With found by views"], rows)
 
 
+def agreement(study: str) -> str:
+    """The rank correlation over methods of the paper's other two attacks with its loss attack."""
+    found = pd.read_csv(RESULTS / study / "correlations.csv", index_col="metric")
+    rows = (
+        [attack, *(_span(found.loc[leakage(c, attack).name].iloc[1:4], 2) for c in names.CONTRASTS)]
+        for attack in ("entropy", "classifier")
+    )
+    return _table(["Rank correlation with the loss attack", *names.CONTRASTS], rows)
+
+
 def settled(*studies: str) -> str:
     """Of the comparisons with ERM, each target apart, those whose verdict is not open."""
     rows = []
@@ -238,7 +248,7 @@ def tuned(study: str) -> str:
 
 
 def xrays(study: str) -> str:
-    """Our means, and in brackets the paper's for its own hospitals."""
+    """Our means for the paper's methods, and in brackets its own, from other hospitals."""
     (paper,) = (each for each in load_published()["settings"] if each["dataset"] == "chest_xray")
     theirs = {
         (method, column["metric"]): f" ({value})"
@@ -254,7 +264,8 @@ def xrays(study: str) -> str:
         ours = flagged_cell(means.estimates[key], metric).value
         return ours + theirs.get((key.method, metric.name), "")
 
-    rows = ([label, *(show(key, m) for m in columns)] for key, label in names.labels(means).items())
+    keys = (key for key in means.candidates if key.method in paper["methods"])
+    rows = ([names.method(key.method), *(show(key, m) for m in columns)] for key in keys)
     return _table(["Method", *columns.values()], rows)
 
 
@@ -293,7 +304,7 @@ KINDS = {
     for each in (
         *(command, published, left_out, private, networks),
         *(contrasts, fleet_verdicts, fleet_marks, against_erm, tuned),
-        *(answer, path, correlations, settled, xrays),
+        *(answer, path, correlations, agreement, settled, xrays),
     )
 }
 

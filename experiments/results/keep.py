@@ -45,6 +45,11 @@ _OF_FLEETS = re.compile(
 )
 _LEAKS = tuple(leakage("iid", attack, "tpr@0.01") for attack in BEST_BY_ACCESS.values())
 _LEAKS += (leakage("iid", "best", "auc"), leakage("canary", "best", "auc"), leakage("ood"))
+# Whether the paper's three attacks order the methods alike.
+_ATTACK_PAIRS = [
+    (leakage(contrast, attack), leakage(contrast))
+    for attack, contrast in itertools.product(("entropy", "classifier"), ("ood", "shift", "iid"))
+]
 _ON_PATHS = ("accuracy/val", ACCURACY.name, FOUND.name)
 Row = TypeVar("Row", SummaryRow, ComparisonRow, FrontierRow)
 
@@ -71,7 +76,7 @@ def _comparisons(study: StudyResults) -> Iterator[tuple[Any, ...]]:
 
 
 def _correlations(means: Means) -> Iterator[tuple[Any, ...]]:
-    for pair in itertools.product((ACCURACY, RANK), _LEAKS):
+    for pair in (*itertools.product((ACCURACY, RANK), _LEAKS), *_ATTACK_PAIRS):
         if found := correlation(means, *pair):
             count = len(means.ordinary(*pair))
             yield (
