@@ -18,7 +18,7 @@ from jaxdgp.workflows.benchmarks.flops import count_flops
 from jaxdgp.workflows.benchmarks.rivals import jobs, whole_jobs
 from jaxdgp.workflows.benchmarks.suite import Options
 from jaxdgp.workflows.benchmarks.synthetic import synthetic_setup
-from jaxdgp.workflows.fleets.training import train_fleet
+from tests.fleets.support import train_fleet
 
 
 @pytest.mark.parametrize("models", [16, 80])

@@ -107,3 +107,11 @@ def test_a_name_stands_nearest_to_its_own_point_and_off_the_lines():
         box = label.get_window_extent().transformed(axes.transAxes.inverted()).get_points()
         gaps = {key: np.linalg.norm(at - np.clip(at, *box)) for key, at in places.items()}
         assert min(gaps, key=gaps.get) == name
+
+
+def test_a_first_name_that_could_be_anothers_gets_a_line_to_its_point():
+    around = {f"M{at}": (0.5 + 0.03 * np.cos(at), 0.5 + 0.03 * np.sin(at)) for at in range(12)}
+    axes = Figure().add_subplot(xlim=(0, 1), ylim=(0, 1))
+    name_points(axes, {"ERM": (0.5, 0.5), **around})
+    (line,) = axes.lines
+    np.testing.assert_allclose(line.get_xydata()[-1], (0.5, 0.5))

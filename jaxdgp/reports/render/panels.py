@@ -171,7 +171,7 @@ def scatter(
 def name_points(axes: Axes, places: Mapping[str, Sequence[float]]) -> None:
     """Writes each name where its own point is clearly the nearest, and off the lines if it can.
 
-    A name with no such place is left to the legend, but the first is always written.
+    A name with no such place is left to the legend, but the first gets a line to its point.
     """
     points = (axes.transData - axes.transAxes).transform(list(places.values()))
     paths = [
@@ -199,7 +199,10 @@ def name_points(axes: Axes, places: Mapping[str, Sequence[float]]) -> None:
             if left > 0 and left + width < 1.05
         ]
         boxes.sort(key=functools.partial(faults, own=index))
-        if boxes and (index == 0 or not faults(boxes[0], index)[0]):
+        if boxes and (not (unclear := faults(boxes[0], index)[0]) or index == 0):
+            if unclear:
+                ends = np.array([points[index].clip(*boxes[0]), points[index]]).T
+                axes.plot(*ends, transform=axes.transAxes, color=INK, lw=0.6, zorder=3)
             taken.append(boxes[0])
             (left, bottom), (right, _) = boxes[0]
             side = {"x": left, "ha": "left"} if left > x else {"x": right, "ha": "right"}
