@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 from jaxdgp.config.attacks import BEST_BY_ACCESS
 from jaxdgp.config.given import flatten
+from jaxdgp.reports.names import CONTRASTS
 from jaxdgp.reports.papers import BASELINE
 from jaxdgp.reports.study.pairs import fleet_to_settle
 from jaxdgp.reports.study.question import correlation
@@ -48,7 +49,7 @@ _LEAKS += (leakage("iid", "best", "auc"), leakage("canary", "best", "auc"), leak
 # Whether the paper's three attacks order the methods alike.
 _ATTACK_PAIRS = [
     (leakage(contrast, attack), leakage(contrast))
-    for attack, contrast in itertools.product(("entropy", "classifier"), ("ood", "shift", "iid"))
+    for attack, contrast in itertools.product(("entropy", "classifier"), CONTRASTS)
 ]
 _ON_PATHS = ("accuracy/val", ACCURACY.name, FOUND.name)
 Row = TypeVar("Row", SummaryRow, ComparisonRow, FrontierRow)

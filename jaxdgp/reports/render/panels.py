@@ -183,6 +183,7 @@ def name_points(axes: Axes, places: Mapping[str, Sequence[float]]) -> None:
     taken: list[np.ndarray] = []
 
     def faults(box: np.ndarray, own: int) -> tuple[bool, bool]:
+        """Whether a name there could be misread, and whether it crosses a line."""
         gaps = _gaps(box, points)
         covers = any((box[0] <= other[1]).all() and (other[0] <= box[1]).all() for other in taken)
         unclear = gaps[own] < 0.02 or np.count_nonzero(gaps < 1.7 * gaps[own]) > 1
@@ -198,16 +199,20 @@ def name_points(axes: Axes, places: Mapping[str, Sequence[float]]) -> None:
             for left in (x - 0.025 - width, x + 0.025, x - width / 2)
             if left > 0 and left + width < 1.05
         ]
-        boxes.sort(key=functools.partial(faults, own=index))
-        if boxes and (not (unclear := faults(boxes[0], index)[0]) or index == 0):
-            if unclear:
-                ends = np.array([points[index].clip(*boxes[0]), points[index]]).T
-                axes.plot(*ends, transform=axes.transAxes, color=INK, lw=0.6, zorder=3)
-            taken.append(boxes[0])
-            (left, bottom), (right, _) = boxes[0]
-            side = {"x": left, "ha": "left"} if left > x else {"x": right, "ha": "right"}
-            label = text.for_figure(short)
-            axes.text(**side, y=bottom, s=label, transform=axes.transAxes, va="bottom", size=7)
+        if not boxes:
+            continue
+        box = min(boxes, key=functools.partial(faults, own=index))
+        unclear, _ = faults(box, index)
+        if unclear and index > 0:
+            continue
+        if unclear:
+            ends = np.array([points[index].clip(*box), points[index]]).T
+            axes.plot(*ends, transform=axes.transAxes, color=INK, lw=0.6, zorder=3)
+        taken.append(box)
+        (left, bottom), (right, _) = box
+        side = {"x": left, "ha": "left"} if left > x else {"x": right, "ha": "right"}
+        label = text.for_figure(short)
+        axes.text(**side, y=bottom, s=label, transform=axes.transAxes, va="bottom", size=7)
 
 
 def _gaps(box: np.ndarray, points: np.ndarray) -> np.ndarray:

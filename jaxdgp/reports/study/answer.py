@@ -115,8 +115,9 @@ def answer_panel(
         axes.text(0.01, 100 * leak.chance, "chance", transform=beside, va="top", color=GREY, size=7)
         # The baseline goes first, and so is always named.
         keys = sorted(means.candidates, key=lambda key: key.method != BASELINE)
+        labels = names.labels(means)
         places = {
-            names.labels(means)[key]: [100 * means.value(key, m) for m in (ACCURACY, leak.metric)]
+            labels[key]: [100 * means.value(key, m) for m in (ACCURACY, leak.metric)]
             for key in keys
         }
         panels.name_points(axes, places)
